@@ -1,0 +1,13 @@
+# @package _global_
+agent:
+  name: sac
+  actor_hidden: [128, 128, 128]
+  critic_hidden: [128, 128]
+  critic: auto
+  layer_norm: true
+  lr: 1.0e-3
+  actor_every: 2
+  targets_every: 2
+  entropy_weight: 0.05
+  learn_entropy: true
+noise_eps: 0.0

@@ -1,0 +1,5 @@
+# @package _global_
+env:
+  preset: hand_reach
+  id: HandReach-v3
+budget: {general: 400_000}

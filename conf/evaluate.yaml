@@ -1,0 +1,16 @@
+run: null
+pretrained: null
+checkpoint: best
+member: null
+episodes: 100
+seed: 0
+render: false
+video: null
+video_episodes: 5
+json: false
+skill: all
+shuffle_instructions: false
+save_dataset: null
+env:
+  id: null
+  kwargs: {}

@@ -1,0 +1,5 @@
+# @package _global_
+# No knowledge of the task.
+recipe: general
+symmetry: []
+guide: null

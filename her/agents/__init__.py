@@ -1,0 +1,1 @@
+"""One file per agent: how it acts, one method per loss, and its update."""

@@ -1,0 +1,37 @@
+"""DDPG (Lillicrap et al. 2016), with the action penalty of Plappert et al. 2018."""
+
+import torch
+from torch import Tensor
+
+from her.agents.actor_critic import ActorCritic, Networks, Pace
+from her.agents.base import Setting, Transitions
+from her.agents.cloning import Cloning
+
+
+class DDPG(ActorCritic):
+    def __init__(
+        self,
+        setting: Setting,
+        networks: Networks,
+        pace: Pace,
+        *,
+        action_penalty: float = 0.3,
+        cloning: Cloning | None = None,
+        critics: int = 1,
+    ) -> None:
+        super().__init__(setting, networks, pace, critics=critics, outputs=1)
+        self._action_penalty, self._cloning = action_penalty, cloning
+
+    def target_action(self, state: Tensor, goal: Tensor) -> Tensor:
+        return self.target_actor.net(torch.cat([state, goal], dim=1)).tanh_()
+
+    def next_value(self, state: Tensor, goal: Tensor) -> Tensor:
+        return self.target_q(state, goal, self.target_action(state, goal))
+
+    def actor_loss(self, batch: Transitions, contexts: list[Tensor]) -> Tensor:
+        """-Q(s, g, pi(s, g)) + penalty * pi(s, g)^2"""
+        critic, context = self.critics[0], contexts[0]
+        u = self.actor.net(torch.cat([batch.state, batch.goal], dim=1)).tanh()
+        q = critic(batch.state, context, u)
+        loss = self._action_penalty * (u * u).mean() - q.mean()
+        return self._cloning(loss, u, q, batch, critic, context) if self._cloning else loss

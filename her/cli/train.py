@@ -1,0 +1,110 @@
+"""`her train`. Under MPI, rank 0 alone runs Hydra, and sends each job's settings to the others."""
+
+import shlex
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from her.cli import hydra_app
+from her.cli.main import STARTED
+from her.cli.sweep import sweep
+from her.config.files import CONF
+from her.config.schema import Settings, flatten, validate
+from her.errors import HerError
+from her.failure import ending_all_ranks, wait_for_lower_ranks
+from her.parallel import connect, launched
+
+if TYPE_CHECKING:
+    from her.training.loop import Result
+
+GROUP_NAMES = {"env": "env.preset", "agent": "agent.name", "task": "task.name"}
+
+
+def main(arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):
+        print(f"her train [KEY=VALUE ...] [--multirun]\n\n{(CONF / 'train.yaml').read_text()}")
+        return
+    try:
+        parallel = connect()
+    except HerError:
+        if launched()[0] > 0:  # every rank has the same to say
+            wait_for_lower_ranks(1)
+            sys.exit(1)
+        raise
+    with ending_all_ranks(parallel):
+        if parallel.rank > 0:
+            while settings := parallel.broadcast(None):
+                train(settings, STARTED)
+            return
+        try:
+            if hydra_app.is_sweep(arguments):
+                sweep(with_preset(arguments), _sweep_job)
+            else:
+                hydra_app.launch("train", with_preset(arguments), _job)
+        except SystemExit:
+            parallel.broadcast(None)
+            raise
+        parallel.broadcast(None)
+
+
+def with_preset(arguments: list[str]) -> list[str]:
+    """An id without a preset gets the general settings, and not the default preset's."""
+    keys = [hydra_app.key_of(word) for word in arguments]
+    return [*arguments, "env=custom"] if "env.id" in keys and "env" not in keys else arguments
+
+
+def read_settings(config: DictConfig) -> Settings:
+    recipe = config.recipe
+    if isinstance(config.budget, DictConfig) and recipe not in config.budget:  # the user's own
+        OmegaConf.update(config, f"budget.{recipe}", config.budget.general, force_add=True)
+    settings = validate(Settings, hydra_app.values(config))
+    if not settings.resume:
+        return settings
+    from her.config.run import stored_settings
+
+    typed = [hydra_app.key_of(word) for word in HydraConfig.get().overrides.task]
+    if "env.id" in typed:
+        typed = [key for key in typed if key != "env"]
+    names = [GROUP_NAMES.get(key, key) for key in typed]
+    flat = flatten(settings.model_dump())
+    return stored_settings(
+        {k: v for k, v in flat.items() if any(f"{k}.".startswith(f"{n}.") for n in names)}
+    )
+
+
+def _job(config: DictConfig) -> None:
+    train(connect().broadcast(read_settings(config)), STARTED)
+
+
+def _sweep_job(config: DictConfig, run_dir: str) -> "Result":
+    settings = read_settings(config)
+    if not settings.resume:
+        settings = settings.model_copy(update={"run_dir": run_dir})
+    return train(connect().broadcast(settings), time.monotonic())
+
+
+def train(settings: Settings, started: float) -> "Result":
+    from her.config.run import run
+    from her.training.display import outcome
+
+    parallel = connect()
+    result = run(settings, parallel, started=started)
+    if parallel.rank > 0:
+        return result
+    folder = shlex.quote(str(result.run_dir))
+    program = "python {}.py" if sys.modules["__main__"].__file__ == "train.py" else "her {}"
+    if result.signal:
+        name = signal.Signals(result.signal).name
+        print(f"Stopped by {name} and saved. To go on:\n  {program.format('train')} resume={folder}")
+        sys.exit(0)
+    print(
+        f"Finished at {result.env_steps:,} steps and {result.last['wall_s']:.0f} s: "
+        f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To watch:\n"
+        f"  {program.format('evaluate')} run={folder} video=policy.mp4",
+        flush=True,
+    )
+    return result

@@ -1,0 +1,99 @@
+"""From settings to an algorithm with a replay buffer."""
+
+import math
+from pathlib import Path
+
+import psutil
+
+from her.config.agents import make_agent
+from her.config.knowledge import make_guide, make_symmetries
+from her.config.problem import Problem
+from her.errors import HerError
+from her.replay.buffer import EpisodeBuffer, row_type
+from her.replay.goals import Hindsight
+from her.replay.sampler import Sampler
+from her.rollout.collector import StepCollector
+from her.rollout.exploration import Exploration
+from her.rollout.learner import EpisodeLearner
+from her.training.experience import Source
+from her.training.off_policy import Cycle, OffPolicy
+
+
+def make_off_policy(problem: Problem) -> OffPolicy:
+    given, parallel = problem.settings, problem.parallel
+    sources = [Source(_buffer(problem), _sampler(problem), given.batch_size)]
+    guide = make_guide(given, problem.spec)
+    collector = training_collector(problem)
+    agent = make_agent(problem)
+    exploration = Exploration(
+        problem.spec.actions,
+        problem.num_envs,
+        problem.rng("exploration"),
+        noise_eps=given.noise_eps,
+        random_eps=given.random_eps,
+        random_hold=given.random_hold,
+        warmup_steps=parallel.share(given.warmup_steps),
+        guide=guide,
+    )
+    learner = EpisodeLearner(collector, exploration, agent.actor.greedy, agent.behave)
+    return OffPolicy(agent, problem.task, sources, learner, _cycle(problem), problem.rng("replay"))
+
+
+def training_collector(problem: Problem) -> StepCollector:
+    given = problem.settings.env
+    pool = problem.pool(problem.num_envs, problem.workers)
+    on_frame = (lambda frame: None) if given.render and problem.parallel.rank == 0 else None
+    return problem.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
+
+
+def _cycle(problem: Problem) -> Cycle:
+    """Many ranks collect so much per cycle that a fixed budget would allow too few updates."""
+    given, n_batches = problem.settings, problem.settings.n_batches
+    if given.cycle_steps and given.max_steps_per_update and problem.parallel.size > 1:
+        per_update = max(given.max_steps_per_update, given.cycle_steps / n_batches)
+        needed = math.ceil(given.cycle_steps * problem.parallel.size / per_update)
+        n_batches = max(n_batches, needed)
+    return Cycle(given.cycle_steps, n_batches, given.overlap, given.discard_incomplete)
+
+
+def _sampler(problem: Problem) -> Sampler:
+    given = problem.settings
+    hindsight = Hindsight(given.replay_strategy, given.replay_k, given.real_goal_share)
+    return Sampler(
+        relabel=problem.task.relabeller(hindsight) or Hindsight("none"),
+        score=problem.task.score,
+        gamma=problem.gamma,
+        n_step=given.n_step,
+        priority_share=given.priority_share,
+        symmetries=make_symmetries(given, problem.spec),
+    )
+
+
+def _buffer(problem: Problem) -> EpisodeBuffer:
+    size, horizon, dtype = problem.settings.buffer_size, problem.spec.horizon, row_type(problem.spec)
+    if size < horizon:
+        raise HerError(f"buffer_size={size} cannot hold one episode. Make it {horizon} or more.")
+    capacity = size + math.ceil(size / horizon)  # each episode takes a row for its last state
+    row_bytes = EpisodeBuffer.bytes_per_row(dtype) * problem.parallel.ranks_on_host
+    free = _free_memory()
+    if capacity * row_bytes > free or capacity > EpisodeBuffer.MAX_ROWS:
+        rows = min(0.8 * free / row_bytes, EpisodeBuffer.MAX_ROWS)
+        fits = rows * horizon / (horizon + 1)
+        unit = 10 ** max(0, int(math.log10(max(fits, 1))) - 1)
+        raise HerError(
+            f"buffer_size={size} needs {capacity * row_bytes / 1e9:,.1f} GB of memory, and "
+            f"{free / 1e9:,.1f} GB are free. buffer_size={int(fits // unit * unit)} would fit."
+        )
+    return EpisodeBuffer(dtype, capacity)
+
+
+def _free_memory() -> int:
+    """In bytes. A container or a batch job may be allowed less than the machine has."""
+    limits = [psutil.virtual_memory().available]
+    own = Path("/proc/self/cgroup")
+    group = own.read_text().strip().rpartition("::/")[2] if own.is_file() else ""
+    for folder in (Path(group), *Path(group).parents):
+        file = Path("/sys/fs/cgroup") / folder / "memory.max"
+        if "\n" not in group and file.is_file() and file.read_text().strip().isdigit():
+            limits.append(int(file.read_text()))
+    return min(limits)

@@ -1,0 +1,119 @@
+"""From settings to an environment and a task, read and checked."""
+
+import contextlib
+import logging
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.config.schema import Settings
+from her.config.tasks import make_task
+from her.envs.make import Env, EnvFactory, Registered
+from her.envs.pool import Pool
+from her.envs.probe import Play, play
+from her.envs.remote import make_pool
+from her.envs.spaces import Keys
+from her.errors import HerError
+from her.parallel import Parallel
+from her.rollout.collector import StepCollector
+from her.spec import EnvSpec
+from her.tasks.base import Task, TaskContext
+
+log = logging.getLogger(__name__)
+
+SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An environment and a task, and the means to collect from them."""
+
+    settings: Settings
+    make_env: Callable[..., Env]  # with the task's wrapper
+    spec: EnvSpec
+    play: Play
+    task: Task
+    gamma: float
+    parallel: Parallel
+    resources: contextlib.ExitStack  # closes environments and subprocesses
+    generation: int = 0  # tells apart the random streams after each change in the number of ranks
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """An independent stream for each purpose and rank."""
+        key = [self.parallel.rank, zlib.crc32(purpose.encode()), self.generation]
+        return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=key))
+
+    @property
+    def num_envs(self) -> int:
+        """By default up to four, and fewer where episodes are long, so that some end soon."""
+        given = self.settings.env.num_envs
+        return max(1, min(4, 200 // self.spec.horizon)) if given == "auto" else given
+
+    @property
+    def workers(self) -> int:
+        given = self.settings.env.workers
+        if given != "auto":
+            return given
+        spare_core = self.parallel.cores() > self.settings.threads
+        return int(spare_core and self.play.step_seconds > SLOW_STEP)
+
+    def pool(self, size: int, workers: int, join_in: bool = False, **env_kwargs: Any) -> Pool:
+        make_env = self.make_env
+        optional = self.settings.env.workers == "auto"
+        pool = make_pool(lambda: make_env(**env_kwargs), self.spec, size, workers, join_in, optional)
+        self.resources.callback(pool.close)
+        return pool
+
+    def collector(self, pool: Pool, **options: Any) -> StepCollector:
+        return StepCollector(pool, self.spec, self.task, self.rng("episodes"), **options)
+
+
+def read_problem(
+    settings: Settings,
+    parallel: Parallel,
+    resources: contextlib.ExitStack,
+    make_env: EnvFactory | None = None,
+    task: Task | None = None,
+    *,
+    generation: int = 0,
+    **effort: int,
+) -> Problem:
+    """Probe the environment, with the `effort` that `play` takes, and set up the task."""
+    given = settings.env
+    if make_env is None and given.id is None:
+        raise HerError(
+            "No environment is named. Give env.id=ID or a preset; a run that her.train made "
+            "from a factory needs that factory again."
+        )
+    task = task or make_task(settings.task)
+    factory = _Wrapped(make_env or Registered(str(given.id), given.kwargs), task.wrapper())
+    env = factory()
+    resources.callback(env.close)
+    observation_keys = tuple(given.observation_keys) if given.observation_keys else None
+    keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
+    seen = play(env, keys, given.max_path_length or task.time_limit, **effort)
+    spec = replace(parallel.broadcast(seen.spec), task_goal_width=task.goal_width)
+
+    gamma = settings.gamma
+    if gamma == "auto":
+        gamma = float(np.clip(1 - 1 / (settings.lookahead * spec.horizon), 0.9, 0.99))
+    problem = Problem(settings, factory, spec, seen, task, gamma, parallel, resources, generation)
+    torch.manual_seed(settings.seed)  # for initial weights; nothing later draws from it
+    context = TaskContext(env, seen, gamma, parallel, problem.rng("task"))
+    return replace(problem, spec=task.setup(spec, context))
+
+
+@dataclass(frozen=True)
+class _Wrapped:
+    make_env: Callable[..., Env]
+    wrap: Callable[[Env], Env] | None
+
+    def __call__(self, **kwargs: Any) -> Env:
+        env = self.make_env(**kwargs)
+        if not hasattr(env, "has_wrapper_attr"):
+            raise HerError(f"The factory returned {env!r}. It must return one gymnasium.Env.")
+        return self.wrap(env) if self.wrap else env

@@ -1,0 +1,157 @@
+"""From settings to a finished run."""
+
+import contextlib
+import itertools
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
+from her import storage
+from her.config.compose import from_stored, resumed
+from her.config.off_policy import make_off_policy
+from her.config.problem import Problem, read_problem
+from her.config.report import problems, summary
+from her.config.schema import Settings, flatten
+from her.core import Metrics, State
+from her.envs.make import EnvFactory
+from her.errors import HerError
+from her.parallel import Parallel
+from her.rollout.tester import Tester
+from her.tasks.base import Task
+from her.training.algorithm import Algorithm
+from her.training.display import Display
+from her.training.log import Log, read_progress
+from her.training.loop import Loop, Observer, Result, Schedule
+from her.training.run_folder import RunFolder
+from her.training.testing import TestResult, Tests
+
+log = logging.getLogger(__name__)
+
+TEST_ENVS = 10
+
+
+def stored_settings(given: State) -> Settings:
+    """The settings with which to go on with the run in `given["resume"]`."""
+    given = dict(given)
+    run_dir = given.pop("resume")
+    if Path(given.pop("run_dir", None) or run_dir).resolve() != Path(run_dir).resolve():
+        raise HerError("A resumed run stays in its folder. Leave run_dir out, or copy the folder.")
+    stored = from_stored(RunFolder(run_dir).read_config())
+    return resumed(stored, given).model_copy(update={"run_dir": run_dir, "resume": run_dir})
+
+
+def run(
+    settings: Settings,
+    parallel: Parallel,
+    *,
+    started: float,
+    make_env: EnvFactory | None = None,
+    task: Task | None = None,
+    on_test: Callable[[Metrics], object] | None = None,
+    verbose: bool = True,
+) -> Result:
+    """Train to the end. Nothing is written until the settings have proved usable."""
+    first = parallel.rank == 0
+    with contextlib.ExitStack() as resources:
+        resources.enter_context(_torch_state(min(settings.threads, parallel.cores())))
+        folder = RunFolder(parallel.broadcast(settings.run_dir or _new_folder(settings)))
+        resources.callback(folder.close)
+        saved = parallel.broadcast(_read_training(folder) if first and settings.resume else None)
+        if first and not settings.resume:
+            folder.check_unused()
+
+        regrouped = saved is not None and len(saved["ranks"]) != parallel.size
+        generation = saved["run"]["at"]["cycles"] if saved and regrouped else 0
+        problem = read_problem(settings, parallel, resources, make_env, task, generation=generation)
+        tests = _make_tests(problem)
+        algorithm = make_algorithm(problem)
+        config = settings.model_copy(update={"run_dir": str(folder.path), "resume": None})
+        stored = config.model_dump(mode="json")
+
+        def policy_state(best_member: int) -> State:
+            return {
+                "members": [member.to_state() for member in algorithm.members()],
+                "best_member": best_member,
+                "settings": stored,
+                "task": problem.task.state(),
+                "env_steps": algorithm.env_steps,
+            }
+
+        schedule = Schedule(
+            settings.steps, settings.n_cycles, settings.stop_at_success, settings.target_success
+        )
+        loop = Loop(algorithm, tests, schedule, folder, parallel, policy_state)
+        if saved:
+            loop.restore(saved)
+        observers: list[Observer] = []
+        if first:
+            (folder.write_config if settings.resume else folder.create)(stored)
+            loop.open_log(flatten(stored))
+            for text in problems(problem):
+                log.warning(text)
+            if verbose:
+                print(summary(problem, algorithm, folder.path), flush=True)
+                unit = "updates" if settings.dataset else "steps"
+                observers.append(Display(algorithm.progress, settings.steps, unit))
+            observers += [_Callback(on_test)] if on_test else []
+        for observer in observers:
+            resources.callback(observer.close)
+        return loop.run(observers, started)
+
+
+def make_algorithm(problem: Problem) -> Algorithm:
+    return make_off_policy(problem)
+
+
+def _make_tests(problem: Problem) -> Tests:
+    given = problem.settings
+    size = min(TEST_ENVS, max(1, problem.parallel.share(given.n_test_rollouts)))
+    pool = problem.pool(size, problem.workers, join_in=True)
+    tester = Tester(problem.collector(pool), problem.parallel)
+    return Tests(tester, problem.task, given.seed, given.n_test_rollouts, given.n_confirm_rollouts)
+
+
+def _read_training(folder: RunFolder) -> State | None:
+    """None for a run that ended before its first save."""
+    folder.acquire()
+    latest = folder.checkpoint("latest")
+    if not latest.exists() and not read_progress(folder.progress):
+        return None
+    saved = storage.load(latest, "checkpoint")
+    if "training" not in saved:
+        raise HerError(f"{latest} holds only a policy. Start a new run from it with init_from.")
+    return saved["training"]
+
+
+def _new_folder(settings: Settings) -> str:
+    env = settings.env
+    name = env.preset if env.preset not in (None, "custom") else env.id or "run"
+    stem = re.sub(r"[^\w-]", "_", str(name).rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
+    names = (f"runs/{stem}-seed{settings.seed}{f'-{i}' if i else ''}" for i in itertools.count())
+    return next(name for name in names if not Path(name).exists())
+
+
+@contextlib.contextmanager
+def _torch_state(threads: int) -> Iterator[None]:
+    """Set torch up for small networks, and leave it to the caller as it was."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Adam's averages decay into denormals, which are slow
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+class _Callback(Observer):
+    def __init__(self, on_test: Callable[[Metrics], object]) -> None:
+        self._on_test = on_test
+
+    def test(self, row: Metrics, result: TestResult, log: Log, progress: int) -> bool:
+        return bool(self._on_test(row))

@@ -1,0 +1,260 @@
+"""The type and range of every setting. Their values are in `conf/`, and their meaning in docs."""
+
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from her.core import State
+from her.errors import HerError, nearest
+
+
+def _count(value: Any) -> Any:
+    """People write 1e6 for a count, which some YAML readers take for text."""
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    try:
+        return float(value) if isinstance(value, str) and not value.isdigit() else value
+    except ValueError:
+        return value
+
+
+Natural = Annotated[int, BeforeValidator(_count), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_count), Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Auto = Literal["auto"]
+Widths = list[Annotated[Count, Field(le=16384)]]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class EnvSettings(Section):
+    preset: str | None
+    id: str | None
+    kwargs: dict[str, Any]
+    num_envs: Annotated[Count, Field(le=4096)] | Auto
+    workers: Annotated[Natural, Field(le=256)] | Auto
+    max_path_length: Count | None
+    observation_keys: list[str] | None
+    goal_key: str
+    achieved_key: str
+    success_key: str | None
+    render: bool
+    render_kwargs: dict[str, Any]
+
+
+class DqnSettings(Section):
+    name: Literal["dqn"]
+    critic_hidden: Widths
+    layer_norm: bool
+    lr: Positive
+    targets_every: Count
+
+
+class ActorCriticSettings(Section):
+    actor_hidden: Widths
+    critic_hidden: Widths
+    critic: Literal["auto", "mlp", "metric"]
+    layer_norm: bool
+    lr: Positive
+    actor_every: Count
+    targets_every: Count
+
+
+class DdpgSettings(ActorCriticSettings):
+    name: Literal["ddpg", "auto"]
+    action_penalty: NonNegative
+
+
+class Td3Settings(ActorCriticSettings):
+    name: Literal["td3"]
+    action_penalty: NonNegative
+    target_noise: NonNegative
+    target_noise_clip: NonNegative
+
+
+class SacSettings(ActorCriticSettings):
+    name: Literal["sac"]
+    entropy_weight: Positive
+    learn_entropy: bool
+
+
+class GoalSettings(Section):
+    name: Literal["goal"]
+
+
+AgentSettings = DdpgSettings | Td3Settings | SacSettings | DqnSettings
+TaskSettings = GoalSettings
+
+
+class MirrorSettings(Section):
+    reflect: dict[Natural, float] = {}
+    negate: list[Natural] = []
+    swap: list[tuple[Natural, Natural]] = []
+
+
+class SymmetrySettings(Section):
+    observation: MirrorSettings
+    goal: MirrorSettings = MirrorSettings()
+    action: MirrorSettings
+
+
+class GuideSettings(Section):
+    effector: list[Natural]
+    target: list[Natural]
+    action: list[Natural]
+    reach: Positive
+    radius: NonNegative
+    share: Share
+
+
+class Settings(Section):
+    seed: Annotated[Natural, Field(lt=2**63)]
+    recipe: str
+    steps: Count
+    stop_at_success: Share | None
+    run_dir: str | None
+    resume: str | None
+    init_from: str | None
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?|mps|auto)$")]
+    threads: Count
+    env: EnvSettings
+    agent: AgentSettings = Field(discriminator="name")
+    task: TaskSettings
+
+    cycle_steps: Count | None
+    n_batches: Count
+    n_cycles: Count
+    overlap: bool
+    max_steps_per_update: Positive | None
+    discard_incomplete: bool
+
+    n_test_rollouts: Count
+    n_confirm_rollouts: Natural
+    target_success: Share | None
+    video_every: Natural
+
+    noise_eps: NonNegative
+    random_eps: Share
+    random_hold: Annotated[float, Field(ge=1)]
+    warmup_steps: Natural
+
+    buffer_size: Count
+    batch_size: Annotated[Count, Field(le=2**20)]
+    replay_strategy: Literal["future", "final", "episode", "random", "none"]
+    replay_k: NonNegative
+    real_goal_share: Share
+    priority_share: Share
+    n_step: Annotated[Count, Field(le=100)]
+
+    gamma: Annotated[float, Field(gt=0, lt=1)] | Auto
+    lookahead: Positive
+    polyak: Annotated[float, Field(ge=0, lt=1)]
+
+    relative_goals: bool
+    min_std: Positive | Auto
+    norm_clip: Positive
+    raw_clip: Positive | None
+
+    symmetry: list[SymmetrySettings]
+    guide: GuideSettings | None
+
+    dataset: str | None
+    demos: str | None
+    demo_share: Annotated[float, Field(gt=0, lt=1)]
+    demo_weight: NonNegative
+    bc_alpha: Positive
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_what_does_not_apply(cls, values: State) -> State:
+        """A preset or recipe may tune one agent or task while the user chooses another."""
+        values = {key: value for key, value in values.items() if key != "budget"}
+        for group, union in (("agent", AgentSettings), ("task", TaskSettings)):
+            models, section = get_args(union) or (union,), values[group]
+            known = {key for model in models for key in model.model_fields}
+            for model in models:
+                if section.get("name") in get_args(model.model_fields["name"].annotation):
+                    foreign = known - model.model_fields.keys()
+                    values[group] = {k: v for k, v in section.items() if k not in foreign}
+        return values
+
+
+class OtherEnv(Section):
+    id: str | None
+    kwargs: dict[str, Any]
+
+
+class EvaluateSettings(Section):
+    run: str | None
+    pretrained: str | None
+    checkpoint: Literal["best", "latest"]
+    member: Natural | None
+    episodes: Annotated[Count, Field(le=10**6)]
+    seed: Natural
+    render: bool
+    video: str | None
+    video_episodes: Count
+    as_json: bool = Field(alias="json")
+    skill: Natural | Literal["all"]
+    shuffle_instructions: bool
+    save_dataset: str | None
+    env: OtherEnv
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(model: type[S], values: State) -> S:
+    """Check settings, and put the first problem into one sentence."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = error.errors()
+        first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+        key = _key(first["loc"], values, first["type"] == "missing")
+        if first["type"] == "extra_forbidden":
+            raise unknown_key(key, [other for other in flatten(values) if other != key]) from None
+        if first["type"] == "missing":
+            raise HerError(f"The setting {key} is missing. Add it.") from None
+        same = [p["msg"] for p in problems if _key(p["loc"], values) == key]
+        rule = ", or ".join(message.rpartition("should ")[2] for message in same)
+        raise HerError(f"{key} is {first['input']!r}, but it must {rule}.") from None
+
+
+def unknown_key(key: str, known: list[str]) -> HerError:
+    leaf = key.rpartition(".")[2]
+    moved = [other for other in known if other.rpartition(".")[2] == leaf]
+    fix = nearest(key, moved) or (f" Did you mean {moved[0]}?" if moved else nearest(key, known))
+    return HerError(f"There is no setting {key}.{fix or ' docs/configuration.md lists them all.'}")
+
+
+def flatten(values: State, prefix: str = "") -> State:
+    """Nested settings under dotted keys."""
+    flat = {}
+    for key, value in values.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def _key(location: tuple[Any, ...], values: Any, missing: bool = False) -> str:
+    """The dotted key in a location of pydantic's, which also names the branches of unions."""
+    parts = []
+    for part in location:
+        if part in (values if isinstance(values, dict) else ()) or (
+            isinstance(values, list) and isinstance(part, int)
+        ):
+            parts.append(str(part))
+            values = values[part]
+    return ".".join([*parts, str(location[-1])] if missing else parts)

@@ -1,0 +1,104 @@
+"""One environment, seen as flat arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from her.core import Array, Observation, Step
+from her.envs.make import Env
+from her.errors import HerError, describe
+from her.spec import Entry, EnvSpec
+
+SUCCESS_KEYS = ("is_success", "success")
+
+
+class Adapter:
+    """Takes actions in [-1, 1], and returns checked copies of what the environment gives."""
+
+    def __init__(self, env: Env, spec: EnvSpec) -> None:
+        self.env = env
+        self.spec = spec
+        self.info: dict[str, Any] = {}  # the last step's, as the environment gave it
+
+    def reset(self, seed: int) -> Observation:
+        try:
+            result = self.env.reset(seed=seed)
+        except HerError:
+            raise
+        except Exception as error:
+            raise HerError(f"The environment's reset failed: {describe(error)}.") from error
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise HerError("The environment's reset must return (observation, info).")
+        return self._read(result[0])
+
+    def step(self, u: Array) -> Step:
+        action = self.spec.actions.to_env(u)
+        try:
+            result = self.env.step(int(action) if self.spec.actions.classes else action)
+        except HerError:
+            raise
+        except Exception as error:
+            raise HerError(f"The environment's step failed: {describe(error)}.") from error
+        if len(result) != 5:
+            raise HerError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                "info). For one written for the old Gym, use the shimmy package."
+            )
+        observation, reward, terminated, truncated, self.info = result
+        seen = self._read(observation)
+        r: Any = _number(reward, "reward")
+        if not math.isfinite(r):
+            raise HerError(f"The environment returned {r} as its reward. Make it finite.")
+        ends: Any = bool(terminated), bool(truncated)
+        info = pack_info(self.spec.info, self.info)
+        return Step(seen.o, seen.g, seen.ag, r, r, self._success(), ends[0], ends[1], info)
+
+    def _success(self) -> Any:
+        key = self.spec.success_key
+        for name in (key,) if key else SUCCESS_KEYS:
+            if self.info.get(name) is not None:
+                return float(_number(self.info[name], f"info['{name}']") > 0.5)
+        return 0.0 if key else math.nan
+
+    def _read(self, observation: Any) -> Observation:
+        layout = self.spec.observations
+        seen = layout.read(observation)
+        if not math.isfinite(np.concatenate(seen).sum()):
+            for entry in layout.o + layout.g + layout.ag:
+                values = entry.read(observation, ())
+                for i in np.flatnonzero(~np.isfinite(values)):
+                    raise HerError(
+                        f"The environment returned {str(values[i]).replace('nan', 'NaN')} in "
+                        f"{entry.name}[{i}]. Fix the simulation, or end the episode before it "
+                        "diverges."
+                    )
+        return seen
+
+
+def pack_info(entries: tuple[Entry, ...], info: dict[str, Any]) -> Array:
+    """The chosen entries of `info` as one vector, with NaN for those that are absent."""
+    parts = [
+        entry.find(info).ravel() if entry.path[0] in info else np.full(entry.width, np.nan)
+        for entry in entries
+    ]
+    return np.concatenate(parts) if parts else np.empty(0)
+
+
+def unpack_info(entries: tuple[Entry, ...], packed: Array) -> dict[str, Any]:
+    info: dict[Any, Any] = {}
+    for entry in entries:
+        values, packed = packed[: entry.width], packed[entry.width :]
+        if entry.width and not math.isnan(values[0]):
+            node = info
+            for key in entry.path[:-1]:
+                node = node.setdefault(key, {})
+            node[entry.path[-1]] = values.astype(entry.dtype).reshape(entry.shape)[()]
+    return info
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        return float(np.asarray(value).item())
+    except (TypeError, ValueError) as error:
+        raise HerError(f"The environment's {what} is {value!r}. Make it one number.") from error

@@ -1,0 +1,106 @@
+"""From an id to an environment."""
+
+import contextlib
+import importlib
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+
+from her.errors import HerError, describe, install_hint, nearest
+
+Env = gym.Env[Any, Any]
+EnvFactory = Callable[[], Env]
+
+# Packages that register environments on import, and the extras that install them.
+EXTRAS = {"panda_gym": "panda", "highway_env": "highway"}
+
+
+@dataclass(frozen=True)
+class Registered:
+    """A factory for the environment with a Gymnasium id, `module:Name-v0` included."""
+
+    id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, **more: Any) -> Env:
+        name = _register(self.id)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*out of date.*")
+                return gym.make(name, **{"disable_env_checker": True, **self.kwargs, **more})
+        except HerError:
+            raise
+        except Exception as error:
+            advice = _newer(name) or "Check env.kwargs and the environment's constructor."
+            raise HerError(f"{self.id} could not be made: {describe(error)}. {advice}") from error
+
+
+def import_user_module(name: str) -> ModuleType:
+    """Import a module that is installed, or lies in the working folder."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or "?"):
+            fix = "Install it, or run from the folder that holds it."
+            fix = install_hint(EXTRAS[name]) if name in EXTRAS else fix
+            raise HerError(f"There is no module named {name}. {fix}") from error
+        raise HerError(f"Importing {name} failed: {describe(error)}.") from error
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep what simulators print, also from C, out of a command's own output."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _register(env_id: str) -> str:
+    """Import whatever registers `env_id`, and return its name in the registry."""
+    module, _, name = env_id.rpartition(":")
+    import_user_module(module or "her.envs.builtin")
+    for package in ["gymnasium_robotics", *EXTRAS]:
+        if name in gym.registry or _versions(name):
+            break
+        with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):
+            importlib.import_module(package)
+    if name in gym.registry:
+        if "MujocoPy" in str(gym.registry[name].entry_point) and _newer(name):
+            raise HerError(f"{name} is retired: it needs mujoco_py. {_newer(name)}")
+        return name
+    if _versions(name):
+        raise HerError(f"{name} is retired, or never existed. {_newer(name)}")
+    current = {_versions(known)[-1] for known in gym.registry}
+    fix = nearest(name, current) or " For your own, write env.id=module:Name-v0."
+    raise HerError(f"No environment is registered as {name}.{fix}")
+
+
+def _versions(name: str) -> list[str]:
+    """The registered versions of an environment, oldest first."""
+    stem = re.sub(r"-v\d+$", "", name)
+    specs = [spec for key, spec in gym.registry.items() if key.rsplit("-v", 1)[0] == stem]
+    return [spec.id for spec in sorted(specs, key=lambda spec: spec.version or 0)] or (
+        [name] if name in gym.registry else []
+    )
+
+
+def _newer(name: str) -> str:
+    current = _versions(name)[-1]
+    return f"Use the current version, {current}." if current != name else ""

@@ -1,0 +1,101 @@
+"""Many environments, stepped together in this process or in subprocesses."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from her.core import Array, Observation, Step
+from her.envs.adapter import Adapter
+from her.envs.make import EnvFactory
+from her.spec import EnvSpec
+
+
+class Pool(Protocol):
+    """Environments in numbered slots. `slots` is always an ascending array of such numbers.
+
+    A step has two halves, so that the caller can work while subprocesses simulate.
+    """
+
+    def __len__(self) -> int: ...
+
+    def reset(self, slots: Array, seeds: Array) -> Observation: ...
+
+    def send(self, slots: Array, u: Array) -> None: ...
+
+    def receive(self) -> Step: ...
+
+    def render(self, slot: int, **kwargs: Any) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class LocalPool:
+    """Environments in this process."""
+
+    def __init__(self, make_env: EnvFactory, spec: EnvSpec, size: int) -> None:
+        self._envs = [Adapter(make_env(), spec) for _ in range(size)]
+        self._pending: list[tuple[int, Array]] = []
+
+    def __len__(self) -> int:
+        return len(self._envs)
+
+    def reset(self, slots: Array, seeds: Array) -> Observation:
+        rows = [self._envs[slot].reset(int(seed)) for slot, seed in zip(slots, seeds, strict=True)]
+        return Observation(*map(np.array, zip(*rows, strict=True)))
+
+    def send(self, slots: Array, u: Array) -> None:
+        self._pending = list(zip(slots.tolist(), u, strict=True))
+
+    def receive(self) -> Step:
+        rows = [self._envs[slot].step(u) for slot, u in self._pending]
+        return Step(*map(np.array, zip(*rows, strict=True)))
+
+    def render(self, slot: int, **kwargs: Any) -> Any:
+        env: Any = self._envs[slot].env
+        return env.unwrapped.render(**kwargs) if kwargs else env.render()
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().env.close()
+
+
+class JoinedPool:
+    """Several pools as one. Put a local pool first, so that it works while the others do."""
+
+    def __init__(self, pools: Sequence[Pool]) -> None:
+        self._pools = pools
+        self._starts = np.cumsum([0, *map(len, pools)]).tolist()
+        self._busy: list[Pool] = []
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def reset(self, slots: Array, seeds: Array) -> Observation:
+        parts = [pool.reset(own, seeds[rows]) for pool, own, rows in self._split(slots)]
+        return Observation(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def send(self, slots: Array, u: Array) -> None:
+        self._busy = []
+        for pool, own, rows in self._split(slots):
+            pool.send(own, u[rows])
+            self._busy.append(pool)
+
+    def receive(self) -> Step:
+        parts = [pool.receive() for pool in self._busy]
+        return Step(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def render(self, slot: int, **kwargs: Any) -> Any:
+        ((pool, own, _),) = self._split(np.array([slot]))
+        return pool.render(int(own[0]), **kwargs)
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.close()
+
+    def _split(self, slots: Array) -> Iterator[tuple[Pool, Array, slice]]:
+        """Each pool that owns some of `slots`, its own numbers for them, and their positions."""
+        edges = np.searchsorted(slots, self._starts)
+        for pool, start, low, high in zip(self._pools, self._starts, edges, edges[1:], strict=False):
+            if high > low:
+                yield pool, slots[low:high] - start, slice(low, high)

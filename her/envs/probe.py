@@ -1,0 +1,148 @@
+"""A little random play, from which everything that an environment does not declare is read."""
+
+import copy
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from her.core import Array, Observation, Step
+from her.envs.adapter import SUCCESS_KEYS, Adapter
+from her.envs.make import Env
+from her.envs.spaces import Keys, describe_actions, describe_observations
+from her.errors import HerError, nearest
+from her.spec import EnvSpec
+
+SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
+FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is found either
+EXTRA_RESETS = 12
+
+
+@dataclass(frozen=True)
+class Play:
+    """What random play showed. `before`, `steps`, `infos` and `episode` have a row per step."""
+
+    spec: EnvSpec
+    before: Observation
+    steps: Step
+    infos: list[dict[str, Any]]
+    episode: Array
+    goals: Array  # of many episodes
+    horizon_source: str
+    repeats: bool  # the same seed and actions gave the same observations
+    step_seconds: float
+
+
+def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
+         steps_each: int = 30) -> Play:  # fmt: skip
+    """Play `episodes` episodes: `steps_each` steps each, or all if no time limit is declared."""
+    declared = declared_limit(env)
+    limits = [limit for limit in (declared, max_path_length) if limit]
+    spec = EnvSpec(
+        describe_observations(env.observation_space, keys),
+        describe_actions(env.action_space),
+        horizon=min(limits, default=FALLBACK_HORIZON),
+    )
+    adapter = Adapter(env, spec)
+    length = min(spec.horizon, steps_each) if limits else SEARCH_STEPS
+    started = time.perf_counter()
+    paths = [_random_path(adapter, 0, length)]
+    if len(paths[0]) > 10 * steps_each and _ending(paths[0]) != "terminated":
+        length = steps_each  # one long episode has shown what there is to see
+    paths += [_random_path(adapter, seed, length) for seed in range(1, episodes)]
+    before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
+    step_seconds = (time.perf_counter() - started) / len(steps)
+
+    again = _random_path(adapter, 0, min(len(paths[0]), 10))
+    pairs = zip(paths[0], again, strict=False)
+    repeats = all(np.array_equal(np.hstack(a[1][:3]), np.hstack(b[1][:3])) for a, b in pairs)
+    firsts = [adapter.reset(episodes + seed) for seed in range(EXTRA_RESETS)]
+
+    source = "max_episode_steps" if spec.horizon == declared else "env.max_path_length"
+    if not limits:
+        horizon, source = _observed_limit(paths)
+        spec = replace(spec, horizon=horizon)
+    seen = Step(*map(np.array, zip(*steps, strict=True)))
+    goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
+    spec = replace(
+        spec,
+        success_key=_success_key(keys, list(infos)),
+        o_dtype="float32" if _fits_float32(seen.o) else "float64",
+        ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
+        goal_spread=_spread(np.concatenate([goals, [first.ag for first in firsts]])),
+    )
+    return Play(
+        spec=spec,
+        before=Observation(*map(np.array, zip(*before, strict=True))),
+        steps=seen,
+        infos=list(infos),
+        episode=np.repeat(np.arange(len(paths)), [len(path) for path in paths]),
+        goals=goals,
+        horizon_source=source,
+        repeats=repeats,
+        step_seconds=step_seconds,
+    )
+
+
+def declared_limit(env: Env) -> int | None:
+    if env.spec and env.spec.max_episode_steps:
+        return env.spec.max_episode_steps
+    if env.has_wrapper_attr("_max_episode_steps"):  # a TimeLimit that was added by hand
+        return env.get_wrapper_attr("_max_episode_steps")
+    return None
+
+
+_Path = list[tuple[Observation, Step, dict[str, Any]]]
+
+
+def _random_path(adapter: Adapter, seed: int, length: int) -> _Path:
+    path: _Path = []
+    before = adapter.reset(seed)
+    for u in adapter.spec.actions.random(np.random.default_rng(seed), length):
+        step = adapter.step(u)
+        path.append((before, step, {k: _plain_copy(v) for k, v in adapter.info.items()}))
+        if step.terminated or step.truncated:
+            break
+        before = Observation(step.o, step.g, step.ag)
+    return path
+
+
+def _plain_copy(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
+
+
+def _ending(path: _Path) -> str:
+    last = path[-1][1]
+    return "truncated" if last.truncated else "terminated" if last.terminated else "none"
+
+
+def _observed_limit(paths: list[_Path]) -> tuple[int, str]:
+    """The horizon of an environment that declares none, and how it was found."""
+    truncated = [len(path) for path in paths if _ending(path) == "truncated"]
+    if len(set(truncated)) == 1:
+        return truncated[0], "the environment truncates itself"
+    failed = [len(p) for p in paths if _ending(p) == "terminated" and p[-1][1].success != 1]
+    if len(failed) > 2 and set(failed) == {max(map(len, paths))}:
+        return failed[0], "the environment always terminates then"
+    return max([FALLBACK_HORIZON, *truncated]), "none"
+
+
+def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:
+    present = {key for info in infos for key in info}
+    if keys.success and keys.success not in present:
+        raise HerError(
+            f"env.success_key is '{keys.success}', but the steps' info has {sorted(present)}."
+            + nearest(keys.success, present)
+        )
+    return keys.success or next((key for key in SUCCESS_KEYS if key in present), None)
+
+
+def _fits_float32(values: Array) -> bool:
+    """Whether no column is so far from zero that float32 would blur its changes."""
+    size, spread = np.abs(values).max(axis=0), values.std(axis=0)
+    return bool(np.all((size < 100) | (size < 1e3 * spread)))
+
+
+def _spread(points: Array) -> float:
+    return (float(np.sqrt(points.var(axis=0).mean())) if points.size else 0.0) or 1.0

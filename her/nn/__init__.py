@@ -1,0 +1,1 @@
+"""Networks, input normalisation and optimisation."""

@@ -1,0 +1,75 @@
+"""The whole way from an observation to a greedy action: what a saved policy holds."""
+
+import torch
+from torch import Tensor, nn
+
+from her.core import Array, Observation, State
+from her.nn.encoders import Encoder, make_encoder
+from her.nn.inputs import Inputs
+from her.nn.mlp import MLP
+from her.spec import EnvSpec
+
+
+class Actor(nn.Module):
+    """Inputs, goal encoder and MLP.
+
+    For discrete actions the MLP scores each one. For continuous ones its first outputs are
+    squashed by tanh, or clipped; further outputs are the agent's own business.
+    """
+
+    def __init__(
+        self, spec: EnvSpec, inputs: Inputs, encoder: Encoder, net: MLP, squash: bool = True
+    ) -> None:
+        super().__init__()
+        self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
+        self._squash = squash
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.net.parameters()).device
+
+    def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
+        return self.head(self.outputs(o, g, ag))
+
+    def outputs(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
+        state, goal = self.inputs(o, g, ag)
+        device = self.device
+        return self.net(torch.cat([state.to(device), self.encoder(goal.to(device))], dim=1))
+
+    def head(self, outputs: Tensor) -> Tensor:
+        """The greedy action for the MLP's outputs."""
+        if self.spec.actions.classes:
+            return outputs.argmax(dim=-1, keepdim=True).float()
+        mean = outputs[..., : self.spec.actions.width]
+        return mean.tanh() if self._squash else mean.clamp(-1, 1)
+
+    @torch.no_grad()
+    def greedy(self, observation: Observation) -> Array:
+        return self(*map(torch.from_numpy, observation)).cpu().numpy()
+
+    def to_state(self) -> State:
+        return {
+            "spec": self.spec.to_state(),
+            "inputs": self.inputs.description,
+            "encoder": self.encoder.description,
+            "net": self.net.description,
+            "squash": self._squash,
+            "weights": weights(self),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Actor":
+        spec = EnvSpec.from_state(state["spec"])
+        with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's
+            parts = make_encoder(**state["encoder"]), MLP(**state["net"])
+        actor = cls(spec, Inputs(spec, **state["inputs"]), *parts, state["squash"])
+        load_weights(actor, state["weights"])
+        return actor
+
+
+def weights(module: nn.Module) -> State:
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, state: State) -> None:
+    module.load_state_dict({name: torch.as_tensor(value) for name, value in state.items()})

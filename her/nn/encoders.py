@@ -1,0 +1,75 @@
+"""Goal encoders. Each maps the goal part of the inputs to `width` features."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from her.core import State
+
+
+class Encoder(nn.Module):
+    """Passes vector goals through."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.description: State = {"kind": "none", "width": width}
+
+    def forward(self, goal: Tensor) -> Tensor:
+        return goal
+
+
+class SentenceEncoder(Encoder):
+    """Encodes rows of word indices, padded with zeros. Each distinct sentence is encoded once."""
+
+    def __init__(self, kind: str, words: int, width: int) -> None:
+        super().__init__(width)
+        self.description = {"kind": kind, "words": words, "width": width}
+        self.embedding = nn.Embedding(words, width, padding_idx=0)
+
+    def forward(self, goal: Tensor) -> Tensor:
+        words = goal.long()
+        if torch.compiler.is_exporting():
+            return self.encode(words)
+        # Sorting one number per sentence is far quicker than `unique` over rows. The powers may
+        # overflow, and then serve as a 64-bit hash.
+        base = 2 * self.embedding.num_embeddings + 1
+        keys = (words * base ** torch.arange(words.shape[1], device=words.device)).sum(dim=1)
+        distinct, inverse = keys.unique(return_inverse=True)
+        examples = words.new_zeros(len(distinct), words.shape[1]).index_put_((inverse,), words)
+        return self.encode(examples).index_select(0, inverse)
+
+    def encode(self, words: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class BagOfWords(SentenceEncoder):
+    def __init__(self, words: int, width: int) -> None:
+        super().__init__("bag", words, width)
+
+    def encode(self, words: Tensor) -> Tensor:
+        return self.embedding(words).sum(dim=1) / (words > 0).sum(dim=1, keepdim=True).clamp(min=1)
+
+
+class Recurrent(SentenceEncoder):
+    """A GRU's state after the last word."""
+
+    def __init__(self, words: int, width: int) -> None:
+        super().__init__("gru", words, width)
+        self.gru = nn.GRU(width, width, batch_first=True)
+
+    def encode(self, words: Tensor) -> Tensor:
+        states, _ = self.gru(self.embedding(words))
+        last = ((words > 0).sum(dim=1) - 1).clamp(min=0)
+        return states.gather(1, last[:, None, None].expand(-1, 1, self.width))[:, 0]
+
+
+def make_encoder(kind: str, **arguments: Any) -> Encoder:
+    kinds: dict[str, Callable[..., Encoder]] = {
+        "none": Encoder,
+        "bag": BagOfWords,
+        "gru": Recurrent,
+    }
+    return kinds[kind](**arguments)

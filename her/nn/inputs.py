@@ -1,0 +1,63 @@
+"""From (o, g, ag) to what networks see."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from her.core import Array, Observation
+from her.nn.normalizer import Normalizer
+from her.parallel import Parallel
+from her.spec import EnvSpec
+
+
+class Inputs(nn.Module):
+    """Normalises an observation into a `state` and a `goal`. It always runs on the CPU.
+
+    The state is `o`, with `ag` if `o` lacks it. The goal is `g`, with `g - ag` if goals are
+    relative. Sentences, and what a task adds to `g`, pass through as they are.
+    """
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        relative_goals: bool = True,
+        min_std: float = 0.01,
+        clip: float = 5.0,
+        raw_clip: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.description = {
+            "relative_goals": relative_goals,
+            "min_std": min_std,
+            "clip": clip,
+            "raw_clip": raw_clip,
+        }
+        self._points = 0 if spec.vocabulary else spec.ag_width  # columns of `g` to normalise
+        self._with_ag = bool(self._points) and not spec.ag_in_o
+        self._relative = bool(self._points) and relative_goals
+        self.state_width = spec.o_width + self._with_ag * self._points
+        self.goal_width = spec.g_width + self._relative * self._points
+        self._normalized_width = self.state_width + (1 + self._relative) * self._points
+        self.normalizer = Normalizer(self._normalized_width, min_std, clip, raw_clip)
+
+    def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.normalizer(self._join(o, g, ag))
+        state, goal = x[:, : self.state_width], x[:, self.state_width :]
+        if g.shape[1] > self._points:
+            goal = torch.cat([goal, g[:, self._points :].float()], dim=1)
+        return state, goal
+
+    def of(self, observation: Observation) -> tuple[Tensor, Tensor]:
+        return self(*map(torch.from_numpy, observation))
+
+    def raw(self, observation: Observation) -> Array:
+        """The columns that the normaliser keeps statistics of."""
+        return self._join(*map(torch.from_numpy, map(np.ascontiguousarray, observation))).numpy()
+
+    def update(self, observation: Observation, parallel: Parallel) -> None:
+        self.normalizer.update(self.raw(observation), parallel)
+
+    def _join(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
+        point = g[:, : self._points]
+        parts = [o.double(), ag, point] if self._with_ag else [o.double(), point]
+        return torch.cat([*parts, point - ag] if self._relative else parts, dim=1)

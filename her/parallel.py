@@ -1,0 +1,127 @@
+"""One process, or several MPI ranks. Every rank must make the same calls in the same order."""
+
+import functools
+import os
+import sys
+import time
+from typing import Any, TypeVar
+
+import numpy as np
+
+from her.core import Array
+from her.errors import HerError, install_hint
+
+T = TypeVar("T")
+
+# Where launchers put the number of ranks and the rank: MPICH and Intel MPI, Open MPI, SLURM.
+LAUNCHERS = {
+    "PMI_SIZE": "PMI_RANK",
+    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
+    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
+}
+
+
+class Parallel:
+    """A single process, and the interface that `Mpi` gives to several."""
+
+    rank = 0
+    size = 1
+    ranks_on_host = 1
+
+    def average(self, array: Array) -> None:
+        """Replace `array` with its mean over ranks."""
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        return [value]
+
+    def gather_to_first(self, value: T) -> list[T]:
+        """Every rank's value on rank 0, and nothing on the others."""
+        return [value]
+
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value."""
+        return value
+
+    def scatter(self, values: list[T]) -> T:
+        """This rank's entry of rank 0's list."""
+        return values[0]
+
+    def abort(self) -> None:
+        """End the other ranks, which would otherwise wait for this one for ever."""
+
+    def total(self, count: int) -> int:
+        return sum(self.gather(count))
+
+    def share(self, count: int) -> int:
+        """This rank's part when `count` things are dealt out."""
+        return len(range(self.rank, count, self.size))
+
+    def cores(self) -> int:
+        """How many cores this rank may keep busy."""
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        return max(1, (len(usable) if usable else os.cpu_count() or 1) // self.ranks_on_host)
+
+
+class Mpi(Parallel):
+    def __init__(self, mpi: Any) -> None:
+        self._mpi = mpi
+        self._world = mpi.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        self.ranks_on_host = self._world.Split_type(mpi.COMM_TYPE_SHARED).size
+
+    def average(self, array: Array) -> None:
+        self._world.Allreduce(self._mpi.IN_PLACE, array)
+        np.divide(array, self.size, out=array)
+
+    def gather(self, value: T) -> list[T]:
+        return self._world.allgather(value)
+
+    def gather_to_first(self, value: T) -> list[T]:
+        return self._world.gather(value) or []
+
+    def broadcast(self, value: T) -> T:
+        return self._world.bcast(value)
+
+    def scatter(self, values: list[T]) -> T:
+        return self._world.scatter(values if self.rank == 0 else None)
+
+    def abort(self) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(0.3)  # the launcher drops output that it has not forwarded yet
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would bury the cause
+        self._world.Abort(1)
+
+
+def launched() -> tuple[int, int]:
+    """(rank, size) according to the launcher's environment variables."""
+    for size, rank in LAUNCHERS.items():
+        if size in os.environ:
+            return int(os.environ.get(rank, 0)), int(os.environ[size])
+    return 0, 1
+
+
+@functools.cache
+def connect() -> Parallel:
+    """Join the other ranks if a launcher started several. Otherwise MPI is never loaded."""
+    _, size = launched()
+    if size == 1:
+        return Parallel()
+    try:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise HerError(
+            f"{size} ranks were started, but no MPI library could be loaded. Load your "
+            f"cluster's MPI module, or install one. {install_hint('mpi')}"
+        ) from error
+    if MPI.COMM_WORLD.size != size:
+        raise HerError(
+            f"The launcher started {size} ranks that cannot see each other: it belongs to another "
+            f"MPI than the one that Python loads ({MPI.get_vendor()[0]}). Use that MPI's own "
+            f"launcher, such as {os.path.join(sys.prefix, 'bin', 'mpirun')}."
+        )
+    return Mpi(MPI)

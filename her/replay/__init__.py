@@ -1,0 +1,1 @@
+"""Storing episodes, and sampling them with hindsight."""

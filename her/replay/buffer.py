@@ -1,0 +1,155 @@
+"""A ring of episodes in one preallocated array."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
+from her.spec import EnvSpec
+
+
+def row_type(spec: EnvSpec) -> np.dtype[np.void]:
+    """A state and the step taken from it, side by side so that a sample is one memory access."""
+    return np.dtype(
+        [
+            ("ag", np.float64, (spec.ag_width,)),
+            ("g", np.float64, (spec.g_width,)),
+            ("info", np.float64, (spec.info_width,)),
+            ("o", spec.o_dtype, (spec.o_width,)),
+            ("u", np.float32, (spec.actions.width,)),
+            ("r", np.float32),
+            ("task_r", np.float32),
+            ("t", np.int32),  # steps since the episode's start
+            ("left", np.int32),  # steps until its end
+            ("success", np.float16),
+            ("terminated", np.bool_),
+            ("priority", np.bool_),
+        ],
+        align=True,
+    )
+
+
+def to_rows(episode: Episode, dtype: np.dtype[np.void], priority: Array | bool = False) -> Array:
+    """T steps as T+1 rows. The last holds the final state and no step."""
+    rows = np.zeros(len(episode) + 1, dtype)
+    for name in STATE_FIELDS:
+        rows[name] = getattr(episode, name)
+    for name in STEP_FIELDS:
+        rows[name][:-1] = getattr(episode, name)
+    rows["t"] = np.arange(len(rows))
+    rows["left"] = len(episode) - rows["t"]
+    rows["terminated"][-2] = episode.terminated
+    rows["priority"][:-1] = priority
+    return rows
+
+
+def split_rows(rows: Array) -> Iterator[Array]:
+    """The rows of each episode."""
+    for start in np.flatnonzero(rows["t"] == 0):
+        yield rows[start : start + rows["left"][start] + 1]
+
+
+def to_episode(rows: Array) -> Episode:
+    return Episode(
+        **{name: rows[name].copy() for name in STATE_FIELDS},
+        **{name: rows[name][:-1].copy() for name in STEP_FIELDS},
+        terminated=bool(rows["terminated"][-2]),
+    )
+
+
+class _Queue:
+    """Row positions, first in and first out, from which to draw uniformly."""
+
+    def __init__(self, capacity: int) -> None:
+        self.items = np.zeros(capacity, np.int32)
+        self.first = self.size = 0
+
+    def push(self, positions: Array) -> None:
+        self.items.put(self.first + self.size + np.arange(len(positions)), positions, mode="wrap")
+        self.size += len(positions)
+
+    def pop(self, count: int) -> None:
+        self.first = (self.first + count) % len(self.items)
+        self.size -= count
+
+    def draw(self, rng: np.random.Generator, n: int) -> Array:
+        picks = self.first + rng.integers(self.size, size=n)
+        return self.items.take(picks, mode="wrap").astype(np.int64)
+
+
+class EpisodeBuffer:
+    """Episodes of any length, back to back. When it is full, the oldest leave whole.
+
+    An episode may wrap around the end of the array, so positions are taken modulo `capacity`.
+    Draws depend on the order of the episodes alone, and not on where in the ring they lie.
+    """
+
+    MAX_ROWS = 2**31 - 1
+
+    def __init__(self, dtype: np.dtype[np.void], capacity: int) -> None:
+        self.rows_added = 0  # over its whole life
+        self.rows_held = 0
+        self._allocate(dtype, capacity)
+
+    def _allocate(self, dtype: np.dtype[np.void], capacity: int) -> None:
+        self.dtype, self.capacity = dtype, capacity
+        self._rows = np.zeros(capacity, dtype)
+        self._steps, self._priority_steps = _Queue(capacity), _Queue(capacity)
+        self._end = 0
+
+    @staticmethod
+    def bytes_per_row(dtype: np.dtype[np.void]) -> int:
+        return dtype.itemsize + 2 * np.dtype(np.int32).itemsize
+
+    def __len__(self) -> int:
+        """The number of transitions."""
+        return self._steps.size
+
+    def add(self, rows: Array) -> None:
+        """Append one episode, as made by `to_rows`."""
+        if len(rows) > self.capacity:
+            raise ValueError(f"an episode of {len(rows)} rows exceeds the capacity {self.capacity}")
+        while self.rows_held + len(rows) > self.capacity:
+            self._drop_oldest()
+        positions = (self._end + np.arange(len(rows))) % self.capacity
+        self._rows[positions] = rows
+        self._steps.push(positions[:-1])
+        self._priority_steps.push(positions[rows["priority"]])
+        self._end = (self._end + len(rows)) % self.capacity
+        self.rows_held += len(rows)
+        self.rows_added += len(rows)
+
+    def _drop_oldest(self) -> None:
+        start = (self._end - self.rows_held) % self.capacity
+        length = int(self._rows["left"][start])
+        self._steps.pop(length)
+        self._priority_steps.pop(int(self.column("priority", start + np.arange(length)).sum()))
+        self.rows_held -= length + 1
+
+    def draw(self, rng: np.random.Generator, n: int, priority_share: float = 0.0) -> Array:
+        """Positions of `n` transitions: a share from those with priority, the rest from all."""
+        positions = self._steps.draw(rng, n)
+        if priority_share and self._priority_steps.size:
+            chosen = rng.random(n) < priority_share
+            positions[chosen] = self._priority_steps.draw(rng, int(chosen.sum()))
+        return positions
+
+    def rows(self, positions: Array) -> Array:
+        """Copies of the rows at `positions`."""
+        return self._rows.take(positions, mode="wrap")
+
+    def column(self, name: str, positions: Array) -> Array:
+        return self._rows[name][positions % self.capacity]
+
+    def newest(self, count: int) -> Array:
+        """Copies of the last `count` rows, oldest first."""
+        return self.rows(np.arange(self._end - min(count, self.rows_held), self._end))
+
+    def refill(self, rows: Array, capacity: int, rows_added: int) -> None:
+        """Replace the content with whole episodes, growing past `capacity` if they need it."""
+        self._allocate(self.dtype, max(capacity, len(rows)))
+        self._rows[: len(rows)] = rows
+        self._steps.push(np.flatnonzero(rows["left"] > 0))
+        self._priority_steps.push(np.flatnonzero(rows["priority"]))
+        self._end = len(rows) % self.capacity
+        self.rows_held, self.rows_added = len(rows), rows_added

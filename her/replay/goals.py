@@ -1,0 +1,62 @@
+"""Hindsight: which goal a sampled transition is replayed with (Andrychowicz et al. 2017)."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from her.core import Array
+from her.replay.buffer import EpisodeBuffer
+
+
+class Relabel(Protocol):
+    def __call__(
+        self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
+    ) -> Array:
+        """New goals for `rows`, which are copies of the buffer's rows at `positions`."""
+
+
+def goal_offsets(strategy: str, t: Array, left: Array, rng: np.random.Generator) -> Array:
+    """How many rows after a transition its new goal was achieved.
+
+    The transition leads from state t to state t+1 of an episode with states 0 to t+left. Only
+    states that follow an action qualify, the last one included.
+    """
+    if strategy == "future":
+        return rng.integers(1, left + 1)
+    if strategy == "episode":
+        return rng.integers(1 - t, left + 1)
+    if strategy == "final":
+        return left
+    raise ValueError(f"unknown strategy {strategy!r}")
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """Replays a share k/(k+1) with achieved goals, and `real_share` with other episodes' goals.
+
+    The real goals come out of what is left, and teach the critic about goals that are asked for
+    but seldom reached.
+    """
+
+    strategy: str = "future"
+    replay_k: float = 4
+    real_share: float = 0.0
+
+    def __call__(
+        self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
+    ) -> Array:
+        g = rows["g"].copy()
+        if self.strategy == "none":
+            return g
+        lot = rng.random(len(rows))
+        achieved = lot < self.replay_k / (self.replay_k + 1)
+        if self.strategy == "random":
+            sources = buffer.draw(rng, int(achieved.sum())) + 1
+        else:
+            t, left = rows["t"][achieved], rows["left"][achieved]
+            sources = positions[achieved] + goal_offsets(self.strategy, t, left, rng)
+        g[achieved] = buffer.column("ag", sources)
+        real = ~achieved & (lot >= 1 - self.real_share)
+        g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))
+        return g

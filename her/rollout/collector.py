@@ -1,0 +1,243 @@
+"""The one loop that steps environments."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from her.core import (
+    STATE_FIELDS,
+    STEP_FIELDS,
+    Act,
+    Array,
+    Episode,
+    Episodes,
+    Hooks,
+    Metrics,
+    Observation,
+    State,
+)
+from her.envs.pool import Pool
+from her.errors import describe
+from her.rollout.seeds import training_seeds
+from her.spec import EnvSpec
+
+log = logging.getLogger(__name__)
+
+
+class StepCollector:
+    """Steps a pool of environments with one policy call per step, and cuts out the episodes.
+
+    An episode ends when it terminates, is truncated, or reaches `spec.horizon`. Unfinished ones
+    carry over to the next call. Each episode starts from a seed of its own, so its seed and its
+    actions are all that is needed to bring an environment back to where it was.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        spec: EnvSpec,
+        hooks: Hooks,
+        rng: np.random.Generator,
+        *,
+        keep_episodes: int = 100,
+        on_frame: Callable[[Any], None] | None = None,
+        render_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        """With `on_frame`, the first environment is rendered after every step."""
+        self.pool = pool
+        self.total_steps = 0
+        self.total_episodes = 0
+        self.epoch_episodes: deque[Episode] = deque(maxlen=keep_episodes)
+        self._spec, self._hooks, self._rng = spec, hooks, rng
+        self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
+        self._epoch_lengths: list[int] = []
+        self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
+        self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
+        self._seeds = np.zeros(len(pool), np.int64)
+        self._running = np.zeros(len(pool), bool)
+
+    def collect_steps(
+        self,
+        act: Act,
+        steps: int,
+        *,
+        discard_incomplete: bool = False,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> list[Episode]:
+        """Take exactly `steps` steps, and return the episodes that ended.
+
+        `meanwhile` is called once per policy call, while the environments are busy.
+        """
+        finished: list[Episode] = []
+        while steps > 0:
+            slots = np.arange(min(steps, len(self.pool)))
+            idle = slots[~self._running[slots]]
+            if len(idle):
+                self._start(idle, training_seeds(self._rng, len(idle)))
+            finished += self._step(act, slots, meanwhile).values()
+            steps -= len(slots)
+        if discard_incomplete:
+            self._running[:] = False
+        return finished
+
+    def collect_episodes(self, act: Act, seeds: int | Sequence[int] | Array) -> list[Episode]:
+        """Play one whole episode for each seed, in their order; or that many with new seeds."""
+        seeds = training_seeds(self._rng, seeds) if isinstance(seeds, int) else np.asarray(seeds)
+        self._running[:] = False
+        playing = np.zeros(len(self.pool), int)  # each slot's position in `seeds`
+        finished: dict[int, Episode] = {}
+        started = 0
+        while len(finished) < len(seeds):
+            idle = np.flatnonzero(~self._running)[: len(seeds) - started]
+            if len(idle):
+                playing[idle] = started + np.arange(len(idle))
+                self._start(idle, seeds[playing[idle]])
+                started += len(idle)
+            for slot, episode in self._step(act, np.flatnonzero(self._running)).items():
+                finished[playing[slot]] = episode
+        return [finished[i] for i in range(len(seeds))]
+
+    def _start(self, slots: Array, seeds: Array) -> None:
+        first = self._hooks.start(self.pool.reset(slots, seeds), seeds)
+        self._paths.o[slots, 0], self._goals[slots], self._paths.ag[slots, 0] = first
+        self._paths.length[slots] = 0
+        self._paths.terminated[slots] = False
+        self._seeds[slots] = seeds
+        self._running[slots] = True
+
+    def _step(
+        self, act: Act, slots: Array, meanwhile: Callable[[], None] | None = None
+    ) -> dict[int, Episode]:
+        """One step in each of `slots`. Returns the episodes that it ended, by slot."""
+        paths, t = self._paths, self._paths.length[slots]
+        before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
+        u = np.asarray(act(before, slots), np.float32)
+        self.pool.send(slots, u)
+        if meanwhile:
+            meanwhile()
+        step = self._hooks.rewrite(before, self.pool.receive(), t + 1)
+
+        paths.g[slots, t], paths.u[slots, t] = before.g, u
+        paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
+        paths.success[slots, t], paths.info[slots, t] = step.success, step.info
+        paths.o[slots, t + 1], paths.ag[slots, t + 1] = step.o, step.ag
+        paths.length[slots] = t + 1
+        paths.terminated[slots] = step.terminated
+        self._goals[slots] = step.g
+        self.total_steps += len(slots)
+        if self._on_frame and slots[0] == 0:
+            self._render(self._on_frame)
+
+        ended = slots[step.terminated | step.truncated | (t + 1 >= self._spec.horizon)]
+        return {slot: self._finish(slot) for slot in ended.tolist()}
+
+    def _finish(self, slot: int) -> Episode:
+        episode = self._paths[slot]
+        self._running[slot] = False
+        self.total_episodes += 1
+        self.epoch_episodes.append(episode)
+        self._epoch_lengths.append(len(episode))
+        return episode
+
+    def _render(self, on_frame: Callable[[Any], None]) -> None:
+        try:
+            frame = self.pool.render(0, **self._render_kwargs)
+        except Exception as error:
+            log.warning("Rendering failed and is now off: %s.", describe(error))
+            self._on_frame = None
+        else:
+            on_frame(frame)
+
+    def diagnostics(self) -> Metrics:
+        """Totals, and the lengths of the episodes that ended in this epoch."""
+        totals = {"steps": float(self.total_steps), "episodes": float(self.total_episodes)}
+        if not self._epoch_lengths:
+            return totals
+        summaries: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": min, "max": max}
+        return totals | {f"length_{k}": float(f(self._epoch_lengths)) for k, f in summaries.items()}
+
+    def end_epoch(self) -> None:
+        """Forget the finished episodes. Unfinished ones count in the epoch in which they end."""
+        self.epoch_episodes.clear()
+        self._epoch_lengths.clear()
+
+    def snapshot(self) -> State:
+        kept = list(self.epoch_episodes)
+        return {
+            "rng": self._rng.bit_generator.state,
+            "total_steps": self.total_steps,
+            "total_episodes": self.total_episodes,
+            "epoch_lengths": list(self._epoch_lengths),
+            "epoch_episodes": asdict(Episodes.stack(kept)) if kept else None,
+            "running": [
+                {
+                    "slot": slot,
+                    "seed": self._seeds[slot],
+                    "goal": self._goals[slot].copy(),
+                    "episode": asdict(self._paths[slot]),
+                }
+                for slot in np.flatnonzero(self._running)
+            ],
+        }
+
+    def restore(self, snapshot: State) -> list[Episode]:
+        """Replay the running episodes, and return those that turned out differently this time.
+
+        Their environments start afresh.
+        """
+        self._rng.bit_generator.state = snapshot["rng"]
+        self.total_steps, self.total_episodes = snapshot["total_steps"], snapshot["total_episodes"]
+        self._epoch_lengths = list(snapshot["epoch_lengths"])
+        self.epoch_episodes.clear()
+        if snapshot["epoch_episodes"]:
+            self.epoch_episodes.extend(Episodes(**snapshot["epoch_episodes"]))
+        self._running[:] = False
+        return [
+            episode
+            for saved, episode in zip(snapshot["running"], unfinished(snapshot), strict=True)
+            if not self._replay(saved["slot"], saved["seed"], saved["goal"], episode)
+        ]
+
+    def _replay(self, slot: int, seed: int, goal: Array, episode: Episode) -> bool:
+        if slot >= len(self.pool) or len(episode) >= self._spec.horizon:
+            return False
+        slots = np.array([slot])
+        self._start(slots, np.array([seed]))
+        for t, u in enumerate(episode.u):
+            before = Observation(episode.o[None, t], episode.g[None, t], episode.ag[None, t])
+            self.pool.send(slots, u[None])
+            step = self._hooks.rewrite(before, self.pool.receive(), np.array([t + 1]))
+            same = np.array_equal(step.o[0].astype(episode.o.dtype), episode.o[t + 1])
+            if not same or step.terminated[0] or step.truncated[0]:
+                self._running[slot] = False
+                return False
+        for name in STATE_FIELDS + STEP_FIELDS:
+            saved = getattr(episode, name)
+            getattr(self._paths, name)[slot, : len(saved)] = saved
+        self._paths.length[slot], self._goals[slot] = len(episode), goal
+        return True
+
+
+def unfinished(snapshot: State) -> Iterator[Episode]:
+    """The episodes that were running when `snapshot` was taken, as far as they had come."""
+    return (Episode(**saved["episode"]) for saved in snapshot["running"])
+
+
+def _empty_paths(spec: EnvSpec, n: int) -> Episodes:
+    steps, states = (n, spec.horizon), (n, spec.horizon + 1)
+    return Episodes(
+        o=np.zeros((*states, spec.o_width), spec.o_dtype),
+        ag=np.zeros((*states, spec.ag_width)),
+        g=np.zeros((*steps, spec.g_width)),
+        u=np.zeros((*steps, spec.actions.width), np.float32),
+        r=np.zeros(steps),
+        task_r=np.zeros(steps),
+        success=np.zeros(steps, np.float32),
+        info=np.zeros((*steps, spec.info_width)),
+        terminated=np.zeros(n, bool),
+        length=np.zeros(n, np.int64),
+    )

@@ -1,0 +1,87 @@
+"""From a policy's actions to exploratory ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.core import Array, State
+from her.spec import Actions
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Knowledge of a task: during exploration, sometimes move the effector straight at an object.
+
+    `effector` and `target` index two positions in `o`, and `action` the entries of `u` that move
+    the effector along the same axes.
+    """
+
+    effector: list[int]
+    target: list[int]
+    action: list[int]
+    reach: float  # how far a full action moves the effector in one step
+    radius: float  # closer than this, the guide keeps out
+    share: float  # of the other steps, the part that it takes over
+
+    def __call__(self, o: Array, u: Array, rng: np.random.Generator) -> Array:
+        offset = o[:, self.target] - o[:, self.effector]
+        far = np.linalg.norm(offset, axis=1) > self.radius
+        longest = np.abs(offset).max(axis=1, keepdims=True)
+        guided = u.copy()
+        guided[:, self.action] = offset / np.maximum(longest, self.reach)
+        return np.where((far & (rng.random(len(u)) < self.share))[:, None], guided, u)
+
+
+class Exploration:
+    """Gaussian noise of deviation `noise_eps`, and a share `random_eps` of uniform actions.
+
+    A random action is held for `random_hold` steps on average, which carries a robot farther than
+    independent draws that cancel out. All of the first `warmup_steps` steps are random.
+    """
+
+    def __init__(
+        self,
+        actions: Actions,
+        num_envs: int,
+        rng: np.random.Generator,
+        *,
+        noise_eps: float,
+        random_eps: float,
+        random_hold: float = 1.0,
+        warmup_steps: int = 0,
+        guide: Guide | None = None,
+    ) -> None:
+        self._actions, self._rng, self._guide = actions, rng, guide
+        self._noise_eps, self._random_eps = noise_eps, random_eps
+        self._keep = 1 - 1 / random_hold
+        self.warmup_left = warmup_steps
+        self._held = np.zeros((num_envs, actions.width), np.float32)
+        self._holding = np.zeros(num_envs, bool)
+
+    def __call__(self, o: Array, u: Array, slots: Array) -> Array:
+        rng, n = self._rng, len(u)
+        if not self._actions.classes:
+            u = np.clip(u + self._noise_eps * rng.standard_normal(u.shape), -1, 1)
+        eps = 1.0 if self.warmup_left > 0 else self._random_eps
+        self.warmup_left = max(0, self.warmup_left - n)
+        # In the long run a share eps is random if  eps = eps * keep + (1 - eps * keep) * start.
+        start = eps * (1 - self._keep) / (1 - eps * self._keep)
+        kept = self._holding[slots] & (rng.random(n) < self._keep)
+        started = ~kept & (rng.random(n) < start)
+        self._held[slots[started]] = self._actions.random(rng, int(started.sum()))
+        self._holding[slots] = kept | started
+        u = np.where((kept | started)[:, None], self._held[slots], u)
+        return self._guide(o, u, rng) if self._guide else u
+
+    def state(self) -> State:
+        return {
+            "rng": self._rng.bit_generator.state,
+            "warmup_left": self.warmup_left,
+            "held": self._held.copy(),
+            "holding": self._holding.copy(),
+        }
+
+    def load(self, state: State) -> None:
+        self._rng.bit_generator.state = state["rng"]
+        self.warmup_left = state["warmup_left"]
+        self._held[:], self._holding[:] = state["held"], state["holding"]

@@ -1,0 +1,18 @@
+"""Episode seeds. Training, tests and evaluation draw from ranges that do not overlap."""
+
+import numpy as np
+
+from her.core import Array
+
+
+def training_seeds(rng: np.random.Generator, n: int) -> Array:
+    return rng.integers(2**30, 2**31, size=n)
+
+
+def seeds_for_test(seed: int, steps: int, n: int) -> Array:
+    """A function of the run's seed and progress alone, so that tests have no state to save."""
+    return np.random.default_rng([seed, steps]).integers(2**29, 2**30, size=n)
+
+
+def evaluation_seeds(seed: int, n: int) -> Array:
+    return np.random.default_rng(seed).integers(2**20, 2**29, size=n)

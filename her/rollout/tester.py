@@ -1,0 +1,42 @@
+"""The test worker: greedy episodes on environments of its own."""
+
+import math
+
+import numpy as np
+
+from her.core import Array, Episode, Metrics
+from her.parallel import Parallel
+from her.rollout.collector import StepCollector
+from her.rollout.learner import Behaviour
+
+
+class Tester:
+    def __init__(self, collector: StepCollector, parallel: Parallel) -> None:
+        self._collector, self._parallel = collector, parallel
+
+    def play(self, policy: Behaviour, seeds: Array) -> list[Episode]:
+        """One episode per seed. The ranks share the work, and each gets all the episodes."""
+        own = seeds[self._parallel.rank :: self._parallel.size]
+        episodes = self._collector.collect_episodes(lambda seen, _: policy(seen), own)
+        self._collector.end_epoch()
+        parts, ranks = self._parallel.gather(episodes), self._parallel.size
+        return [parts[i % ranks][i // ranks] for i in range(len(seeds))]
+
+
+def summarise(episodes: list[Episode]) -> Metrics:
+    """Success at the last step (NaN if nothing defines it), and means per episode."""
+    last = np.array([episode.success[-1] for episode in episodes])
+    return {
+        "success_rate": math.nan if np.isnan(last).all() else int((last == 1).sum()) / len(last),
+        "return": float(np.mean([episode.task_r.sum() for episode in episodes])),
+        "env_return": float(np.mean([episode.r.sum() for episode in episodes])),
+        "length": float(np.mean([len(episode) for episode in episodes])),
+        "episodes": len(episodes),
+    }
+
+
+def wilson_interval(rate: float, n: int, z: float = 1.959964) -> tuple[float, float]:
+    """The 95% score interval of a success rate (Wilson 1927), which also holds at 0 and 1."""
+    centre = rate + z**2 / (2 * n)
+    half = z * math.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2))
+    return max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))

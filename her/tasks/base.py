@@ -1,0 +1,112 @@
+"""The hooks through which a task takes part in training."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.envs.make import Env
+from her.envs.probe import Play
+from her.envs.spaces import Keys
+from her.nn.encoders import Encoder
+from her.parallel import Parallel
+from her.replay.goals import Relabel
+from her.spec import EnvSpec
+
+
+@dataclass(frozen=True)
+class TaskContext:
+    env: Env  # one that nobody steps
+    play: Play
+    gamma: float
+    parallel: Parallel
+    rng: np.random.Generator
+
+
+class Task:
+    """Learn the environment's own reward. Subclasses override the hooks that they need.
+
+    All arrays have one row per environment or per transition.
+    """
+
+    goal_width = 0
+    """Columns that `start` appends to `g`. The policy sees them, and they last for the episode."""
+
+    reward_range = (-math.inf, math.inf)
+    """Bounds of the rewards that `score` gives. Value targets are clipped to match."""
+
+    has_goals = False
+    """Whether `score` is right for any goal, so that batches may be relabelled."""
+
+    time_limit: int | None = None
+    """Ends episodes sooner than the environment would."""
+
+    def wrapper(self) -> Callable[[Env], Env] | None:
+        """A function that wraps every environment, possibly in a subprocess."""
+        return None
+
+    def keys(self, given: Keys) -> Keys:
+        """Where the wrapped environment keeps its observation and goals."""
+        return given
+
+    def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
+        """Called once, before the other hooks. Make networks here."""
+        return spec
+
+    def encoder(self, goal_width: int) -> Encoder:
+        """What turns goals into features for the agent's networks."""
+        return Encoder(goal_width)
+
+    # While collecting
+
+    def start(self, first: Observation, seeds: Array) -> Observation:
+        """Begin episodes. Draw anything random from their `seeds`, so that tests repeat."""
+        return first
+
+    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
+        """Change step number `t` (from 1): its `task_r`, its `success`, or whether it ends."""
+        return step
+
+    # While learning
+
+    def observe(self, episodes: list[Episode]) -> None:
+        """See new episodes before they are stored. All ranks call this together."""
+
+    def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
+        """The episode to store, and which of its steps to sample with priority."""
+        return episode, False
+
+    def relabeller(self, default: Relabel) -> Relabel | None:
+        """How sampled transitions get new goals, if at all."""
+        return default if self.has_goals else None
+
+    def score(self, batch: Batch) -> Batch:
+        """Rewrite a sampled batch, whose `r` is the `task_r` that was stored."""
+        return batch
+
+    def update(self, batch: Batch) -> Metrics:
+        """Train the task's own networks. Called with each batch that the agent learns from."""
+        return {}
+
+    # Around a run
+
+    def assess(self, episodes: list[Episode]) -> Metrics:
+        """Figures for a test's episodes, logged under `test/`."""
+        return {}
+
+    def notes(self) -> dict[str, str]:
+        """Texts to log with a test."""
+        return {}
+
+    def strip(self, episode: Episode) -> Episode:
+        """Remove the task's additions before an episode is exported."""
+        return episode
+
+    def state(self) -> State:
+        """Whatever an exact resume needs, as arrays and JSON values."""
+        return {}
+
+    def load(self, state: State) -> None:
+        pass

@@ -1,0 +1,112 @@
+"""Reaching goals, scored by the environment's own reward function."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from her.core import Array, Batch, Episode, Observation, State, Step
+from her.envs.reward import GoalReward, RewardProfile, profile_reward
+from her.spec import EnvSpec
+from her.tasks.base import Task, TaskContext
+
+
+class GoalTask(Task):
+    """Rewards for any goal, on one scale: 0 at the goal, and -1 for a typical step away from it.
+
+    Three things make that hold for environments as people write them:
+
+    - What `step` adds to `compute_reward`, such as a crash penalty, is stored and added back.
+    - If episodes end on success, so do relabelled ones, wherever the new goal is reached.
+    - Any other termination is a failure that lasts for ever. Were it worth 0, like every terminal
+      state, crashing would beat trying.
+
+    In an environment without goals, it leaves the reward as it is.
+    """
+
+    def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
+        self.has_goals = bool(spec.ag_width)
+        if not self.has_goals:
+            return spec
+        profile = context.parallel.broadcast(profile_reward(context.env, context.play))
+        self.reward = GoalReward(context.env, spec, profile)
+        self._gamma, self._horizon = context.gamma, spec.horizon
+        self._best, self._scale = profile.best, profile.best - profile.typical
+        self.reward_range = (-1.0 if profile.sparse and not profile.info else -np.inf, 0.0)
+        if profile.agreement < 1:
+            self.reward_range = (-np.inf, 0.0)
+        # The lowest reward that counts as reaching a goal. If rewards are dense, successes tell.
+        self._threshold = self._best - (0.5 if profile.sparse else 1e-6) * self._scale
+        self._successes = self._endings = 0  # successful steps seen, and how many terminated
+        return replace(spec, info=profile.info)
+
+    @property
+    def profile(self) -> RewardProfile:
+        return self.reward.profile
+
+    @property
+    def ends_on_success(self) -> bool:
+        if not self._successes:
+            return self.profile.ends_on_success
+        return self._endings > self._successes / 2
+
+    def reached(self, ag: Array, g: Array) -> Array:
+        return self.reward(ag, g) >= self._threshold
+
+    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
+        """Where the environment reports no success, judge it by the reward."""
+        unknown = np.isnan(step.success)
+        if not self.has_goals or not unknown.any():
+            return step
+        if self.profile.sparse:
+            judged = self.reached(step.ag, before.g)
+        else:  # only an episode that ends near its goal shows a success
+            near = self.reward(step.ag, before.g) > self._best - 0.5 * self._scale
+            judged = np.where(step.terminated & near & (t < self._horizon), 1.0, np.nan)
+        return step._replace(success=np.where(unknown, judged, step.success))
+
+    def observe(self, episodes: list[Episode]) -> None:
+        for episode in episodes if self.has_goals else []:
+            won = episode.success == 1
+            self._successes += int(won.sum())
+            self._endings += bool(won[-1] and episode.terminated)
+            if won.any() and not self.profile.sparse:
+                lowest = self.reward(episode.ag[1:][won], episode.g[won]).min()
+                self._threshold = min(self._threshold, float(lowest))
+
+    def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
+        """Keep the part of each reward that holds for any goal.
+
+        Steps get priority if the achieved goal has yet to move out of their success radius. Where
+        an object mostly lies still, they are the few from which anything can be learned.
+        """
+        if not self.has_goals:
+            return episode, False
+        computed = self.reward(episode.ag[1:], episode.g, episode.info)
+        extra = episode.r - computed
+        # At the goal, a difference is likely a bonus for this goal alone.
+        at_goal = (episode.success == 1) | (computed >= self._threshold)
+        extra[at_goal | (np.abs(extra) < 1e-5 * self._scale)] = 0
+        final = np.broadcast_to(episode.ag[-1], episode.g.shape)
+        crashed = episode.terminated and not at_goal[-1] and len(episode) < self._horizon
+        kept = replace(episode, task_r=extra, terminated=bool(crashed))
+        return kept, ~self.reached(final, episode.ag[:-1])
+
+    def score(self, batch: Batch) -> Batch:
+        if not self.has_goals:
+            return batch
+        computed = self.reward(batch.ag2, batch.g, batch.info)
+        r = (computed + batch.r - self._best) / self._scale
+        crashed = batch.terminated
+        r -= crashed * self._gamma / (1 - self._gamma)
+        if not self.ends_on_success:
+            return replace(batch, r=r)
+        won = self.reached(batch.ag2, batch.g) if self.profile.info else computed >= self._threshold
+        return replace(batch, r=r, terminated=crashed | won)
+
+    def state(self) -> State:
+        names = ("best", "scale", "threshold", "successes", "endings") if self.has_goals else ()
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def load(self, state: State) -> None:
+        for name, value in state.items():
+            setattr(self, f"_{name}", value)

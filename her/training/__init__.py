@@ -1,0 +1,1 @@
+"""Algorithms, the loop that runs them, and what it writes."""

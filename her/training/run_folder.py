@@ -1,0 +1,89 @@
+"""The folder of one run."""
+
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from her import storage
+from her.core import State
+from her.errors import HerError
+
+LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.progress = self.path / "progress.csv"
+        self.replay = self.path / "replay"
+        self._lock = FileLock(self.path / ".lock", blocking=False)
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.npz"
+
+    def check_unused(self) -> None:
+        if any(path.exists() for path in (self.config, self.progress, self.checkpoint("latest"))):
+            self.acquire()
+            raise HerError(
+                f"{self.path} already holds a run, and runs are never overwritten. Continue it "
+                f"with resume={self.path}, or choose another run_dir."
+            )
+
+    def create(self, config: State) -> None:
+        self.acquire()
+        self.check_unused()
+        self._write(self.path / "versions.yaml", _versions())
+        self.write_config(config)
+
+    def write_config(self, config: State) -> None:
+        self._write(self.config, config)
+
+    def read_config(self) -> State:
+        if not self.config.is_file():
+            raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
+        try:
+            config = yaml.safe_load(self.config.read_text(encoding="utf-8-sig"))
+            storage.check_format(config.pop("format"), self.config)
+        except (yaml.YAMLError, OSError, ValueError, AttributeError, KeyError, TypeError) as error:
+            raise HerError(
+                f"{self.config} is damaged, or not a run's. Restore it from a copy."
+            ) from error
+        return config
+
+    def close(self) -> None:
+        self._lock.release(force=True)
+
+    def acquire(self) -> None:
+        """The system frees the lock however its holder ends, so a killed run leaves none."""
+        with storage.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise HerError(
+                    f"Another process is training in {self.path}. Wait for it or stop it, or "
+                    "choose another run_dir."
+                ) from None
+
+    @staticmethod
+    def _write(path: Path, content: State) -> None:
+        text = yaml.safe_dump(
+            {"format": storage.FORMAT, **content}, sort_keys=False, allow_unicode=True
+        )
+        with storage.atomic(path) as file:
+            file.write(text.encode())
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            versions[name] = "not installed"
+    return versions
