@@ -10,7 +10,6 @@ video_episodes: 5
 json: false
 skill: all
 shuffle_instructions: false
-save_dataset: null
 env:
   id: null
   kwargs: {}

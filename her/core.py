@@ -142,6 +142,24 @@ class Batch:
         return Batch(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
 
+def visited(episodes: list[Episode]) -> Observation:
+    """What the policy saw at every step of `episodes`."""
+    return Observation(
+        np.concatenate([episode.o[:-1] for episode in episodes]),
+        np.concatenate([episode.g for episode in episodes]),
+        np.concatenate([episode.ag[:-1] for episode in episodes]),
+    )
+
+
+def flatten(values: State, prefix: str = "") -> State:
+    """Nested settings under dotted keys."""
+    flat = {}
+    for key, value in values.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
 class Hooks(Protocol):
     """What a task may do to episodes while they are collected."""
 

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from her.agents.base import Agent, Losses, Setting, Transitions
+from her.core import State
 from her.nn.critics import CRITICS, Critic
 from her.nn.optim import Optimizer, Target
+
+CRITIC_HEAD_START = 1000  # updates; an untrained critic would ruin a trained actor
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class ActorCritic(Agent):
         """`outputs` counts the actor's outputs per entry of the action."""
         super().__init__(setting)
         self.pace = pace
+        self._actor_waits = 0
         widths = setting.inputs.state_width, setting.encoder.width, setting.spec.actions.width
         self.actor = setting.actor(networks.actor_hidden, outputs * widths[2], networks.layer_norm)
         self.critics: list[Critic] = [
@@ -66,6 +70,10 @@ class ActorCritic(Agent):
         """`contexts` holds each critic's context for the batch."""
         raise NotImplementedError
 
+    def protect_actor(self) -> None:
+        self.target_actor.load({"w": self.actor_optimizer.flat})
+        self._actor_waits = CRITIC_HEAD_START
+
     def update(self, batch: Transitions) -> Losses:
         self.updates += 1
         batch = self.encoded(batch)
@@ -77,7 +85,7 @@ class ActorCritic(Agent):
         losses = {"critic_loss": critic_loss, "mean_q": qs[0].detach().mean()}
 
         # The actor steps first, while the contexts still match the critics' weights.
-        if self.updates % self.pace.actor_every == 0:
+        if self.updates % self.pace.actor_every == 0 and self.updates > self._actor_waits:
             fixed = batch._replace(goal=batch.goal.detach())
             losses["actor_loss"] = self.actor_loss(fixed, [x.detach() for x in contexts])
             self.actor_optimizer.minimize(losses["actor_loss"])
@@ -92,3 +100,10 @@ class ActorCritic(Agent):
         critics: Iterable[Critic] = self.target_critics.net  # type: ignore[assignment]
         qs = (critic(state, critic.context(state, goal), u) for critic in critics)
         return functools.reduce(torch.minimum, qs)
+
+    def state(self) -> State:
+        return super().state() | {"actor_waits": self._actor_waits}
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self._actor_waits = state["actor_waits"]

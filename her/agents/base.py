@@ -74,6 +74,9 @@ class Agent:
     def update(self, batch: Transitions) -> Losses:
         raise NotImplementedError
 
+    def protect_actor(self) -> None:
+        """The actor has been given trained weights, which the rest has yet to catch up with."""
+
     def prepare(self, batch: Batch, discount: Array) -> Transitions:
         inputs = self.setting.inputs
         state, goal = inputs.of(Observation(batch.o, batch.g, batch.ag))

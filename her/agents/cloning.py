@@ -12,7 +12,13 @@ from her.nn.critics import Critic
 
 class Cloning(Protocol):
     def __call__(
-        self, loss: Tensor, u: Tensor, q: Tensor, batch: Transitions, critic: Critic, context: Tensor
+        self,
+        loss: Tensor,
+        u: Tensor,
+        q: Tensor,
+        batch: Transitions,
+        critic: Critic,
+        context: Tensor,
     ) -> Tensor:
         """The actor's `loss` with a cloning term. `q` is the critic's value of its actions `u`."""
 
@@ -24,7 +30,13 @@ class OfflineCloning:
     alpha: float = 2.5
 
     def __call__(
-        self, loss: Tensor, u: Tensor, q: Tensor, batch: Transitions, critic: Critic, context: Tensor
+        self,
+        loss: Tensor,
+        u: Tensor,
+        q: Tensor,
+        batch: Transitions,
+        critic: Critic,
+        context: Tensor,
     ) -> Tensor:
         scale = q.detach().abs().mean().clamp(min=1e-6)
         return self.alpha * loss / scale + (u - batch.u).square().mean()
@@ -41,7 +53,13 @@ class FilteredCloning:
     weight: float = 1.0
 
     def __call__(
-        self, loss: Tensor, u: Tensor, q: Tensor, batch: Transitions, critic: Critic, context: Tensor
+        self,
+        loss: Tensor,
+        u: Tensor,
+        q: Tensor,
+        batch: Transitions,
+        critic: Critic,
+        context: Tensor,
     ) -> Tensor:
         shown = slice(len(u) - self.rows, None)
         with torch.no_grad():

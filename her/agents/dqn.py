@@ -27,6 +27,11 @@ class DQN(Agent):
         self._targets_every = targets_every
         self.parts = {"network": self._optimizer, "target": self._target}
 
+    def protect_actor(self) -> None:
+        self._target.load(
+            {"w": nn.utils.parameters_to_vector(self.actor.net.parameters()).detach()}
+        )
+
     def next_value(self, state: Tensor, goal: Tensor) -> Tensor:
         """The target network's value of the action that the current network prefers."""
         x = torch.cat([state, goal], dim=1)

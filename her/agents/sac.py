@@ -52,7 +52,9 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def behave(self, observation: Observation) -> Array:
-        return self._sample(self.actor.outputs(*map(torch.from_numpy, observation)))[0].cpu().numpy()
+        return (
+            self._sample(self.actor.outputs(*map(torch.from_numpy, observation)))[0].cpu().numpy()
+        )
 
     def _sample(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         return squashed_gaussian(outputs, self.noise_like(outputs.chunk(2, dim=1)[0]))

@@ -17,11 +17,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from her.config.compose import unknown_option
 from her.config.files import CONF, GROUPS, options
-from her.config.schema import flatten, unknown_key
-from her.core import State
+from her.config.schema import unknown_key
+from her.core import State, flatten
 from her.errors import HerError
 
-PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "save_dataset")
+PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "out")
 FLAGS_WITH_VALUES = ("--cfg", "-c", "--package", "-p", "--info", "-i")
 # Without these, Hydra would make a folder and a log file of its own.
 NO_SIDE_EFFECTS = [
@@ -34,6 +34,11 @@ NO_SIDE_EFFECTS = [
 
 def launch(name: str, arguments: list[str], job: Callable[[DictConfig], Any]) -> None:
     """Run `job` on `conf/<name>.yaml` with the overrides in `arguments`; in a sweep, many times."""
+    if {"-h", "--help"} & set(arguments):
+        print(
+            f"Settings are given as KEY=VALUE. Their defaults:\n\n{(CONF / f'{name}.yaml').read_text()}"
+        )
+        return
     arguments, folders = _take_config_dirs(arguments)
     sweep = is_sweep(arguments)
     with tempfile.TemporaryDirectory() as own:
@@ -164,7 +169,9 @@ def _explain(error: Exception, name: str, overrides: list[str], own: Path) -> He
         known = flatten(OmegaConf.to_container(config))  # type: ignore[arg-type]
         return unknown_key(unknown[1], [*known, *(GROUPS if name == "train" else ())])
     if isinstance(error, OverrideParseException):
-        return HerError(f"Cannot read {error.override}. Put its value in quotes, as \"KEY='VALUE'\".")
+        return HerError(
+            f"Cannot read {error.override}. Put its value in quotes, as \"KEY='VALUE'\"."
+        )
     if ambiguous := re.search(r"Ambiguous value for argument '(.*?)' ", text):
         return HerError(f"{ambiguous[1]} has several values. Add --multirun to run each of them.")
     return HerError(text.partition(" full_key:")[0].partition(" Config search path:")[0])

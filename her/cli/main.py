@@ -18,6 +18,9 @@ COMMANDS = {
     "train": "[env=PRESET | env.id=ID] [KEY=VALUE ...] [--multirun]   train, or resume=DIR",
     "evaluate": "run=DIR | pretrained=NAME [video=F.mp4] [render=true]   test a saved policy",
     "check": "env.id=ID                                               see how it will be read",
+    "plot": "RUN ... --out F.png                                     learning curves",
+    "export": "RUN --out F.onnx                                        a policy to deploy",
+    "dataset": "run=DIR out=NAME-v0 [episodes=N]                        a Minari dataset",
 }
 
 
@@ -25,7 +28,9 @@ def usage() -> str:
     commands = "\n".join(f"  her {name:<9}{text}" for name, text in COMMANDS.items())
     groups = {"presets": "env", "agents": "agent", "tasks": "task", "recipes": "recipe"}
     choices = "\n".join(
-        textwrap.fill(f"{title} ({group}=): {', '.join(options(group))}", 96, subsequent_indent="  ")
+        textwrap.fill(
+            f"{title} ({group}=): {', '.join(options(group))}", 96, subsequent_indent="  "
+        )
         for title, group in groups.items()
     )
     return (

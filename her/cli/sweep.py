@@ -51,7 +51,10 @@ def sweep(arguments: list[str], job: Job) -> None:
             return math.nan
 
     jobs = Path(root).expanduser() / time.strftime(".jobs-%Y%m%d-%H%M%S")
-    places = [f"hydra.sweep.dir={hydra_app.quoted(str(jobs))}", "hydra.sweep.subdir=${hydra.job.num}"]
+    places = [
+        f"hydra.sweep.dir={hydra_app.quoted(str(jobs))}",
+        "hydra.sweep.subdir=${hydra.job.num}",
+    ]
     hydra_app.launch("train", [*arguments, *places], one_job)
     for best in jobs.glob("optimization_results.yaml"):
         print(best.read_text(), end="")

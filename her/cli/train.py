@@ -12,8 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 from her.cli import hydra_app
 from her.cli.main import STARTED
 from her.cli.sweep import sweep
-from her.config.files import CONF
-from her.config.schema import Settings, flatten, validate
+from her.config.schema import Settings, validate
+from her.core import flatten
 from her.errors import HerError
 from her.failure import ending_all_ranks, wait_for_lower_ranks
 from her.parallel import connect, launched
@@ -25,9 +25,6 @@ GROUP_NAMES = {"env": "env.preset", "agent": "agent.name", "task": "task.name"}
 
 
 def main(arguments: list[str]) -> None:
-    if {"-h", "--help"} & set(arguments):
-        print(f"her train [KEY=VALUE ...] [--multirun]\n\n{(CONF / 'train.yaml').read_text()}")
-        return
     try:
         parallel = connect()
     except HerError:
@@ -42,19 +39,23 @@ def main(arguments: list[str]) -> None:
             return
         try:
             if hydra_app.is_sweep(arguments):
-                sweep(with_preset(arguments), _sweep_job)
+                sweep(with_defaults(arguments), _sweep_job)
             else:
-                hydra_app.launch("train", with_preset(arguments), _job)
+                hydra_app.launch("train", with_defaults(arguments), _job)
         except SystemExit:
             parallel.broadcast(None)
             raise
         parallel.broadcast(None)
 
 
-def with_preset(arguments: list[str]) -> list[str]:
-    """An id without a preset gets the general settings, and not the default preset's."""
-    keys = [hydra_app.key_of(word) for word in arguments]
-    return [*arguments, "env=custom"] if "env.id" in keys and "env" not in keys else arguments
+def with_defaults(arguments: list[str]) -> list[str]:
+    """Defaults that depend on other arguments: no preset for a lone id, and TD3 for a dataset."""
+    keys = {hydra_app.key_of(word) for word in arguments}
+    implied = {"env.id": "env=custom", "dataset": "agent=td3"}
+    more = [
+        word for key, word in implied.items() if key in keys and hydra_app.key_of(word) not in keys
+    ]
+    return [*arguments, *more]
 
 
 def read_settings(config: DictConfig) -> Settings:
@@ -99,7 +100,9 @@ def train(settings: Settings, started: float) -> "Result":
     program = "python {}.py" if sys.modules["__main__"].__file__ == "train.py" else "her {}"
     if result.signal:
         name = signal.Signals(result.signal).name
-        print(f"Stopped by {name} and saved. To go on:\n  {program.format('train')} resume={folder}")
+        print(
+            f"Stopped by {name} and saved. To go on:\n  {program.format('train')} resume={folder}"
+        )
         sys.exit(0)
     print(
         f"Finished at {result.env_steps:,} steps and {result.last['wall_s']:.0f} s: "

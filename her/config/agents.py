@@ -15,14 +15,20 @@ from her.config import schema
 from her.config.problem import Problem
 from her.errors import HerError
 from her.nn.inputs import Inputs
-from her.tasks.goal import GoalTask
 
 
 def make_setting(problem: Problem) -> Setting:
     given, spec = problem.settings, problem.spec
     # Below the floor, an input counts as constant. Small goals need a floor in their own units.
     min_std = min(0.01, 0.1 * spec.goal_spread) if given.min_std == "auto" else given.min_std
-    inputs = Inputs(spec, given.relative_goals, min_std, given.norm_clip, given.raw_clip)
+    inputs = Inputs(
+        spec,
+        given.relative_goals,
+        min_std,
+        given.norm_clip,
+        given.raw_clip,
+        problem.task.sees_goals,
+    )
     low, high = problem.task.reward_range
     return Setting(
         spec=spec,
@@ -30,7 +36,7 @@ def make_setting(problem: Problem) -> Setting:
         encoder=problem.task.encoder(inputs.goal_width),
         value_range=(min(low, 0) / (1 - problem.gamma), max(high, 0) / (1 - problem.gamma)),
         parallel=problem.parallel,
-        rng=problem.rng("agent"),
+        rng=problem.rng("learning"),
         device=choose_device(given.device),
     )
 
@@ -65,7 +71,7 @@ def make_agent(problem: Problem, cloning: Cloning | None = None) -> Agent:
 def _critic(kind: str, problem: Problem) -> str:
     task = problem.task
     if kind == "auto":
-        return "metric" if isinstance(task, GoalTask) and task.has_goals else "mlp"
+        return "metric" if task.metric_critic else "mlp"
     if kind == "metric" and task.reward_range[1] > 0:
         raise HerError(
             "The metric critic is never positive, and this task's rewards can be. "

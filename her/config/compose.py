@@ -6,8 +6,8 @@ import yaml
 from omegaconf import OmegaConf
 
 from her.config.files import CONF, options
-from her.config.schema import Settings, flatten, unknown_key, validate
-from her.core import State
+from her.config.schema import Settings, unknown_key, validate
+from her.core import State, flatten
 from her.errors import HerError, nearest
 
 # What may change when a run is resumed: its end, and the machine that it runs on.

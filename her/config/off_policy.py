@@ -5,26 +5,39 @@ from pathlib import Path
 
 import psutil
 
+from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.config.agents import make_agent
 from her.config.knowledge import make_guide, make_symmetries
 from her.config.problem import Problem
 from her.errors import HerError
 from her.replay.buffer import EpisodeBuffer, row_type
+from her.replay.datasets import read_dataset
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
-from her.rollout.collector import StepCollector
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
-from her.training.experience import Source
-from her.training.off_policy import Cycle, OffPolicy
+from her.tasks.recorded import under_task
+from her.training.experience import Source, store
+from her.training.off_policy import Cycle, Offline, OffPolicy
+
+
+def make_offline(problem: Problem, dataset: str) -> Offline:
+    given = problem.settings
+    if given.demos or problem.spec.actions.classes:
+        raise HerError("Offline training takes one dataset of continuous actions, and no demos.")
+    source = _recorded(problem, dataset, given.batch_size)
+    agent = make_agent(problem, OfflineCloning(given.bc_alpha))
+    return Offline(agent, problem.task, [source], given.n_batches)
 
 
 def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel = problem.settings, problem.parallel
-    sources = [Source(_buffer(problem), _sampler(problem), given.batch_size)]
+    shown = math.ceil(given.demo_share * given.batch_size) if given.demos else 0
+    sources = [Source(_buffer(problem), _sampler(problem), given.batch_size - shown)]
+    sources += [_recorded(problem, given.demos, shown)] if given.demos else []
     guide = make_guide(given, problem.spec)
-    collector = training_collector(problem)
-    agent = make_agent(problem)
+    collector = problem.training_collector()
+    agent = make_agent(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
     exploration = Exploration(
         problem.spec.actions,
         problem.num_envs,
@@ -36,14 +49,17 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         guide=guide,
     )
     learner = EpisodeLearner(collector, exploration, agent.actor.greedy, agent.behave)
-    return OffPolicy(agent, problem.task, sources, learner, _cycle(problem), problem.rng("replay"))
+    return OffPolicy(agent, problem.task, sources, learner, _cycle(problem))
 
 
-def training_collector(problem: Problem) -> StepCollector:
-    given = problem.settings.env
-    pool = problem.pool(problem.num_envs, problem.workers)
-    on_frame = (lambda frame: None) if given.render and problem.parallel.rank == 0 else None
-    return problem.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
+def _recorded(problem: Problem, name: str, rows: int) -> Source:
+    """A dataset under the run's task. Every rank holds all of it."""
+    task, recorded = problem.task, read_dataset(name, problem.spec, problem.env)
+    episodes = [part for i, whole in enumerate(recorded) for part in under_task(whole, task, i)]
+    buffer = EpisodeBuffer(row_type(problem.spec), sum(len(episode) + 1 for episode in episodes))
+    task.observe(episodes)
+    store(episodes, task, buffer)
+    return Source(buffer, _sampler(problem), rows)
 
 
 def _cycle(problem: Problem) -> Cycle:
@@ -70,7 +86,11 @@ def _sampler(problem: Problem) -> Sampler:
 
 
 def _buffer(problem: Problem) -> EpisodeBuffer:
-    size, horizon, dtype = problem.settings.buffer_size, problem.spec.horizon, row_type(problem.spec)
+    size, horizon, dtype = (
+        problem.settings.buffer_size,
+        problem.spec.horizon,
+        row_type(problem.spec),
+    )
     if size < horizon:
         raise HerError(f"buffer_size={size} cannot hold one episode. Make it {horizon} or more.")
     capacity = size + math.ceil(size / horizon)  # each episode takes a row for its last state

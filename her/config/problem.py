@@ -3,8 +3,7 @@
 import contextlib
 import logging
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,13 @@ import torch
 
 from her.config.schema import Settings
 from her.config.tasks import make_task
-from her.envs.make import Env, EnvFactory, Registered
+from her.envs.builtin.plane import Plane
+from her.envs.builtin.point_targets import PointWall, TwoGoals
+from her.envs.make import Env, EnvFactory, Registered, Wrapped
 from her.envs.pool import Pool
 from her.envs.probe import Play, play
 from her.envs.remote import make_pool
+from her.envs.rendering import has_display
 from her.envs.spaces import Keys
 from her.errors import HerError
 from her.parallel import Parallel
@@ -33,7 +35,8 @@ class Problem:
     """An environment and a task, and the means to collect from them."""
 
     settings: Settings
-    make_env: Callable[..., Env]  # with the task's wrapper
+    make_env: Wrapped
+    env: Env  # one that has been probed, and is stepped no more
     spec: EnvSpec
     play: Play
     task: Task
@@ -41,11 +44,24 @@ class Problem:
     parallel: Parallel
     resources: contextlib.ExitStack  # closes environments and subprocesses
     generation: int = 0  # tells apart the random streams after each change in the number of ranks
+    _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """An independent stream for each purpose and rank."""
+        """One independent stream for each purpose and rank."""
         key = [self.parallel.rank, zlib.crc32(purpose.encode()), self.generation]
-        return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=key))
+        seed = np.random.SeedSequence(self.settings.seed, spawn_key=key)
+        return self._streams.setdefault(purpose, np.random.default_rng(seed))
+
+    @property
+    def plane(self) -> Any:
+        """The environment, if it is a built-in one that can draw maps."""
+        return self.env.unwrapped if isinstance(self.env.unwrapped, Plane) else None
+
+    @property
+    def has_own_pool(self) -> bool:
+        """Whether the environment can step many copies of itself as one array."""
+        plain = isinstance(self.make_env.inner, Registered) and not self.make_env.wrap
+        return plain and type(self.env.unwrapped) in (PointWall, TwoGoals)
 
     @property
     def num_envs(self) -> int:
@@ -61,15 +77,22 @@ class Problem:
         spare_core = self.parallel.cores() > self.settings.threads
         return int(spare_core and self.play.step_seconds > SLOW_STEP)
 
-    def pool(self, size: int, workers: int, join_in: bool = False, **env_kwargs: Any) -> Pool:
-        make_env = self.make_env
+    def pool(self, size: int, workers: int, join_in: bool = False) -> Pool:
         optional = self.settings.env.workers == "auto"
-        pool = make_pool(lambda: make_env(**env_kwargs), self.spec, size, workers, join_in, optional)
+        pool = make_pool(self.make_env, self.spec, size, workers, join_in, optional)
         self.resources.callback(pool.close)
         return pool
 
-    def collector(self, pool: Pool, **options: Any) -> StepCollector:
-        return StepCollector(pool, self.spec, self.task, self.rng("episodes"), **options)
+    def collector(
+        self, pool: Pool, rng: np.random.Generator | None = None, **options: Any
+    ) -> StepCollector:
+        return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
+
+    def training_collector(self) -> StepCollector:
+        given = self.settings.env
+        on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
+        pool = self.pool(self.num_envs, self.workers)
+        return self.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
 
 
 def read_problem(
@@ -90,9 +113,17 @@ def read_problem(
             "from a factory needs that factory again."
         )
     task = task or make_task(settings.task)
-    factory = _Wrapped(make_env or Registered(str(given.id), given.kwargs), task.wrapper())
-    env = factory()
+    kwargs = dict(given.kwargs)
+    if kwargs.get("render_mode") == "human" and not has_display():
+        log.warning("There is no display, so render_mode=human is left out.")
+        del kwargs["render_mode"]
+    make_env = make_env or Registered(str(given.id), kwargs)
+    env = make_env()
+    if not hasattr(env, "has_wrapper_attr"):
+        raise HerError(f"The factory returned {env!r}. It must return one gymnasium.Env.")
     resources.callback(env.close)
+    wrap = task.wrapper(env)
+    env = wrap(env) if wrap else env
     observation_keys = tuple(given.observation_keys) if given.observation_keys else None
     keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
     seen = play(env, keys, given.max_path_length or task.time_limit, **effort)
@@ -101,19 +132,18 @@ def read_problem(
     gamma = settings.gamma
     if gamma == "auto":
         gamma = float(np.clip(1 - 1 / (settings.lookahead * spec.horizon), 0.9, 0.99))
-    problem = Problem(settings, factory, spec, seen, task, gamma, parallel, resources, generation)
+    problem = Problem(
+        settings,
+        Wrapped(make_env, wrap),
+        env,
+        spec,
+        seen,
+        task,
+        gamma,
+        parallel,
+        resources,
+        generation,
+    )
     torch.manual_seed(settings.seed)  # for initial weights; nothing later draws from it
-    context = TaskContext(env, seen, gamma, parallel, problem.rng("task"))
+    context = TaskContext(env, seen, gamma, parallel, problem.rng("learning"))
     return replace(problem, spec=task.setup(spec, context))
-
-
-@dataclass(frozen=True)
-class _Wrapped:
-    make_env: Callable[..., Env]
-    wrap: Callable[[Env], Env] | None
-
-    def __call__(self, **kwargs: Any) -> Env:
-        env = self.make_env(**kwargs)
-        if not hasattr(env, "has_wrapper_attr"):
-            raise HerError(f"The factory returned {env!r}. It must return one gymnasium.Env.")
-        return self.wrap(env) if self.wrap else env

@@ -63,7 +63,7 @@ def readings(problem: Problem) -> dict[str, str]:
     return lines
 
 
-def problems(problem: Problem) -> list[str]:
+def problems(problem: Problem, thorough: bool = False) -> list[str]:
     """What will not stop training but may harm it, each with its fix."""
     play, task, found = problem.play, problem.task, []
     if play.horizon_source == "none":
@@ -93,6 +93,11 @@ def problems(problem: Problem) -> list[str]:
         found.append(
             "With a dense reward and no success key, only an episode that terminates near its "
             "goal counts as a success. Set info['is_success'], or name a key with env.success_key."
+        )
+    if thorough and not moving_share(problem, task):
+        found.append(
+            "Random play never moved the achieved goal, and hindsight learns nothing until it "
+            "does. Raise random_hold, start some episodes near the object, or declare a guide."
         )
     return found
 

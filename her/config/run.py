@@ -12,20 +12,26 @@ import torch
 
 from her import storage
 from her.config.compose import from_stored, resumed
-from her.config.off_policy import make_off_policy
+from her.config.filming import film
+from her.config.off_policy import make_off_policy, make_offline
 from her.config.problem import Problem, read_problem
 from her.config.report import problems, summary
-from her.config.schema import Settings, flatten
-from her.core import Metrics, State
+from her.config.saved import check_fit
+from her.config.schema import EsSettings, ReinforceSettings, Settings
+from her.config.without_replay import make_evolution, make_on_policy
+from her.core import Metrics, State, flatten
 from her.envs.make import EnvFactory
 from her.errors import HerError
 from her.parallel import Parallel
+from her.policy import load_actor, read_policy
+from her.rollout.seeds import evaluation_seeds
 from her.rollout.tester import Tester
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 from her.training.display import Display
 from her.training.log import Log, read_progress
 from her.training.loop import Loop, Observer, Result, Schedule
+from her.training.pictures import Maps, Videos
 from her.training.run_folder import RunFolder
 from her.training.testing import TestResult, Tests
 
@@ -68,7 +74,9 @@ def run(
         generation = saved["run"]["at"]["cycles"] if saved and regrouped else 0
         problem = read_problem(settings, parallel, resources, make_env, task, generation=generation)
         tests = _make_tests(problem)
-        algorithm = make_algorithm(problem)
+        algorithm = make_algorithm(problem, make_env, task)
+        if settings.init_from and not saved:
+            _start_from(settings.init_from, algorithm, parallel)
         config = settings.model_copy(update={"run_dir": str(folder.path), "resume": None})
         stored = config.model_dump(mode="json")
 
@@ -84,7 +92,10 @@ def run(
         schedule = Schedule(
             settings.steps, settings.n_cycles, settings.stop_at_success, settings.target_success
         )
-        loop = Loop(algorithm, tests, schedule, folder, parallel, policy_state)
+        maps = Maps(problem.plane, algorithm, parallel, folder.path) if problem.plane else None
+        loop = Loop(
+            algorithm, tests, schedule, folder, parallel, policy_state, maps and maps.coverage
+        )
         if saved:
             loop.restore(saved)
         observers: list[Observer] = []
@@ -97,14 +108,34 @@ def run(
                 print(summary(problem, algorithm, folder.path), flush=True)
                 unit = "updates" if settings.dataset else "steps"
                 observers.append(Display(algorithm.progress, settings.steps, unit))
+            observers += [maps] if maps else []
+            if settings.video_every:
+                seeds = evaluation_seeds(settings.seed, 1)
+                camera = lambda actor: film(problem, actor.greedy, seeds, workers=1)  # noqa: E731
+                observers.append(Videos(camera, algorithm, settings.video_every))
             observers += [_Callback(on_test)] if on_test else []
         for observer in observers:
             resources.callback(observer.close)
         return loop.run(observers, started)
 
 
-def make_algorithm(problem: Problem) -> Algorithm:
-    return make_off_policy(problem)
+def make_algorithm(
+    problem: Problem, make_env: EnvFactory | None = None, task: Task | None = None
+) -> Algorithm:
+    given = problem.settings
+    if given.recipe == "paper" and given.agent.name not in ("auto", "ddpg", "td3", "sac"):
+        raise HerError(f"recipe=paper is not made for agent={given.agent.name}. Leave it out.")
+    if isinstance(given.agent, EsSettings):
+        return make_evolution(problem, given.agent, make_env, task)
+    if isinstance(given.agent, ReinforceSettings):
+        return make_on_policy(problem, given.agent)
+    return make_offline(problem, given.dataset) if given.dataset else make_off_policy(problem)
+
+
+def _start_from(name: str, algorithm: Algorithm, parallel: Parallel) -> None:
+    start = load_actor(parallel.broadcast(read_policy(name) if parallel.rank == 0 else {}))
+    check_fit(start.spec, algorithm.actor.spec)
+    algorithm.start_from(start)
 
 
 def _make_tests(problem: Problem) -> Tests:
@@ -153,5 +184,5 @@ class _Callback(Observer):
     def __init__(self, on_test: Callable[[Metrics], object]) -> None:
         self._on_test = on_test
 
-    def test(self, row: Metrics, result: TestResult, log: Log, progress: int) -> bool:
+    def test(self, row: Metrics, result: TestResult, events: Log, progress: int) -> bool:
         return bool(self._on_test(row))

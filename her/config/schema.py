@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from her.core import State
+from her.core import State, flatten
 from her.errors import HerError, nearest
 
 
@@ -89,12 +89,98 @@ class SacSettings(ActorCriticSettings):
     learn_entropy: bool
 
 
+class ReinforceSettings(Section):
+    name: Literal["reinforce"]
+    hidden: Widths
+    lr: Positive
+    baseline: bool
+    batch_steps: Count
+
+
+class EsSettings(Section):
+    name: Literal["es"]
+    width: Annotated[Count, Field(le=1024)]
+    depth: Annotated[Natural, Field(le=8)]
+    population: Annotated[Count, Field(le=100)]
+    pairs: Annotated[Count, Field(le=100_000)]
+    pairs_per_job: Count
+    evaluations: Count
+    sigma: Positive
+    lr: Positive
+    reward_shift: float
+    rollout_length: Count | None
+    diversity: Share | Literal["thompson"]
+    embedding_states: Count
+    length_scale: Positive
+    workers: Annotated[Natural, Field(le=4096)]
+    address: str | None
+
+
 class GoalSettings(Section):
     name: Literal["goal"]
 
 
-AgentSettings = DdpgSettings | Td3Settings | SacSettings | DqnSettings
-TaskSettings = GoalSettings
+class DistanceFields(Section):
+    entries: list[Natural]
+    point: list[float]
+    threshold: NonNegative
+    time_limit: Count | None
+
+
+class DistanceSettings(DistanceFields):
+    name: Literal["distance"]
+
+
+class CustomFields(Section):
+    target: str | None
+    kwargs: dict[str, Any]
+
+
+class CustomSettings(CustomFields):
+    name: Literal["custom"]
+
+
+class NetworkFields(Section):
+    inputs: list[Natural]
+    hidden: Widths
+    lr: Positive
+
+
+class DiaynSettings(NetworkFields):
+    name: Literal["diayn"]
+    skills: Annotated[Count, Field(ge=2, le=1024)]
+
+
+class RndSettings(NetworkFields, DistanceFields, CustomFields):
+    name: Literal["rnd"]
+    add_to: Literal["goal", "distance", "custom"] | None
+    weight: Positive
+
+
+class LanguageSettings(Section):
+    name: Literal["language"]
+    hindsight: Literal["none", "heir", "hipss"]
+    encoder: Literal["gru", "bag"]
+    width: Annotated[Count, Field(le=4096)]
+    replay_k: NonNegative
+    gate: Share
+    instruction_key: str
+    hindsight_key: str
+    vocabulary: Annotated[list[str], Field(min_length=1)] | None
+    max_words: Annotated[Count, Field(le=256)]
+
+
+AgentSettings = (
+    DdpgSettings | Td3Settings | SacSettings | DqnSettings | ReinforceSettings | EsSettings
+)
+TaskSettings = (
+    GoalSettings
+    | DistanceSettings
+    | DiaynSettings
+    | RndSettings
+    | LanguageSettings
+    | CustomSettings
+)
 
 
 class MirrorSettings(Section):
@@ -130,7 +216,7 @@ class Settings(Section):
     threads: Count
     env: EnvSettings
     agent: AgentSettings = Field(discriminator="name")
-    task: TaskSettings
+    task: TaskSettings = Field(discriminator="name")
 
     cycle_steps: Count | None
     n_batches: Count
@@ -181,7 +267,7 @@ class Settings(Section):
         """A preset or recipe may tune one agent or task while the user chooses another."""
         values = {key: value for key, value in values.items() if key != "budget"}
         for group, union in (("agent", AgentSettings), ("task", TaskSettings)):
-            models, section = get_args(union) or (union,), values[group]
+            models, section = get_args(union), values[group]
             known = {key for model in models for key in model.model_fields}
             for model in models:
                 if section.get("name") in get_args(model.model_fields["name"].annotation):
@@ -208,8 +294,16 @@ class EvaluateSettings(Section):
     as_json: bool = Field(alias="json")
     skill: Natural | Literal["all"]
     shuffle_instructions: bool
-    save_dataset: str | None
     env: OtherEnv
+
+
+class DatasetSettings(Section):
+    run: str | None
+    out: str | None
+    episodes: Count | None
+    random: bool
+    checkpoint: Literal["best", "latest"]
+    seed: Natural
 
 
 S = TypeVar("S", bound=Section)
@@ -237,15 +331,6 @@ def unknown_key(key: str, known: list[str]) -> HerError:
     moved = [other for other in known if other.rpartition(".")[2] == leaf]
     fix = nearest(key, moved) or (f" Did you mean {moved[0]}?" if moved else nearest(key, known))
     return HerError(f"There is no setting {key}.{fix or ' docs/configuration.md lists them all.'}")
-
-
-def flatten(values: State, prefix: str = "") -> State:
-    """Nested settings under dotted keys."""
-    flat = {}
-    for key, value in values.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
 
 
 def _key(location: tuple[Any, ...], values: Any, missing: bool = False) -> str:

@@ -43,12 +43,26 @@ class Registered:
             raise HerError(f"{self.id} could not be made: {describe(error)}. {advice}") from error
 
 
+@dataclass(frozen=True)
+class Wrapped:
+    """A factory for environments with a task's wrapper."""
+
+    inner: Callable[..., Env]
+    wrap: Callable[[Env], Env] | None
+
+    def __call__(self, **kwargs: Any) -> Env:
+        env = self.inner(**kwargs)
+        return self.wrap(env) if self.wrap else env
+
+
 def import_user_module(name: str) -> ModuleType:
     """Import a module that is installed, or lies in the working folder."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
         return importlib.import_module(name)
+    except HerError:
+        raise
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or "?"):
             fix = "Install it, or run from the folder that holds it."

@@ -96,6 +96,8 @@ class JoinedPool:
     def _split(self, slots: Array) -> Iterator[tuple[Pool, Array, slice]]:
         """Each pool that owns some of `slots`, its own numbers for them, and their positions."""
         edges = np.searchsorted(slots, self._starts)
-        for pool, start, low, high in zip(self._pools, self._starts, edges, edges[1:], strict=False):
+        for pool, start, low, high in zip(
+            self._pools, self._starts, edges, edges[1:], strict=False
+        ):
             if high > low:
                 yield pool, slots[low:high] - start, slice(low, high)

@@ -67,7 +67,9 @@ class RemotePool:
         if problem is None:
             return None
         if not self._optional:
-            raise HerError(f"No environment could be made in a subprocess: {problem} Set env.workers=0.")
+            raise HerError(
+                f"No environment could be made in a subprocess: {problem} Set env.workers=0."
+            )
         return LocalPool(*self._recipe)
 
     def __len__(self) -> int:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from her.core import Array, Observation, State
+from her.errors import HerError
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
@@ -46,6 +47,20 @@ class Actor(nn.Module):
     @torch.no_grad()
     def greedy(self, observation: Observation) -> Array:
         return self(*map(torch.from_numpy, observation)).cpu().numpy()
+
+    def copy_from(self, other: "Actor") -> None:
+        ours, theirs = (
+            {"layers": a.net.description, "encoder": a.encoder.description}
+            | {key: a.inputs.description[key] for key in ("relative_goals", "sees_goals")}
+            for a in (self, other)
+        )
+        for key, value in theirs.items():
+            if value != ours[key]:
+                raise HerError(
+                    f"The saved policy has {key} {value}, and this run {ours[key]}. Use the agent "
+                    "and the network settings that it was trained with."
+                )
+        load_weights(self, weights(other))
 
     def to_state(self) -> State:
         return {

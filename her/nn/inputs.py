@@ -14,7 +14,7 @@ class Inputs(nn.Module):
     """Normalises an observation into a `state` and a `goal`. It always runs on the CPU.
 
     The state is `o`, with `ag` if `o` lacks it. The goal is `g`, with `g - ag` if goals are
-    relative. Sentences, and what a task adds to `g`, pass through as they are.
+    relative, and neither if the policy does not see the environment's goals. Sentences, and what a task adds to `g`, pass through as they are.
     """
 
     def __init__(
@@ -24,6 +24,7 @@ class Inputs(nn.Module):
         min_std: float = 0.01,
         clip: float = 5.0,
         raw_clip: float | None = None,
+        sees_goals: bool = True,
     ) -> None:
         super().__init__()
         self.description = {
@@ -31,20 +32,23 @@ class Inputs(nn.Module):
             "min_std": min_std,
             "clip": clip,
             "raw_clip": raw_clip,
+            "sees_goals": sees_goals,
         }
-        self._points = 0 if spec.vocabulary else spec.ag_width  # columns of `g` to normalise
+        self.sees_goals = sees_goals
+        self._points = spec.ag_width if sees_goals and not spec.vocabulary else 0
+        self._passed = spec.g_width if spec.vocabulary else spec.task_goal_width
         self._with_ag = bool(self._points) and not spec.ag_in_o
         self._relative = bool(self._points) and relative_goals
         self.state_width = spec.o_width + self._with_ag * self._points
-        self.goal_width = spec.g_width + self._relative * self._points
-        self._normalized_width = self.state_width + (1 + self._relative) * self._points
-        self.normalizer = Normalizer(self._normalized_width, min_std, clip, raw_clip)
+        self.goal_width = (1 + self._relative) * self._points + self._passed
+        width = self.state_width + self.goal_width - self._passed
+        self.normalizer = Normalizer(width, min_std, clip, raw_clip)
 
     def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor]:
         x = self.normalizer(self._join(o, g, ag))
         state, goal = x[:, : self.state_width], x[:, self.state_width :]
-        if g.shape[1] > self._points:
-            goal = torch.cat([goal, g[:, self._points :].float()], dim=1)
+        if self._passed:
+            goal = torch.cat([goal, g[:, -self._passed :].float()], dim=1)
         return state, goal
 
     def of(self, observation: Observation) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,8 @@ class MLP(nn.Module):
         self, sizes: Sequence[int], layer_norm: bool = False, activation: str = "relu"
     ) -> None:
         super().__init__()
-        self.description = {"sizes": list(sizes), "layer_norm": layer_norm, "activation": activation}
+        self.sizes = list(sizes)
+        self.description = {"sizes": self.sizes, "layer_norm": layer_norm, "activation": activation}
         self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
         self.norms = nn.ModuleList(map(nn.LayerNorm, sizes[1:-1] if layer_norm else []))
         self._activate = {"relu": Tensor.relu_, "tanh": Tensor.tanh_}[activation]

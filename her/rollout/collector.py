@@ -127,7 +127,7 @@ class StepCollector:
         paths.o[slots, t + 1], paths.ag[slots, t + 1] = step.o, step.ag
         paths.length[slots] = t + 1
         paths.terminated[slots] = step.terminated
-        self._goals[slots] = step.g
+        self._goals[slots, : step.g.shape[1]] = step.g  # what a task added stays
         self.total_steps += len(slots)
         if self._on_frame and slots[0] == 0:
             self._render(self._on_frame)

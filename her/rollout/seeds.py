@@ -1,4 +1,7 @@
-"""Episode seeds. Training, tests and evaluation draw from ranges that do not overlap."""
+"""Episode seeds. Training, tests and evaluation draw from ranges that do not overlap.
+
+Those of one test are consecutive, so that a task can take turns by their remainders.
+"""
 
 import numpy as np
 
@@ -11,8 +14,8 @@ def training_seeds(rng: np.random.Generator, n: int) -> Array:
 
 def seeds_for_test(seed: int, steps: int, n: int) -> Array:
     """A function of the run's seed and progress alone, so that tests have no state to save."""
-    return np.random.default_rng([seed, steps]).integers(2**29, 2**30, size=n)
+    return np.random.default_rng([seed, steps]).integers(2**29, 2**30 - n) + np.arange(n)
 
 
 def evaluation_seeds(seed: int, n: int) -> Array:
-    return np.random.default_rng(seed).integers(2**20, 2**29, size=n)
+    return np.random.default_rng(seed).integers(2**20, 2**28) + np.arange(n)

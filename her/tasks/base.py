@@ -10,6 +10,7 @@ from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
 from her.envs.make import Env
 from her.envs.probe import Play
 from her.envs.spaces import Keys
+from her.errors import HerError
 from her.nn.encoders import Encoder
 from her.parallel import Parallel
 from her.replay.goals import Relabel
@@ -22,7 +23,7 @@ class TaskContext:
     play: Play
     gamma: float
     parallel: Parallel
-    rng: np.random.Generator
+    rng: np.random.Generator  # saved with the run; for the hooks that are called while learning
 
 
 class Task:
@@ -40,11 +41,17 @@ class Task:
     has_goals = False
     """Whether `score` is right for any goal, so that batches may be relabelled."""
 
+    sees_goals = True
+    """Whether the policy sees the environment's goals. They are recorded either way."""
+
+    metric_critic = False
+    """Whether values are minus a distance to a goal, which the metric critic is built for."""
+
     time_limit: int | None = None
     """Ends episodes sooner than the environment would."""
 
-    def wrapper(self) -> Callable[[Env], Env] | None:
-        """A function that wraps every environment, possibly in a subprocess."""
+    def wrapper(self, env: Env) -> Callable[[Env], Env] | None:
+        """A function to wrap every environment like `env` in, possibly in a subprocess."""
         return None
 
     def keys(self, given: Keys) -> Keys:
@@ -110,3 +117,13 @@ class Task:
 
     def load(self, state: State) -> None:
         pass
+
+
+def check_entries(entries: list[int], spec: EnvSpec) -> list[int]:
+    """Indices into `o`; all of them if none are given."""
+    if entries and max(entries) >= spec.o_width:
+        raise HerError(
+            f"The task names entry {max(entries)} of the observation, which has only "
+            f"{spec.o_width}. Count from 0."
+        )
+    return entries or list(range(spec.o_width))

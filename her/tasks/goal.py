@@ -24,7 +24,7 @@ class GoalTask(Task):
     """
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
-        self.has_goals = bool(spec.ag_width)
+        self.has_goals = self.metric_critic = bool(spec.ag_width)
         if not self.has_goals:
             return spec
         profile = context.parallel.broadcast(profile_reward(context.env, context.play))
@@ -102,6 +102,11 @@ class GoalTask(Task):
             return replace(batch, r=r)
         won = self.reached(batch.ag2, batch.g) if self.profile.info else computed >= self._threshold
         return replace(batch, r=r, terminated=crashed | won)
+
+    def strip(self, episode: Episode) -> Episode:
+        """Stored episodes leave out terminations that depend on the goal."""
+        won = self.has_goals and self.ends_on_success and episode.success[-1] == 1
+        return replace(episode, terminated=bool(episode.terminated or won))
 
     def state(self) -> State:
         names = ("best", "scale", "threshold", "successes", "endings") if self.has_goals else ()

@@ -42,6 +42,11 @@ class Algorithm:
         """The policies to test, if there are several. The best is saved as the run's."""
         return [self.actor]
 
+    def start_from(self, saved: Actor) -> None:
+        """Begin with a saved policy's weights and input statistics."""
+        for member in self.members():
+            member.copy_from(saved)
+
     def end_epoch(self) -> Metrics:
         """This rank's figures since the last call."""
         return self.meter.pop()

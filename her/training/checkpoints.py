@@ -47,7 +47,9 @@ class Checkpoints:
             "ranks": ranks,
             "segments": self._segments,
         }
-        storage.save(self._folder.checkpoint("latest"), "checkpoint", policy | {"training": training})
+        storage.save(
+            self._folder.checkpoint("latest"), "checkpoint", policy | {"training": training}
+        )
         wanted = {_segment_path(self._folder, segment).name for segment in self._segments}
         for path in self._folder.replay.glob("segment-*"):
             if path.name not in wanted:

@@ -40,7 +40,7 @@ class Display(Observer):
     def cycle(self, progress: int) -> None:
         self._bar.update(min(progress, self._total) - self._bar.n)
 
-    def test(self, row: Metrics, result: TestResult, log: Log, progress: int) -> bool:
+    def test(self, row: Metrics, result: TestResult, events: Log, progress: int) -> bool:
         if not self._bar.disable:
             self._bar.set_postfix_str(outcome(row))
             return False

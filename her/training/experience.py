@@ -44,7 +44,9 @@ def batches(
         if done == 0:
             seen = Observation(batch.o[:size], batch.g[:size], batch.ag[:size])
             agent.setting.inputs.update(seen, agent.setting.parallel)
-        pieces = zip(*(tensor.split(size) for tensor in agent.prepare(batch, discount)), strict=True)
+        pieces = zip(
+            *(tensor.split(size) for tensor in agent.prepare(batch, discount)), strict=True
+        )
         for i, piece in enumerate(pieces):
             yield batch[i * size : (i + 1) * size], Transitions(*piece)
 
@@ -58,5 +60,7 @@ def _mix(samples: list[tuple[Batch, Array]], n: int) -> tuple[Batch, Array]:
         split = [array.reshape(n, len(array) // n, *array.shape[1:]) for array in arrays]
         return np.concatenate(list(np.concatenate(split, axis=1)))
 
-    columns = {f.name: join([getattr(batch, f.name) for batch, _ in samples]) for f in fields(Batch)}
+    columns = {
+        f.name: join([getattr(batch, f.name) for batch, _ in samples]) for f in fields(Batch)
+    }
     return Batch(**columns), join([discount for _, discount in samples])

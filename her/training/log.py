@@ -46,7 +46,9 @@ class Log:
         else:
             self._append(self._progress, self._lines([row]))
         scalars = [(k, v) for k, v in (row | details).items() if math.isfinite(v)]
-        self.summary(step, Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in scalars]))
+        self.summary(
+            step, Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in scalars])
+        )
 
     def image(self, step: int, tag: str, encoded: bytes) -> None:
         """A PNG or a GIF."""

@@ -45,7 +45,7 @@ class Observer:
     def cycle(self, progress: int) -> None:
         pass
 
-    def test(self, row: Metrics, result: TestResult, log: Log, progress: int) -> bool:
+    def test(self, row: Metrics, result: TestResult, events: Log, progress: int) -> bool:
         """Return True to stop training."""
         return False
 
@@ -75,8 +75,13 @@ class Loop:
         folder: RunFolder,
         parallel: Parallel,
         policy_state: Callable[[int], State],
+        measure: Callable[[], Metrics] | None = None,
     ) -> None:
-        """`policy_state` gives the content of a policy file, for a member of the population."""
+        """`policy_state` gives a policy file's content, given the best member of the population.
+
+        `measure` adds figures to each row.
+        """
+        self._measure = measure or dict
         self._algorithm, self._tests, self._schedule = algorithm, tests, schedule
         self._folder, self._parallel, self._policy_state = folder, parallel, policy_state
         self._checkpoints = Checkpoints(folder, algorithm, parallel)
@@ -133,7 +138,7 @@ class Loop:
         at.target_met |= target is not None and result.metrics["test/success_rate"] >= target
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes())
-        figures = merge_ranks(self._parallel.gather(algorithm.end_epoch()))
+        figures = merge_ranks(self._parallel.gather(algorithm.end_epoch())) | self._measure()
         wall_s = time.monotonic() - self._origin
         speed = (algorithm.progress - at.tested_at) / (wall_s - at.last.get("wall_s", 0.0))
         at.tested_at = algorithm.progress
@@ -153,6 +158,8 @@ class Loop:
             return False
         with algorithm.clock("log"):
             self.log.row(algorithm.progress, at.last, details)
+            for tag, text in self._tests.task.notes().items():
+                self.log.text(algorithm.progress, tag, text)
         if is_best:
             with algorithm.clock("checkpoint"):
                 policy = self._policy_state(at.best_member)

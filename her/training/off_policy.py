@@ -6,10 +6,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from her.agents.base import Agent
 from her.core import Episode, Metrics, State
+from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
@@ -37,12 +36,11 @@ class Offline(Algorithm):
         task: Task,
         sources: list[Source],
         n_batches: int,
-        rng: np.random.Generator,
     ) -> None:
         super().__init__()
         self.agent, self.actor, self.task = agent, agent.actor, task
         self.name = type(agent).__name__.lower()
-        self._sources, self._n_batches, self._rng = sources, n_batches, rng
+        self._sources, self._n_batches, self._rng = sources, n_batches, agent.setting.rng
         self._parallel = agent.setting.parallel
 
     @property
@@ -55,6 +53,10 @@ class Offline(Algorithm):
 
     def cycle(self, remaining: int) -> None:
         _finish(self._learn(min(self._n_batches, remaining)))
+
+    def start_from(self, saved: Actor) -> None:
+        super().start_from(saved)
+        self.agent.protect_actor()
 
     def _learn(self, count: int) -> Iterator[None]:
         """`count` updates, pausing after each."""
@@ -76,16 +78,14 @@ class Offline(Algorithm):
 
     def local_state(self) -> State:
         return {
-            "sampler_rng": self._rng.bit_generator.state,
-            "agent_rng": self.agent.setting.rng.bit_generator.state,
+            "rng": self._rng.bit_generator.state,
             "task": self.task.state(),
             "meter": self.meter.state(),
         }
 
     def load(self, shared: State, local: State) -> None:
         Offline.adopt(self, shared, local, [])
-        self._rng.bit_generator.state = local["sampler_rng"]
-        self.agent.setting.rng.bit_generator.state = local["agent_rng"]
+        self._rng.bit_generator.state = local["rng"]
         self.meter.load(local["meter"])
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
@@ -106,9 +106,8 @@ class OffPolicy(Offline):
         sources: list[Source],
         learner: EpisodeLearner,
         cycle: Cycle,
-        rng: np.random.Generator,
     ) -> None:
-        super().__init__(agent, task, sources, cycle.n_batches, rng)
+        super().__init__(agent, task, sources, cycle.n_batches)
         self.buffer, self.learner, self._cycle = sources[0].buffer, learner, cycle
         self.running_rows = len(learner.collector.pool) * (agent.setting.spec.horizon + 1)
 
@@ -128,6 +127,10 @@ class OffPolicy(Offline):
         if not overlap and self._ready():
             _finish(self._learn(self._n_batches))
         self.env_steps += self._parallel.total(collector.total_steps - steps_before)
+
+    def start_from(self, saved: Actor) -> None:
+        super().start_from(saved)
+        self.learner.exploration.warmup_left = 0
 
     def _ready(self) -> bool:
         return all(self._parallel.gather(len(self.buffer) > 0))

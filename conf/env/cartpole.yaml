@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /agent: reinforce
+env:
+  preset: cartpole
+  id: CartPole-v1
+budget: {general: 100_000}

@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  preset: panda_push
+  id: panda_gym:PandaPush-v3
+budget: {general: 60_000}
+n_cycles: 50

@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  preset: point_maze
+  id: her/PointMaze-v0
+budget: {general: 20_000}
+n_cycles: 20

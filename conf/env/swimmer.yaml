@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /agent: es
+env:
+  preset: swimmer
+  id: Swimmer-v5
+agent: {depth: 0, pairs: 8, pairs_per_job: 4, lr: 0.1}
+budget: {general: 500_000}
+n_test_rollouts: 5

@@ -1,0 +1,5 @@
+# @package _global_
+task:
+  name: custom
+  target: null
+  kwargs: {}

@@ -1,0 +1,7 @@
+# @package _global_
+task:
+  name: distance
+  entries: []
+  point: []
+  threshold: 0.05
+  time_limit: null

@@ -1,0 +1,78 @@
+"""Monte Carlo policy gradient (Williams 1992)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from her.agents.base import Agent, Losses, Setting
+from her.core import Array, Observation
+from her.nn.mlp import MLP
+from her.nn.normalizer import merge, moments
+from her.nn.optim import Optimizer
+
+BASELINE_STEPS = 10
+
+
+class Reinforce(Agent):
+    """A softmax over discrete actions, or a Gaussian whose deviation is learned apart from states."""
+
+    def __init__(self, setting: Setting, *, hidden: list[int], lr: float, baseline: bool) -> None:
+        super().__init__(setting)
+        actions = setting.spec.actions
+        outputs = actions.classes or actions.width
+        self.actor = setting.actor(hidden, outputs, False, "tanh", squash=False)
+        self.log_std = nn.Parameter(torch.full((actions.width,), -0.5, device=setting.device))
+        policy = nn.ModuleList([self.actor.net, nn.ParameterList([self.log_std])])
+        self._policy_optimizer = Optimizer(policy, lr, setting.parallel)
+        self.parts = {"policy": self._policy_optimizer}
+        self._value: MLP | None = None
+        if baseline:
+            self._value = MLP([self.actor.net.sizes[0], 64, 64, 1]).to(setting.device)
+            self._value_optimizer = Optimizer(self._value, lr, setting.parallel)
+            self.parts["value"] = self._value_optimizer
+
+    @torch.no_grad()
+    def behave(self, observation: Observation) -> Array:
+        """Continuous actions are stored as drawn, and clipped on their way to the environment."""
+        outputs = self.actor.outputs(*map(torch.from_numpy, observation))
+        if self.setting.spec.actions.classes:
+            scores = outputs.cpu().numpy() + self.setting.rng.gumbel(size=outputs.shape)
+            return scores.argmax(axis=1)[:, None]
+        return (outputs + self.log_std.exp() * self.noise_like(outputs)).cpu().numpy()
+
+    def log_probability(self, x: Tensor, u: Tensor) -> Tensor:
+        """For Gaussians, up to a constant."""
+        outputs = self.actor.net(x)
+        if self.setting.spec.actions.classes:
+            return outputs.log_softmax(dim=1).gather(1, u.long())[:, 0]
+        return (-0.5 * ((u - outputs) / self.log_std.exp()).square() - self.log_std).sum(dim=1)
+
+    def policy_loss(self, x: Tensor, u: Tensor, advantage: Tensor) -> Tensor:
+        """-mean(log pi(u | x) * advantage)"""
+        return -(self.log_probability(x, u) * advantage).mean()
+
+    def learn(self, seen: Observation, u: Array, returns: Array) -> Losses:
+        """One step on the policy, from this rank's steps and their discounted returns."""
+        self.updates += 1
+        inputs, device = self.setting.inputs, self.setting.device
+        x = torch.cat(inputs.of(seen), dim=1).to(device)
+        advantage = target = self._standardised(torch.from_numpy(returns).float().to(device))
+        losses = {}
+        if self._value:
+            advantage = self._standardised(target - self._value(x)[:, 0].detach())
+            for _ in range(BASELINE_STEPS):
+                losses["value_loss"] = mse_loss(self._value(x)[:, 0], target)
+                self._value_optimizer.minimize(losses["value_loss"])
+        losses["policy_loss"] = self.policy_loss(x, torch.from_numpy(u).to(device), advantage)
+        self._policy_optimizer.minimize(losses["policy_loss"])
+        inputs.update(seen, self.setting.parallel)  # only now, so that the steps were on-policy
+        return losses
+
+    def _standardised(self, x: Tensor) -> Tensor:
+        """By the mean and deviation over all ranks."""
+        total = moments(np.zeros(0))
+        for part in self.setting.parallel.gather(moments(x.cpu().numpy())):
+            total = merge(total, part)
+        count, mean, squares = map(float, total)
+        return (x - mean) / ((squares / count) ** 0.5 + 1e-8)

@@ -1,0 +1,11 @@
+"""For the commands that take plain options instead of Hydra's overrides."""
+
+import argparse
+from typing import NoReturn
+
+from her.errors import HerError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise HerError(f"{message}. See `{self.prog} --help`.")

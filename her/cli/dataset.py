@@ -1,0 +1,63 @@
+"""`her dataset`"""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from omegaconf import DictConfig
+
+from her.cli import hydra_app
+from her.config.problem import Problem
+from her.config.saved import reopen
+from her.config.schema import DatasetSettings, validate
+from her.core import Array, Episode, Observation
+from her.envs.make import stdout_to_stderr
+from her.errors import HerError
+from her.nn.actor import Actor
+from her.policy import load_actor, read_policy
+from her.replay.buffer import split_rows, to_episode
+from her.replay.datasets import check_new_dataset, write_dataset
+from her.training.checkpoints import read_replay
+from her.training.run_folder import RunFolder
+
+
+def main(arguments: list[str]) -> None:
+    hydra_app.launch("dataset", arguments, _job)
+
+
+def _job(config: DictConfig) -> None:
+    given = validate(DatasetSettings, hydra_app.values(config))
+    if not (given.run and given.out):
+        raise HerError("Say what to export and where, as in: her dataset run=DIR out=demos-v0")
+    if not given.episodes and (given.random or not Path(given.run).expanduser().is_dir()):
+        raise HerError("Only a run folder holds experience. For new rollouts, add episodes=N.")
+    check_new_dataset(given.out)
+    saved = read_policy(given.run, given.checkpoint if given.episodes else "latest")
+    actor = load_actor(saved)
+    with stdout_to_stderr(), contextlib.ExitStack() as resources:
+        problem = reopen(saved, actor, resources)
+        if given.episodes:
+            episodes = _rollouts(problem, actor, given)
+            about = "Uniformly random actions." if given.random else "Rollouts of a greedy policy."
+        else:
+            stored = read_replay(RunFolder(given.run), saved["training"])
+            episodes = [to_episode(rows) for part in stored for rows in split_rows(part)]
+            about = "The replay buffer of a training run."
+        if not episodes:
+            raise HerError(f"The run in {given.run} has finished no episode yet. Train it longer.")
+        own_goals = problem.spec.g_width - problem.spec.task_goal_width
+        episodes = [problem.task.strip(replace(e, g=e.g[:, :own_goals])) for e in episodes]
+        folder = write_dataset(given.out, episodes, problem.spec, problem.env, about)
+    print(f"Wrote {len(episodes):,} episodes, {sum(map(len, episodes)):,} steps, to {folder}")
+
+
+def _rollouts(problem: Problem, actor: Actor, given: DatasetSettings) -> list[Episode]:
+    """On seeds of the training range, since somebody may train on them."""
+    rng = np.random.default_rng(given.seed)
+
+    def act(seen: Observation, slots: Array) -> Array:
+        return problem.spec.actions.random(rng, len(slots)) if given.random else actor.greedy(seen)
+
+    collector = problem.collector(problem.pool(4, workers=0), rng=rng)
+    return collector.collect_episodes(act, given.episodes or 0)

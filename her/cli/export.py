@@ -1,0 +1,22 @@
+"""`her export`"""
+
+import argparse
+from pathlib import Path
+
+from her.cli.arguments import Parser
+
+
+def main(arguments: list[str]) -> None:
+    parser: argparse.ArgumentParser = Parser("her export", description="Write a policy as ONNX.")
+    parser.add_argument("run", help="a run folder, a checkpoint, or a pretrained policy's name")
+    parser.add_argument("--out", required=True, type=Path, help="the .onnx file to write")
+    parser.add_argument("--checkpoint", default="best", choices=["best", "latest"])
+    parser.add_argument("--member", type=int, help="another member of a population than its best")
+    given = parser.parse_args(arguments)
+
+    from her.export import export_onnx
+    from her.policy import load_actor, read_policy
+
+    actor = load_actor(read_policy(given.run.removeprefix("run="), given.checkpoint), given.member)
+    inputs = export_onnx(actor, given.out)
+    print(f"Wrote {given.out}, with the inputs {', '.join(inputs)} and the output action.")

@@ -1,0 +1,102 @@
+"""Watching a policy: frames for a video, or a window."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from her import sentences
+from her.config.problem import Problem
+from her.core import Array, Episode
+from her.envs import rendering
+from her.envs.pool import Pool
+from her.envs.remote import make_pool
+from her.errors import HerError, describe
+from her.rollout.learner import Behaviour
+
+MAX_FRAMES = 3000  # a video is held in memory until it is written
+
+
+def film(
+    problem: Problem, policy: Behaviour, seeds: Array, workers: int = 0
+) -> tuple[list[Array], float]:
+    """Frames of one episode per seed, and their rate. A subprocess takes a driver's crash with it."""
+    rendering.prepare_offscreen()
+    frames: list[Array] = []
+    with _pool(problem, "rgb_array", workers) as pool:
+        for seed in seeds:
+            raw: list[Array] = []
+            (episode,) = problem.collector(pool, on_frame=raw.append).collect_episodes(
+                lambda seen, _: policy(seen), [seed]
+            )
+            frames += [
+                rendering.captioned(f, _caption(problem, episode, t)) for t, f in enumerate(raw)
+            ]
+            if len(frames) >= MAX_FRAMES:
+                break
+    return frames, _fps(problem)
+
+
+def show(problem: Problem, policy: Behaviour, seeds: Array) -> list[Episode]:
+    """Play in the environment's own window or, if it has none, in one of matplotlib's."""
+    if not rendering.has_display():
+        raise HerError("There is no display for a window. Write a video with video=policy.mp4.")
+    own_window = "human" in problem.env.metadata.get("render_modes", ())
+    with _pool(problem, "human" if own_window else "rgb_array", 0) as pool:
+        on_frame = None if own_window else _window(_fps(problem))
+        collector = problem.collector(pool, on_frame=on_frame)
+        return collector.collect_episodes(lambda seen, _: policy(seen), seeds)
+
+
+def _pool(problem: Problem, mode: str, workers: int) -> contextlib.closing[Pool]:
+    """One environment that has proved able to render."""
+    make_env = problem.make_env
+    if problem.settings.env.id is None:  # a factory takes no arguments, and sets its own mode
+        pool = make_pool(make_env, problem.spec, 1, workers, optional=True)
+    elif mode in problem.env.metadata.get("render_modes", ()):
+        pool = make_pool(
+            lambda: make_env(render_mode=mode), problem.spec, 1, workers, optional=True
+        )
+    else:
+        raise HerError(f"The environment cannot render: its render_modes lack '{mode}'. Add it.")
+    try:
+        pool.reset(np.array([0]), np.array([0]))
+        if np.ndim(pool.render(0)) != 3 and mode == "rgb_array":
+            raise HerError("its render() returned no image")
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            pool.close()
+        cause = str(error).rstrip(".") if isinstance(error, HerError) else describe(error)
+        uses_opengl = hasattr(problem.env.unwrapped, "data") or "mujoco" in cause.lower()
+        advice = f" {rendering.OPENGL_ADVICE}." if uses_opengl else ""
+        raise HerError(f"Rendering failed: {cause}.{advice}") from error
+    return contextlib.closing(pool)
+
+
+def _caption(problem: Problem, episode: Episode, t: int) -> str:
+    spec = problem.spec
+    if spec.vocabulary:
+        return sentences.decode(episode.g[t], spec.vocabulary)
+    is_skill = problem.settings.task.name == "diayn"
+    return f"skill {episode.g[t, -spec.task_goal_width :].argmax()}" if is_skill else ""
+
+
+def _fps(problem: Problem) -> float:
+    return float(problem.env.metadata.get("render_fps") or 25)
+
+
+def _window(fps: float) -> Callable[[Any], None]:
+    import matplotlib.pyplot as plt
+
+    axes = plt.figure("her").add_axes((0, 0, 1, 1))
+
+    def on_frame(frame: Any) -> None:
+        began = time.monotonic()
+        axes.clear()
+        axes.set_axis_off()
+        axes.imshow(frame)
+        plt.pause(max(0.001, 1 / fps - (time.monotonic() - began)))
+
+    return on_frame

@@ -1,0 +1,107 @@
+"""From settings to the algorithms that need no replay buffer."""
+
+import contextlib
+import functools
+from dataclasses import replace
+
+import torch
+
+from her.agents.reinforce import Reinforce
+from her.config.agents import make_setting
+from her.config.problem import Problem, read_problem
+from her.config.schema import EsSettings, ReinforceSettings, Settings
+from her.core import Array
+from her.envs.make import EnvFactory
+from her.errors import HerError
+from her.evolution.strategy import noise_table
+from her.evolution.worker import Worker
+from her.evolution.workers import InProcess, OnRay, Workers
+from her.nn.actor import Actor
+from her.parallel import Parallel
+from her.rollout.collector import StepCollector
+from her.tasks.base import Task
+from her.training.evolution import Evolution, Search
+from her.training.on_policy import OnPolicy
+
+
+def make_on_policy(problem: Problem, given: ReinforceSettings) -> OnPolicy:
+    _check_task(problem)
+    agent = Reinforce(
+        make_setting(problem), hidden=given.hidden, lr=given.lr, baseline=given.baseline
+    )
+    return OnPolicy(agent, problem.training_collector(), problem.gamma, given.batch_steps)
+
+
+def make_evolution(
+    problem: Problem, given: EsSettings, make_env: EnvFactory | None, task: Task | None
+) -> Evolution:
+    """`make_env` and `task` are the user's own, if any, from which workers make theirs."""
+    _check_task(problem)
+    if problem.parallel.size > 1 or problem.settings.device != "cpu":
+        raise HerError("agent=es runs on CPUs, without mpirun. Spread it with agent.workers=N.")
+    if given.address and not given.workers:
+        raise HerError("agent.address needs workers to run there. Add agent.workers=N.")
+    members = _members(problem, given, given.population)
+    width = sum(parameter.numel() for parameter in members[0].net.parameters())
+    table = noise_table(problem.settings.seed, width)
+    workers: Workers
+    if given.workers:
+        remote = functools.partial(_remote_worker, problem.settings, given, make_env, task)
+        workers = OnRay(remote, table, given.workers, given.address)
+    else:
+        workers = InProcess(make_worker(problem, given, table))
+    problem.resources.callback(workers.close)
+    search = Search(
+        pairs=given.pairs,
+        pairs_per_job=given.pairs_per_job,
+        evaluations=given.evaluations,
+        sigma=given.sigma,
+        lr=given.lr,
+        diversity_weights=[0.0, 0.5] if given.diversity == "thompson" else [given.diversity],
+        embedding_states=given.embedding_states,
+        length_scale=given.length_scale,
+    )
+    return Evolution(members, table, workers, search, problem.rng("learning"))
+
+
+def make_worker(problem: Problem, given: EsSettings, table: Array) -> Worker:
+    spec, envs = problem.spec, problem.settings.env.num_envs
+    size = 2 * min(given.pairs, given.pairs_per_job) if envs == "auto" else envs
+    pool = problem.plane.as_pool(size) if problem.has_own_pool else problem.pool(size, workers=0)
+    spec = replace(spec, horizon=min(spec.horizon, given.rollout_length or spec.horizon))
+    collector = StepCollector(pool, spec, problem.task, problem.rng("episodes"), keep_episodes=0)
+    return Worker(collector, _members(problem, given, 1)[0], table, given.sigma, given.reward_shift)
+
+
+def _remote_worker(
+    settings: Settings,
+    given: EsSettings,
+    make_env: EnvFactory | None,
+    task: Task | None,
+    table: Array,
+) -> Worker:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    problem = read_problem(settings, Parallel(), contextlib.ExitStack(), make_env, task)
+    return make_worker(problem, given, table)
+
+
+def _members(problem: Problem, given: EsSettings, count: int) -> list[Actor]:
+    setting, actions = make_setting(problem), problem.spec.actions
+    hidden = [given.width] * given.depth
+    outputs = actions.classes or actions.width
+    members = [setting.actor(hidden, outputs, False, "tanh", squash=False) for _ in range(count)]
+    with torch.no_grad():  # they start out almost still, so that the first perturbations matter
+        for member in members:
+            for parameter in member.net.layers[-1].parameters():
+                parameter *= 0.01
+    return members
+
+
+def _check_task(problem: Problem) -> None:
+    given = problem.settings
+    if given.task.name in ("diayn", "rnd", "language") or given.dataset or given.demos:
+        what = "a dataset" if given.dataset or given.demos else f"task={given.task.name}"
+        raise HerError(
+            f"{what} needs a replay buffer, and agent={given.agent.name} has none. Use sac."
+        )

@@ -1,0 +1,74 @@
+"""Frames from environments, with or without a display, and videos of them."""
+
+import ctypes.util
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from her import storage
+from her.core import Array
+from her.errors import HerError
+
+VIDEO_SUFFIXES = (".mp4", ".gif")
+OPENGL_ADVICE = (
+    "Rendering without a display needs EGL and Mesa. On Debian or Ubuntu, run: "
+    "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri"
+)
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def prepare_offscreen() -> None:
+    """Point MuJoCo at an OpenGL that needs no display, unless there is one or the user chose."""
+    if has_display() or "MUJOCO_GL" in os.environ:
+        return
+    for library in ("EGL", "OSMesa"):
+        if ctypes.util.find_library(library):
+            os.environ["MUJOCO_GL"] = library.lower()
+            return
+
+
+def captioned(frame: Array, text: str) -> Array:
+    image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
+    if text:
+        size = max(12, image.height // 18)
+        style = {"fill": "black", "font_size": size, "stroke_width": 2, "stroke_fill": "white"}
+        ImageDraw.Draw(image).text((size // 2, size // 3), text, **style)  # type: ignore[arg-type]
+    return np.asarray(image)
+
+
+def as_gif(frames: Sequence[Array], fps: float) -> bytes:
+    first, *rest = map(Image.fromarray, frames)
+    file = io.BytesIO()
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0)
+    return file.getvalue()
+
+
+def write_video(path: Path, frames: Sequence[Array], fps: float) -> None:
+    with storage.atomic(path) as file:
+        if path.suffix.lower() == ".gif":
+            file.write(as_gif(frames, fps))
+            return
+        import imageio_ffmpeg
+
+        size, target = frames[0].shape[1::-1], str(Path(file.name).resolve())
+        writer = imageio_ffmpeg.write_frames(
+            target, size, fps=fps, macro_block_size=2, output_params=["-f", "mp4"],
+            ffmpeg_log_level="error",
+        )  # fmt: skip
+        writer.send(None)
+        for frame in frames:
+            writer.send(np.ascontiguousarray(frame))
+        writer.close()
+
+
+def check_video_path(path: Path) -> None:
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
+        raise HerError(f"video={path} has no known ending. Use {' or '.join(VIDEO_SUFFIXES)}.")

@@ -1,0 +1,211 @@
+"""Episodes to and from Minari datasets."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from her import storage
+from her.core import Array, Episode
+from her.envs.adapter import SUCCESS_KEYS
+from her.envs.make import Env
+from her.errors import HerError, describe, require
+from her.spec import Entry, EnvSpec
+
+
+def dataset_folder(name: str) -> Path:
+    """A name with a leading `/`, `.` or `~`, or of a folder that exists, is a path; any other is
+    an id among Minari's own datasets."""
+    require("minari", "datasets")
+    path = Path(name).expanduser()
+    if path.exists() or path.is_absolute() or name.startswith("."):
+        return path
+    return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / name
+
+
+def check_new_dataset(name: str) -> Path:
+    folder = dataset_folder(name)
+    if not re.fullmatch(r"[-\w]+-v\d+", folder.name):
+        raise HerError(f"Minari needs a name with a version, such as demos-v0, and not {name}.")
+    if folder.exists():
+        raise HerError(f"{folder} exists, and datasets are never overwritten. Choose another name.")
+    return folder
+
+
+def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, about: str) -> Path:
+    """Write episodes in the environment's own units. The dataset appears whole or not at all."""
+    folder, minari = check_new_dataset(name), require("minari", "datasets")
+    buffers = [_to_minari(episode, spec) for episode in episodes]
+    space = env.observation_space
+    if isinstance(space, spaces.Dict):
+        space = spaces.Dict({key: space[key] for key in buffers[0].observations})
+    with storage.writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root, _minari_at(root):
+            dataset = minari.create_dataset_from_buffers(
+                folder.name,
+                buffers,
+                env=env if _has_plain_spec(env) else None,
+                observation_space=space,
+                action_space=env.action_space,
+                algorithm_name="her",
+                description=about,
+            )
+            own_id = name if folder != Path(name).expanduser() else folder.name
+            dataset.storage.update_metadata({"her_format": storage.FORMAT})
+            metadata = Path(root, folder.name, "data", "metadata.json")
+            metadata.write_text(
+                json.dumps(json.loads(metadata.read_text()) | {"dataset_id": own_id})
+            )
+            shutil.move(Path(root, folder.name), folder)
+    return folder
+
+
+def read_dataset(name: str, spec: EnvSpec, env: Env) -> list[Episode]:
+    """The episodes of a dataset that fits the environment. `g` lacks any task's additions."""
+    folder, minari = dataset_folder(name), require("minari", "datasets")
+    data = folder if (folder / "metadata.json").is_file() else folder / "data"
+    if not (data / "metadata.json").is_file():
+        raise HerError(
+            f"There is no Minari dataset at {folder}. Check the name, or fetch it with "
+            "`minari download`."
+        )
+    try:
+        metadata = json.loads((data / "metadata.json").read_text())
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            # Minari would find them by making the environment that the file names.
+            raise HerError(
+                f"{folder} does not state its spaces. Save it again with a newer Minari."
+            )
+        storage.check_format(metadata.get("her_format", 1), folder)
+        dataset = minari.MinariDataset(data)
+        _check_actions(dataset.action_space, env.action_space)
+        episodes = [_from_minari(episode, spec) for episode in dataset.iterate_episodes()]
+    except HerError as error:
+        raise HerError(f"The dataset {name} cannot be used. {error}") from error
+    except Exception as error:
+        raise HerError(f"The dataset at {folder} is damaged: {describe(error)}.") from error
+    if not any(map(len, episodes)):
+        raise HerError(f"The dataset {name} has no steps. Choose another.")
+    return [episode for episode in episodes if len(episode)]
+
+
+def _check_actions(theirs: Any, ours: Any) -> None:
+    same = type(theirs) is type(ours) and theirs.shape == ours.shape
+    if same and isinstance(ours, spaces.Box):
+        same = np.allclose([theirs.low, theirs.high], [ours.low, ours.high])
+    elif same:
+        same = theirs == ours
+    if not same:
+        raise HerError(f"Its actions are {theirs}, and the environment's are {ours}.")
+
+
+def _from_minari(episode: Any, spec: EnvSpec) -> Episode:
+    layout = spec.observations
+    for entry in layout.o + layout.g + layout.ag:
+        found = entry.find(episode.observations).shape[1:]
+        if found != entry.shape:
+            raise HerError(
+                f"Its '{entry.name}' has shape {found}, the environment's {entry.shape}."
+            )
+    o, g, ag = layout.read(episode.observations, layout.batch_shape(episode.observations))
+    steps = len(o) - 1  # some older datasets lack the last observation, and so lose a step
+    g[0] = g[min(1, steps)]  # and some carry the previous episode's goal in their first row
+    infos = episode.infos or {}
+
+    def per_step(values: Array) -> Array:
+        """Infos may start with the reset's."""
+        skip = len(values) - len(episode.actions)
+        return values[skip : skip + steps].reshape(steps, -1)
+
+    success = [infos[key] for key in (spec.success_key, *SUCCESS_KEYS) if key in infos]
+    needed = [entry for entry in spec.info if not str(entry.path[0]).startswith("_")]
+    for entry in needed:
+        if entry.path[0] not in infos:
+            raise HerError(f"The reward needs info['{entry.name}'], which it lacks.")
+    info = [per_step(entry.find(infos)) for entry in needed] or [np.zeros((steps, spec.info_width))]
+    u, r = spec.actions.from_env(episode.actions)[:steps], episode.rewards[:steps].astype(float)
+    for what, values in {"observations": o, "goals": [g, ag], "actions": u, "rewards": r}.items():
+        if not np.isfinite(values).all():
+            raise HerError(f"The {what} of its episode {episode.id} hold NaN or infinity.")
+    return Episode(
+        o=o.astype(spec.o_dtype),
+        ag=ag,
+        g=g[:-1],
+        u=u,
+        r=r,
+        task_r=r,
+        success=per_step(success[0])[:, 0].astype(float) if success else np.full(steps, np.nan),
+        info=np.hstack(info),
+        terminated=bool(episode.terminations[steps - 1]),
+    )
+
+
+def _to_minari(episode: Episode, spec: EnvSpec) -> Any:
+    from minari.data_collector import EpisodeBuffer
+
+    layout, last = spec.observations, np.arange(len(episode)) == len(episode) - 1
+    g = np.vstack([episode.g, episode.g[-1:]])
+    observations = _nest(layout.o + layout.g, np.hstack([episode.o, g]))
+    if layout.ag:
+        observations |= _nest(layout.ag, episode.ag)
+    infos = _nest(spec.info, np.vstack([episode.info[:1] * 0, episode.info]))
+    if not np.isnan(episode.success).any():
+        infos[spec.success_key or SUCCESS_KEYS[0]] = np.append(False, episode.success == 1)
+    return EpisodeBuffer(
+        observations=observations,
+        actions=spec.actions.to_env(episode.u),  # type: ignore[arg-type]
+        rewards=episode.r.tolist(),
+        terminations=(last & episode.terminated).tolist(),
+        truncations=(last & (not episode.terminated)).tolist(),
+        infos=infos,
+    )
+
+
+def _nest(entries: tuple[Entry, ...], columns: Array) -> Any:
+    """The inverse of reading `entries`, for many rows."""
+    root: dict[Any, Any] = {"all": {}}
+    for entry in entries:
+        values, columns = columns[:, : entry.width], columns[:, entry.width :]
+        values = values.argmax(axis=1) + entry.first_class if entry.classes else values
+        node, (*parents, leaf) = root, ("all", *entry.path)
+        for key in parents:
+            node = node.setdefault(key, {})
+        node[leaf] = values.reshape(-1, *entry.shape).astype(entry.dtype)
+
+    def with_tuples(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        parts = {key: with_tuples(part) for key, part in node.items()}
+        return tuple(parts.values()) if 0 in parts else parts
+
+    return with_tuples(root["all"])
+
+
+def _has_plain_spec(env: Env) -> bool:
+    try:
+        return bool(env.spec and env.spec.to_json())
+    except (ValueError, TypeError):
+        return False
+
+
+@contextlib.contextmanager
+def _minari_at(root: str) -> Iterator[None]:
+    before = os.environ.get("MINARI_DATASETS_PATH")
+    os.environ["MINARI_DATASETS_PATH"] = root
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # it asks for an author and an address
+            yield
+    finally:
+        del os.environ["MINARI_DATASETS_PATH"]
+        os.environ.update({"MINARI_DATASETS_PATH": before} if before else {})

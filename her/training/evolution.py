@@ -1,0 +1,140 @@
+"""Evolution strategies: each cycle scores perturbations of every member, and steps it once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from her.core import Array, Observation, State
+from her.evolution import diversity, strategy
+from her.evolution.worker import Job, Outcome, batched_outputs, features
+from her.evolution.workers import Workers
+from her.nn.actor import Actor, load_weights, weights
+from her.nn.optim import Optimizer
+from her.parallel import Parallel
+from her.rollout.seeds import training_seeds
+from her.training.algorithm import Algorithm
+
+
+@dataclass(frozen=True)
+class Search:
+    pairs: int  # per member and cycle
+    pairs_per_job: int  # fixed, so that results do not depend on the number of workers
+    evaluations: int
+    sigma: float
+    lr: float
+    diversity_weights: list[float]  # if there are several, a bandit chooses
+    embedding_states: int
+    length_scale: float
+
+
+class Evolution(Algorithm):
+    """A perturbation scores  (1 - weight) * return + weight * diversity,  both standardised."""
+
+    name = "es"
+
+    def __init__(
+        self,
+        members: list[Actor],
+        table: Array,
+        workers: Workers,
+        search: Search,
+        rng: np.random.Generator,
+    ) -> None:
+        """The members share one `inputs`."""
+        super().__init__()
+        self.actor, self._members = members[0], members
+        self._table, self._workers, self._search, self._rng = table, workers, search, rng
+        self._optimizers = [Optimizer(member.net, search.lr, Parallel()) for member in members]
+        self._bandit = diversity.Bandit(search.diversity_weights, rng)
+        self._iterations = 0
+
+    @property
+    def updates(self) -> int:
+        return self._iterations
+
+    def members(self) -> list[Actor]:
+        return self._members
+
+    def cycle(self, remaining: int) -> None:
+        search, count = self._search, len(self._members)
+        thetas = np.stack([optimizer.flat.numpy() for optimizer in self._optimizers])
+        starts = self._rng.integers(strategy.TABLE_SIZE, size=(count, search.pairs))
+        with self.clock("collect"):
+            outcomes = self._workers.run(self._jobs(thetas, starts))
+        with self.clock("update"):
+            returns = np.concatenate([o.returns for o in outcomes]).reshape(count, -1, 2)
+            weight = self._bandit.choose(float(returns.mean(axis=(1, 2)).max()))
+            spread, spreads = self._diversity(thetas, starts, outcomes)
+            self.meter.add_losses({"return": returns.mean(), "diversity": spread, "lambda": weight})
+            for i, optimizer in enumerate(self._optimizers):
+                scores = (1 - weight) * strategy.standardised(returns[i])
+                scores += weight * strategy.standardised(spreads[i])
+                eps = strategy.noise(self._table, starts[i], thetas.shape[1])
+                uphill = strategy.gradient(scores, eps, search.sigma)
+                optimizer.step(torch.from_numpy(-uphill.astype(np.float32)))
+            self.actor.inputs.normalizer.add([outcome.seen for outcome in outcomes])
+        self.env_steps += sum(outcome.steps for outcome in outcomes)
+        self._iterations += 1
+
+    def _jobs(self, thetas: Array, starts: Array) -> list[Job]:
+        search, inputs = self._search, weights(self.actor.inputs)
+        seeds = training_seeds(self._rng, starts.size * search.evaluations).reshape(
+            *starts.shape, -1
+        )
+        parts = [
+            slice(i, i + search.pairs_per_job) for i in range(0, search.pairs, search.pairs_per_job)
+        ]
+        return [
+            Job(theta, inputs, starts[i, part], seeds[i, part])
+            for i, theta in enumerate(thetas)
+            for part in parts
+        ]
+
+    def _diversity(
+        self, thetas: Array, starts: Array, outcomes: list[Outcome]
+    ) -> tuple[float, Array]:
+        """The population's determinant, and what each perturbation [M, pairs, 2] would make it."""
+        search = self._search
+        if len(thetas) == 1:
+            return 1.0, np.zeros((*starts.shape, 2))
+        visited = [np.concatenate(part) for part in zip(*(o.states for o in outcomes), strict=True)]
+        picks = self._rng.integers(len(visited[0]), size=search.embedding_states)
+        x = features(self.actor, Observation(*(part[picks] for part in visited)))
+        embeddings = self._embed(thetas, x)
+        spreads = []
+        for i, theta in enumerate(thetas):
+            tried = strategy.mirrored(self._table, theta, starts[i], search.sigma)
+            candidates = self._embed(tried.reshape(-1, len(theta)), x)
+            spreads.append(diversity.with_each(embeddings, i, candidates, search.length_scale))
+        spread = float(diversity.determinant(embeddings, search.length_scale))
+        return spread, np.reshape(spreads, (*starts.shape, 2))
+
+    def _embed(self, thetas: Array, x: Array) -> Array:
+        """Each policy's actions in the states `x`; for discrete ones, the softmax of its scores."""
+        outputs = torch.from_numpy(batched_outputs(thetas, self.actor.net.sizes, x[None]))
+        actions = (
+            outputs.softmax(-1) if self.actor.spec.actions.classes else self.actor.head(outputs)
+        )
+        return actions.flatten(1).numpy()
+
+    def shared_state(self) -> State:
+        return {
+            "env_steps": self.env_steps,
+            "iterations": self._iterations,
+            "members": [optimizer.state() for optimizer in self._optimizers],
+            "inputs": weights(self.actor.inputs),
+            "bandit": self._bandit.state(),
+        }
+
+    def local_state(self) -> State:
+        return {"rng": self._rng.bit_generator.state, "meter": self.meter.state()}
+
+    def load(self, shared: State, local: State) -> None:
+        self.env_steps, self._iterations = shared["env_steps"], shared["iterations"]
+        for optimizer, state in zip(self._optimizers, shared["members"], strict=True):
+            optimizer.load(state)
+        load_weights(self.actor.inputs, shared["inputs"])
+        self._bandit.load(shared["bandit"])
+        self._rng.bit_generator.state = local["rng"]
+        self.meter.load(local["meter"])

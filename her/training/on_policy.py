@@ -1,0 +1,77 @@
+"""Learning from fresh episodes alone: collect until enough steps are held, update, forget."""
+
+from collections import deque
+
+import numpy as np
+
+from her.agents.reinforce import Reinforce
+from her.core import Episode, Metrics, State, visited
+from her.replay.returns import discounted_returns
+from her.rollout.collector import StepCollector
+from her.training.algorithm import Algorithm
+
+RECENT = 100  # episodes whose returns are summarised
+
+
+class OnPolicy(Algorithm):
+    name = "reinforce"
+
+    def __init__(
+        self, agent: Reinforce, collector: StepCollector, gamma: float, batch_steps: int
+    ) -> None:
+        super().__init__()
+        self.agent, self.actor = agent, agent.actor
+        self._collector, self._gamma, self._batch_steps = collector, gamma, batch_steps
+        self._returns: deque[float] = deque(maxlen=RECENT)
+
+    @property
+    def updates(self) -> int:
+        return self.agent.updates
+
+    def cycle(self, remaining: int) -> None:
+        parallel, collector = self.agent.setting.parallel, self._collector
+        episodes: list[Episode] = []
+        with self.clock("collect"):
+            while sum(map(len, episodes)) < min(self._batch_steps, remaining / parallel.size):
+                episodes += collector.collect_episodes(
+                    lambda seen, _: self.agent.behave(seen), len(collector.pool)
+                )
+        with self.clock("update"):
+            returns = np.concatenate([discounted_returns(e.task_r, self._gamma) for e in episodes])
+            u = np.concatenate([episode.u for episode in episodes])
+            losses = self.agent.learn(visited(episodes), u, returns)
+        self.meter.add_losses({name: loss.item() for name, loss in losses.items()})
+        self._returns.extend(float(episode.task_r.sum()) for episode in episodes)
+        self.env_steps += parallel.total(len(u))
+
+    def end_epoch(self) -> Metrics:
+        returns = np.array(self._returns)
+        figures = self._collector.diagnostics() | {"return": returns.mean()}
+        figures |= {f"return_{name}": getattr(returns, name)() for name in ("std", "min", "max")}
+        self._collector.end_epoch()
+        return super().end_epoch() | {f"train/{name}": value for name, value in figures.items()}
+
+    def recent_episodes(self) -> list[Episode]:
+        return list(self._collector.epoch_episodes)
+
+    def shared_state(self) -> State:
+        return {"env_steps": self.env_steps, "agent": self.agent.state()}
+
+    def local_state(self) -> State:
+        return {
+            "rng": self.agent.setting.rng.bit_generator.state,
+            "collector": self._collector.snapshot(),
+            "returns": list(self._returns),
+            "meter": self.meter.state(),
+        }
+
+    def load(self, shared: State, local: State) -> None:
+        self.adopt(shared, local, [])
+        self.agent.setting.rng.bit_generator.state = local["rng"]
+        self._collector.restore(local["collector"])
+        self._returns.extend(local["returns"])
+        self.meter.load(local["meter"])
+
+    def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
+        self.env_steps = shared["env_steps"]
+        self.agent.load(shared["agent"])
