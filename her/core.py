@@ -153,7 +153,7 @@ def visited(episodes: list[Episode]) -> Observation:
 
 def flatten(values: State, prefix: str = "") -> State:
     """Nested settings under dotted keys."""
-    flat = {}
+    flat: State = {}
     for key, value in values.items():
         nested = isinstance(value, dict) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from her import storage
-from her.core import Array, State
+from her.core import Array, Observation, State
 from her.errors import HerError, nearest
 from her.nn.actor import Actor
 from her.sentences import with_word_indices
@@ -32,7 +32,7 @@ class Policy:
         o, g, ag = (x.reshape(*(batch or (1,)), x.shape[-1]) for x in seen)
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
-        u = self._actor.greedy(seen._make((o.astype(spec.o_dtype), g, ag)))
+        u = self._actor.greedy(Observation(o.astype(spec.o_dtype), g, ag))
         return spec.actions.to_env(u if batch else u[0])
 
     def _addition(self, skill: int | Array | None, rows: int) -> Array:

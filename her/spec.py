@@ -162,7 +162,7 @@ class EnvSpec:
             return tuple(Entry(**frozen(entry)) for entry in states)
 
         parts = {name: entries(part) for name, part in state["observations"].items()}
-        nested = {
+        nested: State = {
             "observations": Observations(**parts),
             "actions": Actions(**frozen(state["actions"])),
             "info": entries(state["info"]),

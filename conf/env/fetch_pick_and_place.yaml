@@ -1,13 +1,6 @@
 # @package _global_
+defaults: [_fetch_object, _self_]
 env:
   preset: fetch_pick_and_place
   id: FetchPickAndPlace-v4
-budget: {fast: 30_000, general: 90_000}
-symmetry:
-  - observation:
-      reflect: {1: 0.7491, 4: 0.7491}
-      negate: [7, 11, 13, 15, 17, 19, 21]
-      swap: [[9, 10], [23, 24]]
-    goal: {reflect: {1: 0.7491}}
-    action: {negate: [1]}
-guide: {effector: [0, 1, 2], target: [3, 4, 5], action: [0, 1, 2], reach: 0.05, radius: 0.03, share: 0.4}
+budget: {fast: 25_000, general: 90_000}

@@ -15,7 +15,7 @@ BASELINE_STEPS = 10
 
 
 class Reinforce(Agent):
-    """A softmax over discrete actions, or a Gaussian whose deviation is learned apart from states."""
+    """A softmax over discrete actions, or a Gaussian with one learned deviation per entry."""
 
     def __init__(self, setting: Setting, *, hidden: list[int], lr: float, baseline: bool) -> None:
         super().__init__(setting)
@@ -74,5 +74,5 @@ class Reinforce(Agent):
         total = moments(np.zeros(0))
         for part in self.setting.parallel.gather(moments(x.cpu().numpy())):
             total = merge(total, part)
-        count, mean, squares = map(float, total)
-        return (x - mean) / ((squares / count) ** 0.5 + 1e-8)
+        count, mean, squares = total
+        return (x - float(mean)) / (float(np.sqrt(squares / count)) + 1e-8)

@@ -38,8 +38,9 @@ def draw(groups: dict[str, list[Run]], x: str, y: str, path: Path) -> None:
 
 def table(groups: dict[str, list[Run]], x: str, y: str, threshold: float) -> str:
     """In Markdown. The median counts seeds that never reach the threshold as slowest."""
+    needed_title = f"{AXES[x]} to {threshold:g}, median"
     lines = [
-        f"| runs | seeds | final {y} [95% interval] | {AXES[x]} to {threshold:g}, median | reached |",
+        f"| runs | seeds | final {y} [95% interval] | {needed_title} | reached |",
         "|---|---|---|---|---|",
     ]
     for label, runs in groups.items():

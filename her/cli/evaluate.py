@@ -95,7 +95,7 @@ def _misinformed(problem: Problem, actor: Actor, seeds: Array) -> Act:
 def _figures(problem: Problem, episodes: list[Episode]) -> State:
     means = summarise(episodes)
     rate = None if math.isnan(means["success_rate"]) else means["success_rate"]
-    figures = {
+    figures: State = {
         "success_rate": rate,
         "success_interval": None if rate is None else wilson_interval(rate, len(episodes)),
         "mean_return": means["return"],

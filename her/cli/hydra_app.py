@@ -35,9 +35,8 @@ NO_SIDE_EFFECTS = [
 def launch(name: str, arguments: list[str], job: Callable[[DictConfig], Any]) -> None:
     """Run `job` on `conf/<name>.yaml` with the overrides in `arguments`; in a sweep, many times."""
     if {"-h", "--help"} & set(arguments):
-        print(
-            f"Settings are given as KEY=VALUE. Their defaults:\n\n{(CONF / f'{name}.yaml').read_text()}"
-        )
+        print("Settings are given as KEY=VALUE. Their defaults:\n")
+        print((CONF / f"{name}.yaml").read_text())
         return
     arguments, folders = _take_config_dirs(arguments)
     sweep = is_sweep(arguments)
@@ -49,9 +48,20 @@ def launch(name: str, arguments: list[str], job: Callable[[DictConfig], Any]) ->
         flags, overrides = _split([_stage_file(word, Path(own)) for word in arguments])
         overrides = [_normalise(word, sweep) for word in overrides]
         argv = ["her", *flags, "--config-dir", own, *overrides, *NO_SIDE_EFFECTS]
+        failures: list[Exception] = []
+
+        def guarded(config: DictConfig) -> Any:
+            """Hydra would print a line of its own for an exception."""
+            try:
+                return job(config)
+            except Exception as error:
+                failures.append(error)
+
         try:
             with _command_line(argv):
-                hydra.main(str(CONF), name, version_base="1.3")(job)()
+                hydra.main(str(CONF), name, version_base="1.3")(guarded)()
+            if failures:
+                raise failures[0]
         except (HydraException, OmegaConfBaseException) as error:
             raise _explain(error, name, overrides, Path(own)) from error
 

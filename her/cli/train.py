@@ -1,9 +1,12 @@
 """`her train`. Under MPI, rank 0 alone runs Hydra, and sends each job's settings to the others."""
 
+import os
 import shlex
+import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hydra.core.hydra_config import HydraConfig
@@ -97,17 +100,24 @@ def train(settings: Settings, started: float) -> "Result":
     if parallel.rank > 0:
         return result
     folder = shlex.quote(str(result.run_dir))
-    program = "python {}.py" if sys.modules["__main__"].__file__ == "train.py" else "her {}"
+    program = _on_path(Path(sys.executable).with_name("her"))
     if result.signal:
         name = signal.Signals(result.signal).name
-        print(
-            f"Stopped by {name} and saved. To go on:\n  {program.format('train')} resume={folder}"
-        )
+        print(f"Stopped by {name} and saved. To go on:\n  {program} train resume={folder}")
         sys.exit(0)
     print(
         f"Finished at {result.env_steps:,} steps and {result.last['wall_s']:.0f} s: "
         f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To watch:\n"
-        f"  {program.format('evaluate')} run={folder} video=policy.mp4",
+        f"  {program} evaluate run={folder} video=policy.mp4",
         flush=True,
     )
     return result
+
+
+def _on_path(command: Path) -> str:
+    """How to type `her`, also where its virtual environment is not active."""
+    if shutil.which(command.name) == str(command) or not command.exists():
+        return command.name
+    return shlex.quote(
+        os.path.relpath(command) if command.is_relative_to(Path.cwd()) else str(command)
+    )

@@ -1,6 +1,7 @@
 """From settings to an agent."""
 
 import math
+from collections.abc import Callable
 
 import torch
 
@@ -81,7 +82,7 @@ def _critic(kind: str, problem: Problem) -> str:
 
 
 def choose_device(name: str) -> torch.device:
-    available = {
+    available: dict[str, Callable[[], bool]] = {
         "cuda": torch.cuda.is_available,
         "mps": torch.backends.mps.is_available,
         "cpu": lambda: True,

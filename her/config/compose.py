@@ -32,7 +32,7 @@ def compose(agent: str, task: str, recipe: str, overrides: State) -> State:
 
 
 def from_stored(stored: State) -> Settings:
-    """Stored settings, over defaults for any keys that were added since. Nothing is interpolated."""
+    """Stored settings, over defaults for keys added since. Nothing is interpolated."""
     try:
         defaults = compose(stored["agent"]["name"], stored["task"]["name"], "general", {})
     except (KeyError, TypeError) as error:

@@ -22,7 +22,7 @@ MAX_FRAMES = 3000  # a video is held in memory until it is written
 def film(
     problem: Problem, policy: Behaviour, seeds: Array, workers: int = 0
 ) -> tuple[list[Array], float]:
-    """Frames of one episode per seed, and their rate. A subprocess takes a driver's crash with it."""
+    """Frames of one episode per seed, and their rate. In a subprocess, a crash does no harm."""
     rendering.prepare_offscreen()
     frames: list[Array] = []
     with _pool(problem, "rgb_array", workers) as pool:

@@ -49,7 +49,9 @@ def readings(problem: Problem) -> dict[str, str]:
     if isinstance(task, GoalTask) and task.has_goals:
         profile = task.profile
         kind = "sparse" if profile.sparse else "dense"
-        lines["reward range"] = f"{kind}: {profile.best:g} at the goal, {profile.typical:g} away"
+        lines["reward range"] = (
+            f"{kind}: {profile.best + 0:g} at the goal, {profile.typical:.3g} away"
+        )
         if not spec.success_key and profile.sparse:
             lines["success"] += f", so a reward of {profile.best:g}"
         lines["termination"] += "; success ends an episode" * task.ends_on_success

@@ -94,7 +94,13 @@ def run(
         )
         maps = Maps(problem.plane, algorithm, parallel, folder.path) if problem.plane else None
         loop = Loop(
-            algorithm, tests, schedule, folder, parallel, policy_state, maps and maps.coverage
+            algorithm,
+            tests,
+            schedule,
+            folder,
+            parallel,
+            policy_state,
+            maps.coverage if maps else None,
         )
         if saved:
             loop.restore(saved)

@@ -94,7 +94,7 @@ def _members(problem: Problem, given: EsSettings, count: int) -> list[Actor]:
     with torch.no_grad():  # they start out almost still, so that the first perturbations matter
         for member in members:
             for parameter in member.net.layers[-1].parameters():
-                parameter *= 0.01
+                parameter.mul_(0.01)
     return members
 
 

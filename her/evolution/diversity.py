@@ -35,7 +35,7 @@ class Bandit:
         if self._chosen is not None:
             self._counts[self._chosen, int(best_return <= self._recent)] += 1
         self._recent = best_return
-        self._chosen = int(self._rng.beta(*self._counts.T).argmax())
+        self._chosen = int(np.argmax(self._rng.beta(*self._counts.T)))
         return self._arms[self._chosen]
 
     def state(self) -> State:

@@ -156,7 +156,7 @@ def _check_reachable(address: str) -> None:
             socket.create_connection((host, int(port)), timeout=5).close()
     except (OSError, ValueError, OverflowError) as error:
         raise HerError(
-            f"No Ray cluster answers at {address}. Give the HOST:PORT that `ray start --head` printed."
+            f"No Ray cluster answers at {address}. Give the HOST:PORT that `ray start` printed."
         ) from error
 
 

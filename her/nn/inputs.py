@@ -14,7 +14,8 @@ class Inputs(nn.Module):
     """Normalises an observation into a `state` and a `goal`. It always runs on the CPU.
 
     The state is `o`, with `ag` if `o` lacks it. The goal is `g`, with `g - ag` if goals are
-    relative, and neither if the policy does not see the environment's goals. Sentences, and what a task adds to `g`, pass through as they are.
+    relative, and neither if the policy does not see the environment's goals. Sentences,
+    and what a task adds to `g`, pass through as they are.
     """
 
     def __init__(

@@ -20,12 +20,14 @@ class MLP(nn.Module):
         self._activate = {"relu": Tensor.relu_, "tanh": Tensor.tanh_}[activation]
         # At these sizes, calling each layer as a module costs as much as a small product does.
         self._linear = [tuple(layer.parameters()) for layer in self.layers]
-        self._norm = [tuple(norm.parameters()) for norm in self.norms]
+        self._norm = [dict(norm.named_parameters()) for norm in self.norms]
 
     def forward(self, x: Tensor) -> Tensor:
         for i, (weight, bias) in enumerate(self._linear[:-1]):
             x = functional.linear(x, weight, bias)
             if self._norm:
-                x = functional.layer_norm(x, bias.shape, *self._norm[i])
+                x = functional.layer_norm(
+                    x, bias.shape, self._norm[i]["weight"], self._norm[i]["bias"]
+                )
             x = self._activate(x)
         return functional.linear(x, *self._linear[-1])

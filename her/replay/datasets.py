@@ -163,7 +163,7 @@ def _to_minari(episode: Episode, spec: EnvSpec) -> Any:
         infos[spec.success_key or SUCCESS_KEYS[0]] = np.append(False, episode.success == 1)
     return EpisodeBuffer(
         observations=observations,
-        actions=spec.actions.to_env(episode.u),  # type: ignore[arg-type]
+        actions=spec.actions.to_env(episode.u),
         rewards=episode.r.tolist(),
         terminations=(last & episode.terminated).tolist(),
         truncations=(last & (not episode.terminated)).tolist(),

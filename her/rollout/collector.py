@@ -180,7 +180,7 @@ class StepCollector:
                     "goal": self._goals[slot].copy(),
                     "episode": asdict(self._paths[slot]),
                 }
-                for slot in np.flatnonzero(self._running)
+                for slot in np.flatnonzero(self._running).tolist()
             ],
         }
 

@@ -112,10 +112,8 @@ class Narrator:
         pairs = zip(
             latest["words"], self._write(latest["states"]) if len(latest) else [], strict=True
         )
-        return "\n".join(
-            f"told: {sentences.decode(told, vocabulary)} | wrote: {sentences.decode(wrote, vocabulary)}"
-            for told, wrote in pairs
-        )
+        texts = ([sentences.decode(words, vocabulary) for words in pair] for pair in pairs)
+        return "\n".join(f"told: {told} | wrote: {wrote}" for told, wrote in texts)
 
     @torch.no_grad()
     def _write(self, states: Array) -> Array:

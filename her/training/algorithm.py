@@ -92,7 +92,7 @@ class Meter:
             if not math.isfinite(value):
                 raise HerError(
                     f"{prefix}{name} became {str(value).replace('nan', 'NaN')}. The last "
-                    "checkpoint is whole. Lower agent.lr, or look for huge rewards with `her check`."
+                    "checkpoint is whole. Lower agent.lr, or find huge rewards with `her check`."
                 )
         self.add(losses, prefix)
 

@@ -11,6 +11,8 @@ from her.training.log import Log
 from her.training.loop import Observer
 from her.training.testing import TestResult
 
+BAR = "{percentage:3.0f}% |{bar}| {n:,}/{total:,} {unit}{postfix}, {remaining} left"
+
 
 def outcome(row: Metrics) -> str:
     """A test in a few words."""
@@ -33,7 +35,7 @@ class Display(Observer):
             disable=not sys.stdout.isatty(),
             dynamic_ncols=True,
             smoothing=0.02,
-            bar_format="{percentage:3.0f}% |{bar}| {n:,}/{total:,} {unit}{postfix}, {remaining} left",
+            bar_format=BAR,
             unit=unit,
         )
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from her.core import Episode, Metrics
 
-_MERGE = {"steps": np.sum, "episodes": np.sum, "buffer_size": np.sum}
-_MERGE_BY_ENDING = {"min": np.min, "max": np.max}
+COUNTS = ("train/steps", "train/episodes", "train/buffer_size")
 
 
 def merge_ranks(parts: list[Metrics]) -> Metrics:
@@ -15,8 +14,8 @@ def merge_ranks(parts: list[Metrics]) -> Metrics:
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         values = [part[name] for part in parts if not math.isnan(part.get(name, math.nan))]
-        how = _MERGE.get(name.rpartition("/")[2]) or _MERGE_BY_ENDING.get(name[-3:], np.mean)
-        merged[name] = float(how(values)) if values else math.nan  # type: ignore[operator]
+        how = "sum" if name in COUNTS else name[-3:] if name.endswith(("min", "max")) else "mean"
+        merged[name] = float(getattr(np, how)(values)) if values else math.nan
     return merged
 
 

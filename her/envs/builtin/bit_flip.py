@@ -8,7 +8,7 @@ import numpy as np
 from her.core import Array
 
 
-class BitFlip(gym.Env[dict[str, Array], int]):
+class BitFlip(gym.Env[Any, Any]):
     """Flip one bit per step until all equal the goal's, within as many steps as there are bits."""
 
     def __init__(self, bits: int = 20) -> None:

@@ -25,8 +25,8 @@ class LanguageReach(Plane):
     """
 
     vocabulary = ("", "reach", "the", *COLOURS, *SHAPES)
-    speed = 0.15
-    radius = 0.15
+    speed = 0.25
+    radius = 0.2
 
     def __init__(
         self, objects: int = 3, held_out: bool = False, render_mode: str | None = None

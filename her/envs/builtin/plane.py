@@ -30,7 +30,8 @@ class Plane(gym.Env[Any, Array]):
     def blocked(self, points: Array) -> Array:
         """Whether each of `points` [..., 2] lies inside a wall."""
         points = points[..., None, :]
-        return ((points > self._walls[:, 0]) & (points < self._walls[:, 1])).all(-1).any(-1)
+        inside = (points > self._walls[:, 0]) & (points < self._walls[:, 1])
+        return np.asarray(inside.all(axis=-1).any(axis=-1))
 
     def moved(self, position: Array, velocity: Array) -> Array:
         """For one point [2] or many [N, 2]."""
@@ -48,7 +49,7 @@ class Plane(gym.Env[Any, Array]):
 
     def visits(self, positions: Array) -> Array:
         """How many of `positions` [N, 2] lie in each cell."""
-        return np.histogram2d(*positions.T, bins=CELLS, range=[(-1, 1), (-1, 1)])[0]
+        return np.histogramdd(positions, bins=CELLS, range=[(-1, 1), (-1, 1)])[0]
 
     def draw_visits(self, visits: Array) -> Image.Image:
         heat = np.where(visits > 0, 0.25 + 0.75 * np.log1p(visits) / np.log(2 + visits.max()), 0)

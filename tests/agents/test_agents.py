@@ -1,0 +1,179 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import evaluate, problem, train
+from torch import nn
+
+from her.agents.base import Transitions
+from her.agents.cloning import FilteredCloning, OfflineCloning
+from her.agents.sac import squashed_gaussian
+from her.config.agents import make_agent, make_setting
+from her.core import Observation
+from her.nn.critics import residual_distance
+from her.nn.normalizer import Normalizer, merge, moments
+from her.nn.optim import Optimizer, Target
+from her.parallel import Parallel
+
+
+def constant(net, value):
+    """Make an MLP give `value` for any input."""
+    with torch.no_grad():
+        net.layers[-1].weight.zero_()
+        net.layers[-1].bias.copy_(torch.as_tensor(value))
+
+
+def transitions(r, discount, u=None):
+    state, goal = torch.zeros(len(r), 2), torch.zeros(len(r), 4)
+    u = torch.zeros(len(r), 2) if u is None else torch.tensor(u)
+    return Transitions(state, goal, u, torch.tensor(r), torch.tensor(discount), state, goal)
+
+
+def test_ddpg_losses_by_hand():
+    settings = {"agent.critic": "mlp", "agent.actor_every": 1, "agent.action_penalty": 2.0}
+    agent = make_agent(problem("toys:Reach-v0", gamma=0.9, **settings))
+    constant(agent.critics[0].net, -1.0)
+    constant(agent.target_critics.net[0].net, -12.0)
+    constant(agent.actor.net, math.atanh(0.5))
+    # Targets: -1 - 0.9 * 12 clipped to -10; -1 + 0; and 3 clipped to 0.
+    losses = agent.update(transitions([-1.0, -1.0, 3.0], [0.9, 0.0, 0.0]))
+    assert losses["critic_loss"].item() == pytest.approx((81 + 0 + 1) / 3)
+    assert losses["actor_loss"].item() == pytest.approx(1 + 2 * 0.25)
+
+
+def test_td3_bootstraps_from_the_lower_critic():
+    agent = make_agent(problem("toys:Reach-v0", agent="td3", **{"agent.critic": "mlp"}))
+    for critic, value in zip(agent.target_critics.net, (-2.0, -3.0), strict=True):
+        constant(critic.net, value)
+    constant(agent.target_actor.net, 0.0)
+    state, goal = torch.zeros(2000, 2), torch.zeros(2000, 4)
+    assert agent.next_value(state, goal).unique().tolist() == [-3.0]
+    smoothed = agent.target_action(state, goal)
+    assert (smoothed.std().item(), smoothed.max().item()) == pytest.approx((0.2, 0.5), abs=0.01)
+
+
+def test_dqn_values_its_own_choice_by_the_target():
+    agent = make_agent(problem("her/BitFlip-v0", agent="dqn", **{"env.kwargs": {"bits": 2}}))
+    constant(agent.actor.net, [-5.0, -1.0])
+    constant(agent._target.net, [-2.0, -3.0])
+    assert agent.next_value(torch.zeros(1, 2), torch.zeros(1, 4)).tolist() == [-3.0]
+
+
+def test_squashed_gaussian_by_hand():
+    u, log_density = squashed_gaussian(torch.tensor([[0.5, math.log(2)]]), torch.tensor([[0.25]]))
+    normal = math.exp(-(0.25**2) / 2) / (2 * math.sqrt(2 * math.pi))
+    assert u.item() == pytest.approx(math.tanh(1))
+    assert log_density.exp().item() == pytest.approx(normal / (1 - math.tanh(1) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("learn", [True, False])
+def test_the_entropy_weight_is_learned_or_fixed(learn):
+    agent = make_agent(problem("toys:Reach-v0", agent="sac", **{"agent.learn_entropy": learn}))
+    for _ in range(4):
+        agent.update(transitions([-1.0] * 64, [0.9] * 64))
+    # The entropy starts above its target, and Adam's first two steps are each one learning rate.
+    expected = 0.05 * math.exp(-2 * 2.5e-3) if learn else 0.05
+    assert agent.entropy_weight.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_cloning_by_hand():
+    recorded = transitions([0.0] * 3, [0.0] * 3, u=[[1.0, 1.0], [1.0, 0.0], [0.5, 0.5]])
+    u, q, loss = torch.zeros(3, 2), torch.tensor([-4.0, -1.0, -1.0]), torch.tensor(2.0)
+    critic = lambda state, context, u: -3 * u[:, 1]  # noqa: E731
+    arguments = loss, u, q, recorded, critic, recorded.goal
+    assert OfflineCloning(2.5)(*arguments).item() == pytest.approx(2.5 * 2 / 2 + 3.5 / 6)
+    # Of the last two rows, only the first is rated higher than the actor's action: 0 > -1 > -1.5.
+    assert FilteredCloning(rows=2, weight=3.0)(*arguments).item() == pytest.approx(2 + 3 * 1 / 2)
+
+
+def test_residual_distance_by_hand():
+    d = torch.tensor([[1.0, -3.0, 0.5, 2.0], [0.0, 2.0, -1.0, -4.0]])
+    assert residual_distance(d).tolist() == [5 + 2, 2 + 0]
+
+
+def test_moments_merge_by_hand():
+    count, mean, squares = merge(moments(np.array([[1.0], [3.0]])), moments(np.array([[8.0]])))
+    assert (count, mean.item(), squares.item()) == (3, 4, 9 + 1 + 16)
+
+
+def test_the_normaliser_floors_and_clips():
+    normalizer = Normalizer(2, min_std=0.5, clip=3)
+    for rows in ([[1e9, 7.0]], [[1e9 + 4, 7.0]]):
+        normalizer.update(np.array(rows), Parallel())
+    x = torch.tensor([[1e9 + 4, 8], [0, 7]], dtype=torch.float64)
+    assert normalizer(x).tolist() == [[1, 2], [-3, 0]]
+
+
+@pytest.mark.parametrize(("relative", "goal"), [(True, [3, 4, 2, 2]), (False, [3, 4])])
+def test_relative_goals(relative, goal):
+    inputs = make_setting(problem("toys:Reach-v0", relative_goals=relative)).inputs
+    seen = Observation(*np.array([[[1.0, 2]], [[3, 4]], [[1, 2]]]))
+    assert [x[0].tolist() for x in inputs.of(seen)] == [[1, 2], goal]
+
+
+def test_the_flat_optimiser_is_torchs_adam_and_the_target_follows():
+    ours, theirs = nn.Linear(3, 2), nn.Linear(3, 2)
+    theirs.load_state_dict(ours.state_dict())
+    optimizer, reference = (
+        Optimizer(ours, 0.1, Parallel()),
+        torch.optim.Adam(theirs.parameters(), 0.1),
+    )
+    target, first = Target(ours, optimizer.flat, polyak=0.75), ours.weight.detach().clone()
+    for x in torch.randn(3, 5, 3):
+        optimizer.minimize(ours(x).square().mean())
+        reference.zero_grad()
+        theirs(x).square().mean().backward()
+        reference.step()
+    target.follow()
+    assert torch.allclose(ours.weight, theirs.weight, atol=1e-6)
+    assert torch.allclose(target.net.weight, 0.75 * first + 0.25 * ours.weight, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "agent", ["agent=td3", "agent=sac", "agent=sac agent.critic=mlp", "n_step=3", "recipe=paper"]
+)
+def test_agents_learn_to_reach(agent):
+    quicker = ["n_cycles=5", "stop_at_success=0.9", "warmup_steps=200"]
+    assert (
+        train("run", "env=point", "steps=6000", *quicker, *agent.split())[-1]["test/success_rate"]
+        >= 0.9
+    )
+
+
+def test_ddpg_solves_fetch_reach():
+    train("run", "stop_at_success=0.97", "steps=5000")
+    assert evaluate("run=run")["success_rate"] >= 0.95
+
+
+def test_dqn_flips_bits_with_hindsight_and_not_without():
+    common = "env=bit_flip", "env.kwargs.bits=15", "n_cycles=10"
+    solved = train("her", *common, "stop_at_success=0.9")[-1]
+    control = train("plain", *common, "replay_strategy=none", f"steps={solved['env_steps']:.0f}")
+    assert solved["test/success_rate"] >= 0.9
+    assert control[-1]["test/success_rate"] <= 0.1
+
+
+def test_reinforce_loss_by_hand():
+    from her.config.run import make_algorithm
+
+    agent = make_algorithm(problem("CartPole-v1", agent="reinforce")).agent
+    constant(agent.actor.net, [0.0, math.log(3)])
+    loss = agent.policy_loss(
+        torch.zeros(2, 4), torch.tensor([[0.0], [1.0]]), torch.tensor([2.0, -1])
+    )
+    assert loss.item() == pytest.approx(-(2 * math.log(1 / 4) - math.log(3 / 4)) / 2)
+
+
+@pytest.mark.parametrize("baseline", ["true", "false"])
+def test_reinforce_balances_a_pole(baseline):
+    rows = train("run", "env=cartpole", "steps=30000", f"agent.baseline={baseline}", "n_cycles=5")
+    control = train("control", "env=cartpole", "steps=2000", "agent.lr=1e-9")
+    assert max(row["test/return"] for row in rows) > 300
+    assert rows[-1]["train/return"] > 3 * control[-1]["train/return"]
+
+
+def test_reinforce_learns_continuous_actions():
+    common = "env=point_two_goals", "agent=reinforce", "steps=20000", "agent.batch_steps=400"
+    assert train("run", *common)[-1]["test/return"] > -10
+    assert train("control", *common, "agent.lr=1e-9", "steps=400")[-1]["test/return"] < -15

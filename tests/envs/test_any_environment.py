@@ -1,0 +1,154 @@
+"""Environments as users write them are learned from their id alone, or refused with a reason."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import toys
+from helpers import QUICK, evaluate, her, ok, problem, random_episodes, refusal, train
+
+import her as library
+from her.config.run import make_algorithm
+from her.replay.buffer import EpisodeBuffer, row_type
+from her.replay.goals import Hindsight
+from her.replay.sampler import Sampler
+from her.training.experience import store
+
+LEARNABLE = [
+    *("OneGoalOnly", "WrongOnBatches", "Collisions", "EndsOnSuccess", "TruncatesItself", "Long"),
+    *("SkewedActions", "ReusesArrays", "FarAndLarge", "Tiny", "Dense", "MovingGoal"),
+]
+
+
+@pytest.mark.parametrize("name", LEARNABLE)
+def test_general_settings_learn(name):
+    last = train(
+        "run", f"env.id=toys:{name}-v0", "steps=10000", "stop_at_success=0.9", "n_cycles=5"
+    )
+    assert last[-1]["test/success_rate"] >= 0.9
+    assert last[-1]["test/episodes"] == 100
+
+
+def test_an_untrained_policy_fails_them():
+    train("run", "env.id=toys:Reach-v0", "steps=100", "n_batches=1")
+    assert evaluate("run=run")["success_rate"] < 0.2
+
+
+def relabelled(env_id, episodes=60, n=3000):
+    read = problem(env_id)
+    buffer, played = EpisodeBuffer(row_type(read.spec), 10_000), random_episodes(read, episodes)
+    read.task.observe(played)
+    store(played, read.task, buffer)
+    sampler = Sampler(Hindsight(), read.task.score, read.gamma)
+    return read, *sampler(buffer, n, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", ["OneGoalOnly", "WrongOnBatches", "ReusesArrays", "FarAndLarge"])
+def test_rewards_are_right_on_batches(name):
+    read, drawn, _ = relabelled(f"toys:{name}-v0")
+    assert np.array_equal(drawn.r, read.env.unwrapped.near(drawn.ag2, drawn.g) - 1.0)
+    assert 0.05 < (drawn.r == 0).mean() < 0.6
+
+
+def test_a_term_from_info_survives_relabelling():
+    read, drawn, _ = relabelled("toys:Collisions-v0")
+    collided = np.abs(drawn.ag2).max(axis=1) == 1
+    assert (collided & drawn.relabelled).any()
+    assert np.array_equal(drawn.r, read.env.unwrapped.near(drawn.ag2, drawn.g) - 1.0 - 2 * collided)
+
+
+def test_success_ends_for_the_new_goal_and_a_crash_for_any():
+    read, drawn, discount = relabelled("toys:EndsOnSuccess-v0")
+    won = read.env.unwrapped.near(drawn.ag2, drawn.g)
+    crashed = (drawn.ag2[:, 0] == 1) & (drawn.success == 0)
+    assert (crashed & drawn.relabelled).any()
+    assert ((drawn.success == 1) & ~won).any()
+    assert np.array_equal(discount == 0, won | crashed)
+    # The penalty of 5, and -1 for ever after: 0.9 / (1 - 0.9).
+    assert drawn.r == pytest.approx(won - 1.0 - crashed * (5 + 9))
+
+
+def test_pens_rewards_equal_its_row_by_row_ones():
+    read, drawn, _ = relabelled("HandManipulatePen-v1", episodes=2, n=400)
+    compute = read.env.unwrapped.compute_reward
+    by_row = [compute(a, g, {}) for a, g in zip(drawn.ag2.copy(), drawn.g.copy(), strict=True)]
+    assert drawn.r.tolist() == by_row
+    assert compute(drawn.ag2.copy(), drawn.g.copy(), {}).tolist() != by_row
+
+
+def test_updates_wait_for_a_finished_episode():
+    algorithm = make_algorithm(problem("toys:Long-v0", n_batches=2))
+    updates = [(algorithm.cycle(10**6), algorithm.updates)[1] for _ in range(6)]
+    assert updates == [0, 0, 0, 0, 2, 4]
+
+
+def test_keys_can_be_named_and_observations_nested():
+    def renamed():
+        env = gym.make("Reach-v0")
+        box, mode = env.observation_space["observation"], gym.spaces.Discrete(3, start=1)
+        space = gym.spaces.Dict(arm=gym.spaces.Dict(xy=box, mode=mode), at=box, to=box, junk=box)
+        return gym.wrappers.TransformObservation(env, rename, space)
+
+    def rename(seen):
+        here, goal = seen["observation"], seen["desired_goal"]
+        return {"arm": {"xy": here, "mode": 2}, "at": here, "to": goal, "junk": here * np.nan}
+
+    keys = {"env.observation_keys": ["arm"], "env.goal_key": "to", "env.achieved_key": "at"}
+    library.train(renamed, steps=100, run_dir="run", settings=keys, verbose=False)
+    layout = library.load_policy("run")._actor.spec.observations
+    seen = layout.read(rename({"observation": np.array([5.0, 6]), "desired_goal": np.zeros(2)}))
+    assert sorted(seen.o.tolist()) == [0, 0, 1, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "reason"),
+    [
+        ("FrankaKitchen-v1", "cannot be relabelled: 'desired_goal' is nested"),
+        ("toys:IgnoresArguments-v0", "reads or changes the environment's state"),
+    ],
+)
+def test_what_cannot_be_relabelled_is_refused(env_id, reason, tmp_path):
+    assert reason in refusal(her("train", f"env.id={env_id}"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_reward_function_is_named():
+    class Unrewarded(gym.Env):
+        __init__, reset, observe = toys.Reach.__init__, toys.Reach.reset, toys.Reach.observe
+        low, high, unit, origin = toys.Reach.low, toys.Reach.high, 1, 0
+
+        def reset(self, *, seed=None, options=None):  # noqa: F811
+            self.position = self.goal = np.zeros(2)
+            return self.observe(), {}
+
+        def step(self, action):
+            return self.observe(), 0.0, False, True, {}
+
+    with pytest.raises(library.HerError, match="no compute_reward"):
+        library.train(Unrewarded)
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [
+        (
+            "Reach",
+            ["20 steps", "info['is_success']", "agrees with itself", "seeding         repeats"],
+        ),
+        ("WrongOnBatches", ["problem: compute_reward gives wrong values on batches", "axis=-1"]),
+        ("Unseeded", ["problem: The same seed", "super().reset(seed=seed)"]),
+        ("TruncatesItself", ["15 steps", "truncates itself", "info['success']"]),
+        ("FarAndLarge", ["sparse: 100 at the goal, 5 away", "no key in info"]),
+        ("EndsOnSuccess", ["success ends an episode"]),
+    ],
+)
+def test_check_says_how_an_environment_is_read(name, says):
+    report = ok(her("check", f"env.id=toys:{name}-v0")).stdout
+    assert [text for text in says if text not in report] == []
+    assert ("problem" in report) == any("problem" in text for text in says)
+
+
+@pytest.mark.parametrize("choice", ["env.render=true", "video_every=1"])
+def test_training_outlives_a_failure_to_render(choice):
+    result = ok(her("train", "env.id=toys:Faulty-v0", "steps=300", *QUICK, choice))
+    assert result.stderr.count("no graphics here") == 1
+    assert "Finished at 300 steps" in result.stdout
