@@ -1,0 +1,80 @@
+"""Steps and seconds until a test of 100 episodes shows 90% success, over tasks, recipes and seeds.
+
+    python benchmarks/learning.py --out runs/learning
+
+Finished runs are kept and interrupted ones resumed, so the same command goes on where it stopped.
+Any KEY=VALUE arguments go to every run, which is how an ingredient is ablated.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from her.training.log import read_progress
+
+HER = str(Path(sys.executable).with_name("her"))
+TARGET, EPISODES = 0.9, 100
+
+
+def her(*arguments: str) -> str:
+    return subprocess.run([HER, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def complete(folder: Path, settings: list[str]) -> float:
+    """Train to the preset's budget, and return the last policy's success on fresh episodes."""
+    final = folder / "final.json"
+    if not final.exists():
+        print(f"training {folder}", file=sys.stderr)
+        if (folder / "config.yaml").exists():
+            her("train", f"resume={folder}")
+        else:
+            her("train", *settings, f"target_success={TARGET}", f"run_dir={folder}")
+        final.write_text(her("evaluate", f"run={folder}", "checkpoint=latest", "json=true"))
+    return float(json.loads(final.read_text())["success_rate"])
+
+
+def first_success(folder: Path) -> tuple[float, float]:
+    """Steps and seconds, start-up and tests included; infinite if it never came."""
+    for row in read_progress(folder / "progress.csv"):
+        if row["test/episodes"] >= EPISODES and row["test/success_rate"] >= TARGET:
+            return row["env_steps"], row["wall_s"]
+    return math.inf, math.inf
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    tasks = ["fetch_reach", "fetch_push", "fetch_pick_and_place"]
+    parser.add_argument("--tasks", nargs="+", default=tasks)
+    parser.add_argument("--recipes", nargs="+", default=["general", "fast"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    parser.add_argument("--out", type=Path, default=Path("runs/learning"))
+    given, overrides = parser.parse_known_args()
+
+    lines = [
+        "| task | recipe | median steps | steps per seed | median seconds | final success per seed |",
+        "|---|---|---|---|---|---|",
+    ]
+    for task in given.tasks:
+        for recipe in given.recipes:
+            folders = {seed: given.out / task / f"{recipe}-{seed}" for seed in given.seeds}
+            final = [
+                complete(folder, [f"env={task}", f"recipe={recipe}", f"seed={seed}", *overrides])
+                for seed, folder in folders.items()
+            ]
+            steps, seconds = zip(*map(first_success, folders.values()), strict=True)
+            lines.append(
+                f"| {task} | {recipe} | {statistics.median(steps):,.0f} "
+                f"| {' / '.join(f'{n:,.0f}' for n in steps)} | {statistics.median(seconds):.0f} "
+                f"| {' / '.join(f'{rate:.0%}' for rate in final)} |"
+            )
+        her("plot", str(given.out / task), "--out", str(given.out / f"{task}.png"))
+    (given.out / "table.md").write_text("\n".join(lines) + "\n")
+    print("\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Each fault gets one message, and leaves a checkpoint from which training goes on."""
+
+import io
+import json
+import pickle
+import re
+import resource
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import QUICK, curve, evaluate, her, ok, refusal, spawn, train
+
+from her import HerError, load_policy, storage
+
+FAULTY = ["env.id=toys:Faulty-v0", *QUICK, "env.num_envs=1", "run_dir=run"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ("env.kwargs.fault=nan", "NaN in observation[1]"),
+        ("env.kwargs.fault=nan env.workers=1", "NaN in observation[1]"),
+        ("env.kwargs.fault=die env.workers=1", "subprocess died (Killed)"),
+        ("agent.lr=1e30", "became"),
+    ],
+)
+def test_a_fault_in_training(settings, says):
+    assert says in refusal(her("train", *FAULTY, *settings.split()))
+    seen = dict.fromkeys(("observation", "achieved_goal", "desired_goal"), np.zeros(2))
+    assert np.isfinite(load_policy("run", "latest")(seen)).all()
+
+
+def test_a_full_disk():
+    """A limit on the size of files makes writes fail part of the way, as a full disk does."""
+    train("whole", "env=point", *QUICK, "steps=400")
+    train("run", "env=point", *QUICK, "steps=200")
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))  # noqa: E731
+    assert "Cannot write" in refusal(spawn("train", "resume=run", "steps=400", preexec_fn=limit))
+    ok(her("train", "resume=run"))
+    assert curve("run") == curve("whole")
+
+
+def test_a_buffer_larger_than_memory_is_refused_with_a_size_that_fits():
+    message = refusal(her("train", "env=point", "buffer_size=1e12"))
+    assert not list(Path().iterdir())
+    train("run", "env=point", *QUICK, "steps=50", re.search(r"(\S+) would fit", message)[1])
+
+
+def test_damaged_checkpoints():
+    train("run", "env=point", *QUICK, "steps=100")
+    best, latest = Path("run/checkpoints/best.npz"), Path("run/checkpoints/latest.npz")
+    whole = best.read_bytes()
+    for damaged in (whole[:5000], whole[:9000] + b"flipped" + whole[9007:], b""):
+        best.write_bytes(damaged)
+        assert "damaged" in refusal(her("evaluate", "run=run"))
+    assert evaluate("run=run", "checkpoint=latest", "episodes=2")["episodes"] == 2
+    next(Path("run/replay").iterdir()).unlink()
+    assert "no replay segment" in refusal(her("train", "resume=run"))
+    latest.unlink()
+    assert "no checkpoint" in refusal(her("train", "resume=run"))
+
+
+class Payload:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+def test_loading_never_runs_code():
+    header = {"format": 1, "kind": "checkpoint", "content": {"__array__": "0"}}
+    np.savez("a.npz", header=np.frombuffer(json.dumps(header).encode(), "u1"), **{"0": [Payload()]})
+    Path("b.npz").write_bytes(pickle.dumps(Payload()))
+    for name in ("a.npz", "b.npz"):
+        with pytest.raises(HerError, match="damaged"):
+            load_policy(name)
+    assert not Path("ran").exists()
+
+
+def test_files_carry_a_format_and_a_later_one_is_refused(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(storage, "FORMAT", 2)
+        storage.save(Path("new.npz"), "checkpoint", {})
+    header = np.load(io.BytesIO(zipfile.ZipFile("new.npz").read("header.npy")))
+    assert json.loads(header.tobytes())["format"] == 2
+    with pytest.raises(HerError, match="has format 2, and this release reads up to 1"):
+        load_policy("new.npz")

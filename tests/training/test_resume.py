@@ -1,0 +1,156 @@
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import ENVIRON, QUICK, command, curve, her, ok, refusal, rows, spawn, train
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from her import storage
+from her.replay.buffer import split_rows
+from her.training.checkpoints import read_replay
+from her.training.run_folder import RunFolder
+
+KILLS = int(os.environ.get("HER_TEST_KILLS", 3))
+SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps
+
+
+def logged_steps(folder):
+    (file,) = Path(folder).glob("events.*")
+    events = LegacyEventFileLoader(str(file)).Load()
+    return [e.step for e in events for value in e.summary.value if value.tag == "test/return"]
+
+
+def stored(folder):
+    run = RunFolder(folder)
+    return read_replay(run, storage.load(run.checkpoint("latest"), "checkpoint")["training"])
+
+
+def test_the_same_seed_gives_the_same_curve_wherever_environments_run():
+    for folder, more in {"a": "env.workers=0", "b": "env.workers=1", "c": "seed=1"}.items():
+        train(folder, *QUICK, "steps=400", more)
+    assert curve("a") == curve("b") != curve("c")
+
+
+def test_tests_do_not_disturb_training():
+    train("a", *SMALL, "steps=600")
+    train("b", *SMALL, "steps=600", "n_cycles=5", "n_test_rollouts=7")
+    assert np.array_equal(stored("a")[0], stored("b")[0])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "env=fetch_push buffer_size=300",
+        "env=point agent=sac n_step=2",
+        "env=point agent=td3 cycle_steps=null",
+        "env=bit_flip",
+        "env=point task=diayn",
+        "env=point_maze task=rnd task.add_to=goal",
+        "env.id=toys:EndsOnSuccess-v0",
+        "env=language_reach task.hindsight=hipss task.gate=0",
+        "env=point_two_goals agent.pairs=2 agent.population=2",
+        "env=point agent=reinforce agent.batch_steps=100",
+    ],
+)
+def test_a_resumed_run_equals_an_undisturbed_one(settings):
+    whole = train(
+        "whole",
+        *QUICK,
+        *settings.split(),
+        "steps=1000" if "agent.pairs" in settings else "steps=600",
+    )
+    train(
+        "parts", *QUICK, *settings.split(), f"steps={whole[len(whole) // 2 - 1]['env_steps']:.0f}"
+    )
+    ok(her("train", "resume=parts", f"steps={whole[-1]['env_steps']:.0f}"))
+    assert len(whole) > 1
+    assert curve("parts") == curve("whole")
+
+
+def start(*arguments, ranks=1):
+    """Returns once training has begun."""
+    words = command("train", *arguments, ranks=ranks)
+    process = subprocess.Popen(words, env=ENVIRON, stdout=subprocess.PIPE, text=True)
+    assert any(line.startswith("run folder") for line in process.stdout)
+    return process
+
+
+def kill(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for member in reversed(family):
+        member.kill()
+    process.communicate()
+    psutil.wait_procs(family, timeout=1)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_kills_at_random_moments_and_during_saves(ranks):
+    settings, rng = [*SMALL, f"steps={KILLS * 2000}"], random.Random(0)
+    if ranks == 2:
+        settings += ["env=language_reach"]
+    ok(spawn("train", *settings, "run_dir=whole", ranks=ranks))
+    for attempt in range(KILLS):
+        process = start(*(["resume=run"] if attempt else [*settings, "run_dir=run"]), ranks=ranks)
+        time.sleep(rng.uniform(0, 0.3))
+        partial = Path("run/checkpoints/latest.npz.partial")
+        while attempt % 2 and not partial.exists() and process.poll() is None:
+            pass
+        assert process.poll() is None, "the run ended before it could be killed"
+        kill(process)
+    ok(spawn("train", "resume=run", ranks=ranks))
+    assert curve("run") == curve("whole")
+    assert logged_steps("run") == [row["env_steps"] for row in rows("whole")]
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGUSR1", 1)])
+def test_signals_save_and_stop(name, ranks):
+    process = start(*SMALL, "run_dir=run", "steps=1e7", "n_cycles=1000", ranks=ranks)
+    if ranks == 1:
+        assert "Another process is training" in refusal(her("train", "resume=run"))
+    time.sleep(0.3)
+    process.send_signal(getattr(signal, name))
+    assert f"Stopped by {name} and saved" in process.communicate(timeout=60)[0]
+    assert process.returncode == 0
+    assert storage.load(Path("run/checkpoints/latest.npz"), "checkpoint")["env_steps"] > 0
+
+
+def test_another_number_of_ranks_loses_no_episode():
+    def episodes():
+        return {e["o"].tobytes() for part in stored("run") for e in split_rows(part)}
+
+    train("run", "env=point", *QUICK, "steps=500")
+    first = episodes()
+    ok(spawn("train", "resume=run", "steps=600", ranks=2))
+    second = episodes()
+    assert first < second
+    assert all(len(part) for part in stored("run"))
+    ok(her("train", "resume=run", "steps=601"))
+    assert second < episodes()
+    assert sum((part["left"] > 0).sum() for part in stored("run")) == 600
+
+
+def test_an_environment_that_cannot_be_restored_is_mentioned():
+    train("run", "env.id=toys:Unseeded-v0", *QUICK, "steps=100")
+    assert "cannot be restored exactly" in ok(her("train", "resume=run", "steps=200")).stderr
+    assert [row["env_steps"] for row in rows("run")] == [100, 200]
+
+
+def test_segments_that_left_the_buffer_are_deleted():
+    train("run", *SMALL, "steps=200", "buffer_size=100")
+    for steps in range(400, 1001, 200):
+        ok(her("train", "resume=run", f"steps={steps}"))
+    assert len(list(Path("run/replay").iterdir())) <= 2
+
+
+def test_resume_keeps_its_settings_and_a_finished_run_stays_as_it_is():
+    before = train("run", *SMALL, "steps=200")
+    assert "its seed is 0, not 3" in refusal(her("train", "resume=run", "seed=3"))
+    assert "Finished at 200 steps" in ok(her("train", *SMALL, "resume=run")).stdout
+    assert "never overwritten" in refusal(her("train", *SMALL, "run_dir=run"))
+    assert rows("run") == before
