@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import time
+import warnings
 from typing import Any, TypeVar
 
 import numpy as np
@@ -112,7 +113,8 @@ def connect() -> Parallel:
         import mpi4py
 
         mpi4py.rc.thread_level = "funneled"
-        from mpi4py import MPI
+        with warnings.catch_warnings(action="ignore"):  # of a foreign launcher, refused below
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise HerError(
             f"{size} ranks were started, but no MPI library could be loaded. Load your "

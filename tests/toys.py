@@ -160,7 +160,7 @@ class Faulty(Reach):
 
     def observe(self):
         seen = super().observe()
-        if self.left <= 0 and self.fault == "nan":
+        if self.left <= 0 and self.fault == "diverge":
             seen["observation"][1] = np.nan
         return seen
 

@@ -2,7 +2,10 @@
 env:
   preset: fetch_slide
   id: FetchSlide-v4
-budget: {fast: 400_000, general: 400_000}
+budget: {general: 400_000}
+n_cycles: 100
+gamma: 0.98
+# Left and right of the robot. _fetch_object.yaml explains the entries.
 symmetry:
   - observation:
       reflect: {1: 0.7491, 4: 0.7491}
@@ -10,4 +13,10 @@ symmetry:
       swap: [[9, 10], [23, 24]]
     goal: {reflect: {1: 0.7491}}
     action: {negate: [1]}
-guide: {effector: [0, 1, 2], target: [3, 4, 5], action: [0, 1, 2], reach: 0.05, radius: 0.03, share: 0.4}
+guide:
+  effector: [0, 1, 2]
+  target: [3, 4, 5]
+  action: [0, 1, 2]
+  reach: 0.05
+  radius: 0.03
+  share: 0.4

@@ -5,4 +5,4 @@ env:
   preset: language_reach
   id: her/LanguageReach-v0
 task: {gate: 0.9}
-budget: {general: 40_000}
+budget: {general: 60_000}

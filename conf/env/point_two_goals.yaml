@@ -4,6 +4,6 @@ defaults:
 env:
   preset: point_two_goals
   id: her/PointTwoGoals-v0
-agent: {population: 5, pairs: 50, pairs_per_job: 50}
-budget: {general: 500_000}
+agent: {population: 5, pairs: 30, pairs_per_job: 30, lr: 0.02, sigma: 0.05}
+budget: {general: 600_000}
 n_cycles: 10

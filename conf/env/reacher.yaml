@@ -6,4 +6,4 @@ env:
   id: Reacher-v5
 # Entries 8 and 9 are the fingertip's offset from the target.
 task: {entries: [8, 9], point: [0.0, 0.0], threshold: 0.02}
-budget: {general: 20_000}
+budget: {general: 40_000}

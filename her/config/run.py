@@ -84,7 +84,7 @@ def run(
             return {
                 "members": [member.to_state() for member in algorithm.members()],
                 "best_member": best_member,
-                "settings": stored,
+                "settings": stored | {"run_dir": None},
                 "task": problem.task.state(),
                 "env_steps": algorithm.env_steps,
             }

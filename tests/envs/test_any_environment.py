@@ -38,7 +38,7 @@ def relabelled(env_id, episodes=60, n=3000):
     buffer, played = EpisodeBuffer(row_type(read.spec), 10_000), random_episodes(read, episodes)
     read.task.observe(played)
     store(played, read.task, buffer)
-    sampler = Sampler(Hindsight(), read.task.score, read.gamma)
+    sampler = Sampler(Hindsight(real_share=0.1), read.task.score, read.gamma)
     return read, *sampler(buffer, n, np.random.default_rng(0))
 
 

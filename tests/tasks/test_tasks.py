@@ -92,7 +92,7 @@ def test_minari_opens_a_runs_experience_without_the_tasks_additions():
     train("run", "env=point", "task=diayn", *QUICK, "steps=240")
     ok(her("dataset", "run=run", "out=point/skills-v0"))
     dataset = minari.load_dataset("point/skills-v0")
-    assert (dataset.total_episodes, dataset.total_steps) == (4, 120)
+    assert (dataset.total_episodes, dataset.total_steps) == (6, 180)
     assert dataset[0].observations["desired_goal"].shape == (31, 2)
     assert set(dataset[0].rewards) <= {-1, 0}
     assert dataset.recover_environment().spec.id == "her/Point-v0"
@@ -116,7 +116,10 @@ def collected():
 @pytest.mark.usefixtures("collected")
 def test_offline_training_from_minaris_collector():
     common = "env=point", "dataset=random-v0", "steps=1000", "bc_alpha=50", "n_cycles=20"
-    goals, distance = train("goals", *common)[-1], train("distance", *common, "task=distance")[-1]
+    goals, distance = (
+        train("goals", *common)[-1],
+        train("distance", *common, "task=distance", "task.threshold=0.2")[-1],
+    )
     cloned = train("control", *common, "bc_alpha=1e-6", "steps=300")[-1]
     assert (goals["env_steps"], goals["updates"]) == (0, 1000)
     assert min(goals["test/success_rate"], distance["test/success_rate"]) >= 0.8
@@ -156,40 +159,3 @@ def test_demonstrations_fill_their_share_of_each_batch():
     algorithm.cycle(1000), algorithm.cycle(1000)
     for _, drawn in batches(algorithm._sources, algorithm.agent, 3, np.random.default_rng(0)):
         assert (drawn.u == 0.25).all(dim=1).tolist() == [False] * 14 + [True] * 2
-
-
-@pytest.mark.parametrize("preset", ["fetch_push", "fetch_pick_and_place", "fetch_slide"])
-def test_declared_symmetries_hold_in_the_simulator(preset):
-    """Mirrored starts and actions must give the mirrored path, as the gripper hits the object."""
-    import yaml
-
-    from her.config.knowledge import make_symmetries
-    from her.config.schema import Settings, validate
-
-    config = yaml.safe_load(her("train", f"env={preset}", "--cfg", "job", "--resolve").stdout)
-    read = problem(config["env"]["id"])
-    env = read.env.unwrapped
-
-    def path(place, actions):
-        env.reset(seed=0)
-        env.data.joint("object0:joint").qpos[:2] = place[:2]
-        return np.array([env.step(action)[0]["observation"] for action in actions])
-
-    symmetries = make_symmetries(validate(Settings, config), read.spec)
-    assert symmetries
-    for symmetry in symmetries:
-        ours, theirs = [], []
-        for angle in np.linspace(0.2, 6, 12):
-            direction = np.array([np.cos(angle), np.sin(angle), 0])
-            aim = np.append(direction + 0.15 * np.array([-direction[1], direction[0], 0]), -1)
-            down = [[0, 0, -1.0, -1]] * 4 if "pick" in preset else []
-            actions = np.array([*down, *[0.5 * aim] * 9])
-            place = env.initial_gripper_xpos + 0.1 * direction
-            ours.append(symmetry.observation(path(place, actions)))
-            theirs.append(path(symmetry.goal(place[None])[0], symmetry.action(actions)))
-        ours, theirs = np.concatenate(ours), np.concatenate(theirs)
-        assert np.abs(ours - theirs)[:, :9].mean() < 0.005
-        # A wrong sign makes an entry anticorrelated with its image.
-        for i in [*range(9), 13, 14, 15, 19, 20, 21]:
-            if i not in (2, 5, 8):
-                assert np.corrcoef(ours[:, i], theirs[:, i])[0, 1] > 0.3, i

@@ -14,14 +14,14 @@ from helpers import QUICK, curve, evaluate, her, ok, refusal, spawn, train
 
 from her import HerError, load_policy, storage
 
-FAULTY = ["env.id=toys:Faulty-v0", *QUICK, "env.num_envs=1", "run_dir=run"]
+FAULTY = ["env.id=toys:Faulty-v0", *QUICK, "env.num_envs=1", "run_dir=run", "steps=500"]
 
 
 @pytest.mark.parametrize(
     ("settings", "says"),
     [
-        ("env.kwargs.fault=nan", "NaN in observation[1]"),
-        ("env.kwargs.fault=nan env.workers=1", "NaN in observation[1]"),
+        ("env.kwargs.fault=diverge", "NaN in observation[1]"),
+        ("env.kwargs.fault=diverge env.workers=1", "NaN in observation[1]"),
         ("env.kwargs.fault=die env.workers=1", "subprocess died (Killed)"),
         ("agent.lr=1e30", "became"),
     ],
@@ -49,7 +49,7 @@ def test_a_buffer_larger_than_memory_is_refused_with_a_size_that_fits():
 
 
 def test_damaged_checkpoints():
-    train("run", "env=point", *QUICK, "steps=100")
+    train("run", "env=point", *QUICK, "steps=200")
     best, latest = Path("run/checkpoints/best.npz"), Path("run/checkpoints/latest.npz")
     whole = best.read_bytes()
     for damaged in (whole[:5000], whole[:9000] + b"flipped" + whole[9007:], b""):

@@ -49,9 +49,9 @@ class Targets(Plane):
 class PointWall(Targets):
     """A U-shaped wall, open towards the start, stands before the target."""
 
-    start = (0.0, -0.5)
+    start = (0.0, -0.4)
     points: ClassVar = [(0.0, 0.6)]
-    walls: ClassVar = [(-0.4, 0.0, 0.4, 0.12), (-0.4, -0.3, -0.28, 0.12), (0.28, -0.3, 0.4, 0.12)]
+    walls: ClassVar = [(-0.4, 0.0, 0.4, 0.12), (-0.4, -0.2, -0.28, 0.12), (0.28, -0.2, 0.4, 0.12)]
 
 
 class TwoGoals(Targets):
