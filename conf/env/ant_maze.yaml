@@ -1,7 +1,8 @@
 # @package _global_
 # The settings that Plappert et al. 2018 published for HER. They were not tuned on this task.
 defaults:
-  - override /recipe: paper
+  - /recipe/paper
+  - _self_
 env:
   preset: ant_maze
   id: AntMaze_UMaze-v5

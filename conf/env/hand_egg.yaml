@@ -1,7 +1,8 @@
 # @package _global_
 # Published runs take tens of millions of steps, on 19 ranks.
 defaults:
-  - override /recipe: paper
+  - /recipe/paper
+  - _self_
 env:
   preset: hand_egg
   id: HandManipulateEgg-v1

@@ -172,7 +172,7 @@ def _explain(error: Exception, name: str, overrides: list[str], own: Path) -> He
     if isinstance(error, MissingConfigException) and missing and missing[1] in GROUPS:
         group = missing[1]
         return unknown_option(group, missing[2], options(group) + options(group, own))
-    if unknown := re.search(r"Could not override '([^']+)'", text):
+    if unknown := re.match(r"Could not override '([^']+)'", text):
         groups = [word for word in overrides if key_of(word) in GROUPS and "," not in word]
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             config = hydra.compose(name, [f"hydra.searchpath=[{quoted(own.as_uri())}]", *groups])

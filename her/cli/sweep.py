@@ -48,14 +48,16 @@ def sweep(arguments: list[str], job: Job) -> None:
         except Exception as error:
             report(error, f" in {run_dir}")
             (Path(HydraConfig.get().runtime.output_dir) / "failed").write_text(run_dir)
-            return math.nan
+            return -math.inf
 
     jobs = Path(root).expanduser() / time.strftime(".jobs-%Y%m%d-%H%M%S")
     places = [
         f"hydra.sweep.dir={hydra_app.quoted(str(jobs))}",
         "hydra.sweep.subdir=${hydra.job.num}",
     ]
-    hydra_app.launch("train", [*arguments, *places], one_job)
+    tuning = any(word.startswith("hydra/sweeper=optuna") for word in arguments)
+    direction = ["hydra.sweeper.direction=maximize"] if tuning else []
+    hydra_app.launch("train", [*direction, *arguments, *places], one_job)
     for best in jobs.glob("optimization_results.yaml"):
         print(best.read_text(), end="")
     if failed := sorted(file.read_text() for file in jobs.glob("*/failed")):

@@ -15,11 +15,13 @@ from omegaconf import DictConfig, OmegaConf
 from her.cli import hydra_app
 from her.cli.main import STARTED
 from her.cli.sweep import sweep
+from her.config.compose import from_stored
 from her.config.schema import Settings, validate
 from her.core import flatten
 from her.errors import HerError
 from her.failure import ending_all_ranks, wait_for_lower_ranks
 from her.parallel import connect, launched
+from her.training.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from her.training.loop import Result
@@ -52,13 +54,18 @@ def main(arguments: list[str]) -> None:
 
 
 def with_defaults(arguments: list[str]) -> list[str]:
-    """Defaults that depend on other arguments: no preset for a lone id, and TD3 for a dataset."""
-    keys = {hydra_app.key_of(word) for word in arguments}
-    implied = {"env.id": "env=custom", "dataset": "agent=td3"}
-    more = [
-        word for key, word in implied.items() if key in keys and hydra_app.key_of(word) not in keys
+    """Add the groups that other arguments imply, where the user chose none."""
+    given = {hydra_app.key_of(word): word.partition("=")[2] for word in arguments}
+    implied = {"env": "custom"} if "env.id" in given else {}
+    implied |= {"agent": "td3"} if "dataset" in given else {}
+    folder = RunFolder(given.get("resume", "").strip("'\""))
+    if "resume" in given and folder.config.is_file():  # so that its agent's keys are known
+        stored = from_stored(folder.read_config())
+        implied |= {"agent": stored.agent.name, "task": stored.task.name}
+    return [
+        *arguments,
+        *(f"{group}={name}" for group, name in implied.items() if group not in given),
     ]
-    return [*arguments, *more]
 
 
 def read_settings(config: DictConfig) -> Settings:

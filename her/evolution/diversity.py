@@ -4,6 +4,9 @@ import numpy as np
 
 from her.core import Array, State
 
+RECENT = 10  # iterations that a win has to beat
+MEMORY = 0.9  # how much of its record a weight keeps per iteration
+
 
 def determinant(embeddings: Array, length_scale: float) -> Array:
     """det K for populations [..., M, E], with K_ij = exp(-mean((e_i - e_j)^2) / (2 l^2)).
@@ -22,20 +25,25 @@ def with_each(embeddings: Array, member: int, candidates: Array, length_scale: f
 
 
 class Bandit:
-    """Thompson sampling among weights. A weight wins when the best return rises after its use."""
+    """Thompson sampling among weights. One wins if its use beats the recent best return.
+
+    Records fade, because what helps changes: without that, the weight that won on the way into a
+    dead end would be chosen there for ever.
+    """
 
     def __init__(self, arms: list[float], rng: np.random.Generator) -> None:
         self._arms, self._rng = arms, rng
-        self._counts = np.ones((len(arms), 2))  # wins and losses, after a uniform prior
-        self._chosen: int | None = None
-        self._recent = 0.0
+        self._counts = np.zeros((len(arms), 2))  # wins and losses
+        self._chosen = 0
+        self._recent: list[float] = []
 
     def choose(self, best_return: float) -> float:
         """Credit the last choice with `best_return`, and make the next."""
-        if self._chosen is not None:
-            self._counts[self._chosen, int(best_return <= self._recent)] += 1
-        self._recent = best_return
-        self._chosen = int(np.argmax(self._rng.beta(*self._counts.T)))
+        if self._recent:
+            self._counts = MEMORY * self._counts
+            self._counts[self._chosen, int(best_return <= max(self._recent))] += 1
+        self._recent = [*self._recent, best_return][-RECENT:]
+        self._chosen = int(np.argmax(self._rng.beta(*(1 + self._counts.T))))
         return self._arms[self._chosen]
 
     def state(self) -> State:

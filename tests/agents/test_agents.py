@@ -16,7 +16,6 @@ from her.nn.normalizer import Normalizer, merge, moments
 from her.nn.optim import Optimizer, Target
 from her.parallel import Parallel
 
-
 PAPER = "recipe=paper polyak=0.5 agent.actor_hidden=[64,64] agent.critic_hidden=[64,64]"
 
 

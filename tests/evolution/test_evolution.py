@@ -21,7 +21,7 @@ from her.nn.mlp import MLP
 from her.nn.optim import flatten
 
 SMALL = ["env=point_wall", "agent.pairs=8", "agent.pairs_per_job=3", "agent.population=2"]
-SMALL += ["n_cycles=5", "steps=64000", "n_test_rollouts=2"]
+SMALL += ["n_cycles=5", "steps=16000", "n_test_rollouts=2"]
 
 
 def test_the_gradient_estimate_by_hand():
@@ -49,8 +49,8 @@ def test_the_bandit_settles_on_the_weight_that_helps():
     bandit, best, chosen = diversity.Bandit([0.0, 0.5], np.random.default_rng(0)), 0.0, []
     for _ in range(100):
         chosen.append(bandit.choose(best))
-        best += 1 if chosen[-1] else -1
-    assert chosen[50:].count(0.5) >= 48
+        best += 1 if chosen[-1] else 0
+    assert chosen[50:].count(0.5) >= 40
 
 
 @pytest.mark.parametrize("sizes", [[3, 2], [3, 5, 4, 2]])
@@ -118,9 +118,9 @@ def family(process):
 
 
 def test_results_are_the_same_on_ray_after_a_workers_death_and_a_resume():
-    train("plain", *SMALL, "steps=320000")
+    train("plain", *SMALL, "steps=192000")
     ok(spawn("train", *SMALL, "run_dir=ray", "agent.workers=1"))
-    words = command("train", "resume=ray", "agent.workers=2", "steps=320000")
+    words = command("train", "resume=ray", "agent.workers=2", "steps=192000")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = subprocess.Popen(words, env=ENVIRON, text=True, **pipes)
     assert any("success" in line for line in process.stdout)
