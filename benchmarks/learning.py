@@ -55,7 +55,7 @@ def main() -> None:
     given, overrides = parser.parse_known_args()
 
     lines = [
-        "| task | recipe | median steps | steps per seed | median seconds | final success per seed |",
+        "| task | recipe | median steps | steps per seed | median seconds | final success |",
         "|---|---|---|---|---|---|",
     ]
     for task in given.tasks:

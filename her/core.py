@@ -33,7 +33,9 @@ class Step(NamedTuple):
     g: Array
     ag: Array
     r: Array  # the environment's reward
-    task_r: Array  # the task's reward; equal to `r` until a task rewrites it
+    task_r: (
+        Array  # `r` until a task rewrites it; in the buffer, whatever the task needs for scoring
+    )
     success: Array  # 1, 0, or NaN where nothing defines success
     terminated: Array
     truncated: Array

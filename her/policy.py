@@ -63,6 +63,10 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
         raise HerError(f"checkpoint is '{checkpoint}'. It must be best or latest.")
     if path.is_dir():
         path = path / "checkpoints" / f"{checkpoint}.npz"
+        if not path.exists() and path.with_stem("latest").exists():
+            raise HerError(
+                f"There is no {path}, which the first test makes. Use checkpoint=latest."
+            )
     elif not path.exists() and str(run) in pretrained_names():
         path = pretrained_path(str(run))
     return storage.load(path, "checkpoint")

@@ -13,11 +13,11 @@ import her
 class Reach(gym.Env):
     """A point in a square. Subclasses change one thing each."""
 
-    unit, origin, radius = 1.0, 0.0, 0.15
+    unit, origin, radius, declared = 1.0, 0.0, 0.15, np.float64
     low, high = np.array([-1.0, -1.0]), np.array([1.0, 1.0])
 
     def __init__(self):
-        box = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        box = gym.spaces.Box(-np.inf, np.inf, (2,), self.declared)
         keys = ("observation", "achieved_goal", "desired_goal")
         self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, box))
         self.action_space = gym.spaces.Box(self.low, self.high, dtype=np.float64)
@@ -111,7 +111,7 @@ class ReusesArrays(Reach):
 class FarAndLarge(Reach):
     """Map coordinates in metres, rewards of 100 and 5, and no success key."""
 
-    unit, origin = 3.0, 5e6
+    unit, origin, declared = 3.0, 5e6, np.float32
 
     def compute_reward(self, a, b, info):
         return np.where(self.near(a, b), 100.0, 5.0)
@@ -136,6 +136,34 @@ class MovingGoal(Reach):
         super().move(action)
         if self.t == 5:
             self.goal = self.np_random.uniform(-1, 1, 2)
+
+
+class Rescaled(Reach):
+    """As after a wrapper that changes the rewards of `step` alone."""
+
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        return seen, 3 * reward + 10, *rest
+
+
+class TerminatesOnTime(Reach):
+    """Before its registered limit, and with no `info` at all."""
+
+    def step(self, action):
+        seen, reward, *_ = super().step(action)
+        return seen, reward, self.t >= 15, False, None
+
+
+class DenseWithoutKey(Reach):
+    """It ends on success or on time, and says `done` twice."""
+
+    def compute_reward(self, a, b, info):
+        return -np.linalg.norm(a - b, axis=-1)
+
+    def step(self, action):
+        seen, reward, _, _, info = super().step(action)
+        done = bool(info["is_success"]) or self.t >= 15
+        return seen, reward, done, done, {}
 
 
 class Unseeded(Reach):
@@ -210,6 +238,8 @@ class StayRight(her.Task):
 
 for env in [Reach, *Reach.__subclasses__(), Counter]:
     gym.register(
-        f"{env.__name__}-v0", env, max_episode_steps=None if env is TruncatesItself else 20
+        f"{env.__name__}-v0",
+        env,
+        max_episode_steps=None if env in (TruncatesItself, DenseWithoutKey) else 20,
     )
 gym.register("Long-v0", Reach, max_episode_steps=400)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from her.agents.base import Agent, Losses, Setting, Transitions
+from her.agents.base import Agent, AgentContext, Losses, Transitions
 from her.core import State
 from her.nn.critics import CRITICS, Critic
 from her.nn.optim import Optimizer, Target
@@ -36,22 +36,22 @@ class ActorCritic(Agent):
     """Subclasses define `next_value` and `actor_loss`."""
 
     def __init__(
-        self, setting: Setting, networks: Networks, pace: Pace, *, critics: int, outputs: int
+        self, context: AgentContext, networks: Networks, pace: Pace, *, critics: int, outputs: int
     ) -> None:
         """`outputs` counts the actor's outputs per entry of the action."""
-        super().__init__(setting)
+        super().__init__(context)
         self.pace = pace
         self._actor_waits = 0
-        widths = setting.inputs.state_width, setting.encoder.width, setting.spec.actions.width
-        self.actor = setting.actor(networks.actor_hidden, outputs * widths[2], networks.layer_norm)
+        widths = context.inputs.state_width, context.encoder.width, context.spec.actions.width
+        self.actor = context.actor(networks.actor_hidden, outputs * widths[2], networks.layer_norm)
         self.critics: list[Critic] = [
             CRITICS[networks.critic](*widths, networks.critic_hidden, networks.layer_norm)
             for _ in range(critics)
         ]
-        together = nn.ModuleList(self.critics).to(setting.device)
-        self.actor_optimizer = Optimizer(self.actor.net, networks.lr, setting.parallel)
+        together = nn.ModuleList(self.critics).to(context.device)
+        self.actor_optimizer = Optimizer(self.actor.net, networks.lr, context.parallel)
         self.critic_optimizer = Optimizer(
-            nn.ModuleList([together, setting.encoder]), networks.lr, setting.parallel
+            nn.ModuleList([together, context.encoder]), networks.lr, context.parallel
         )
         self.target_actor = Target(self.actor.net, self.actor_optimizer.flat, pace.polyak)
         self.target_critics = Target(together, self.critic_optimizer.flat, pace.polyak)
@@ -66,8 +66,8 @@ class ActorCritic(Agent):
         """The value of the state after the action, by the target networks."""
         raise NotImplementedError
 
-    def actor_loss(self, batch: Transitions, contexts: list[Tensor]) -> Tensor:
-        """`contexts` holds each critic's context for the batch."""
+    def actor_loss(self, batch: Transitions, embeddings: list[Tensor]) -> Tensor:
+        """`embeddings` holds each critic's embedding of the batch's goals."""
         raise NotImplementedError
 
     def protect_actor(self) -> None:
@@ -79,15 +79,15 @@ class ActorCritic(Agent):
         batch = self.encoded(batch)
         with torch.no_grad():
             target = self.bootstrap(batch, self.next_value(batch.state2, batch.goal2))
-        contexts = [critic.context(batch.state, batch.goal) for critic in self.critics]
-        qs = [c(batch.state, x, batch.u) for c, x in zip(self.critics, contexts, strict=True)]
+        embeddings = [critic.embed_goal(batch.state, batch.goal) for critic in self.critics]
+        qs = [c(batch.state, x, batch.u) for c, x in zip(self.critics, embeddings, strict=True)]
         critic_loss = functools.reduce(torch.add, (mse_loss(q, target) for q in qs))
         losses = {"critic_loss": critic_loss, "mean_q": qs[0].detach().mean()}
 
-        # The actor steps first, while the contexts still match the critics' weights.
+        # The actor steps first, while the embeddings still match the critics' weights.
         if self.updates % self.pace.actor_every == 0 and self.updates > self._actor_waits:
             fixed = batch._replace(goal=batch.goal.detach())
-            losses["actor_loss"] = self.actor_loss(fixed, [x.detach() for x in contexts])
+            losses["actor_loss"] = self.actor_loss(fixed, [x.detach() for x in embeddings])
             self.actor_optimizer.minimize(losses["actor_loss"])
         self.critic_optimizer.minimize(critic_loss)
         if self.updates % self.pace.targets_every == 0:
@@ -98,7 +98,7 @@ class ActorCritic(Agent):
     def target_q(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
         """The lowest of the target critics' values."""
         critics: Iterable[Critic] = self.target_critics.net  # type: ignore[assignment]
-        qs = (critic(state, critic.context(state, goal), u) for critic in critics)
+        qs = (critic(state, critic.embed_goal(state, goal), u) for critic in critics)
         return functools.reduce(torch.minimum, qs)
 
     def state(self) -> State:

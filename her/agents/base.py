@@ -1,5 +1,6 @@
 """What all agents that learn from a replay buffer share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -31,13 +32,13 @@ class Transitions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setting:
+class AgentContext:
     """The problem that an agent is made for, and the means that it is given."""
 
     spec: EnvSpec
     inputs: Inputs
     encoder: Encoder
-    value_range: tuple[float, float]  # targets are clipped to it
+    value_range: Callable[[], tuple[float, float]]  # targets are clipped to it; it may widen
     parallel: Parallel
     rng: np.random.Generator
     device: torch.device
@@ -63,8 +64,8 @@ class Agent:
     actor: Actor
     parts: dict[str, Stateful]
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
         self.updates = 0
 
     def behave(self, observation: Observation) -> Array:
@@ -78,34 +79,36 @@ class Agent:
         """The actor has been given trained weights, which the rest has yet to catch up with."""
 
     def prepare(self, batch: Batch, discount: Array) -> Transitions:
-        inputs = self.setting.inputs
+        inputs = self.context.inputs
         state, goal = inputs.of(Observation(batch.o, batch.g, batch.ag))
         state2, goal2 = inputs.of(Observation(batch.o2, batch.g, batch.ag2))
         rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
         tensors = state, goal, *rest, state2, goal2
-        return Transitions(*(tensor.to(self.setting.device) for tensor in tensors))
+        return Transitions(*(tensor.to(self.context.device) for tensor in tensors))
 
     def encoded(self, batch: Transitions) -> Transitions:
         """Pass the goals through the encoder, which learns from the critic's loss alone."""
-        if not self.setting.spec.vocabulary:
+        if not self.context.spec.vocabulary:
             return batch
         goal = self.actor.encoder(batch.goal)
         return batch._replace(goal=goal, goal2=goal.detach())
 
     def bootstrap(self, batch: Transitions, next_value: Tensor) -> Tensor:
-        return torch.addcmul(batch.r, batch.discount, next_value).clamp_(*self.setting.value_range)
+        return torch.addcmul(batch.r, batch.discount, next_value).clamp_(
+            *self.context.value_range()
+        )
 
     def noise_like(self, x: Tensor) -> Tensor:
-        noise = self.setting.rng.standard_normal(x.shape, dtype=np.float32)
+        noise = self.context.rng.standard_normal(x.shape, dtype=np.float32)
         return torch.from_numpy(noise).to(x.device)
 
     def state(self) -> State:
         """Equal on all ranks."""
         parts = {name: part.state() for name, part in self.parts.items()}
-        return {"updates": self.updates, "inputs": weights(self.setting.inputs), **parts}
+        return {"updates": self.updates, "inputs": weights(self.context.inputs), **parts}
 
     def load(self, state: State) -> None:
         self.updates = state["updates"]
-        load_weights(self.setting.inputs, state["inputs"])
+        load_weights(self.context.inputs, state["inputs"])
         for name, part in self.parts.items():
             part.load(state[name])

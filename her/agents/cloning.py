@@ -18,7 +18,7 @@ class Cloning(Protocol):
         q: Tensor,
         batch: Transitions,
         critic: Critic,
-        context: Tensor,
+        embedding: Tensor,
     ) -> Tensor:
         """The actor's `loss` with a cloning term. `q` is the critic's value of its actions `u`."""
 
@@ -36,7 +36,7 @@ class OfflineCloning:
         q: Tensor,
         batch: Transitions,
         critic: Critic,
-        context: Tensor,
+        embedding: Tensor,
     ) -> Tensor:
         scale = q.detach().abs().mean().clamp(min=1e-6)
         return self.alpha * loss / scale + (u - batch.u).square().mean()
@@ -59,10 +59,10 @@ class FilteredCloning:
         q: Tensor,
         batch: Transitions,
         critic: Critic,
-        context: Tensor,
+        embedding: Tensor,
     ) -> Tensor:
         shown = slice(len(u) - self.rows, None)
         with torch.no_grad():
-            better = critic(batch.state[shown], context[shown], batch.u[shown]) > q[shown]
+            better = critic(batch.state[shown], embedding[shown], batch.u[shown]) > q[shown]
         error = (u[shown] - batch.u[shown]).square().sum(dim=1)
         return loss + self.weight * (better * error).mean()

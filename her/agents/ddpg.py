@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from her.agents.actor_critic import ActorCritic, Networks, Pace
-from her.agents.base import Setting, Transitions
+from her.agents.base import AgentContext, Transitions
 from her.agents.cloning import Cloning
 
 
 class DDPG(ActorCritic):
     def __init__(
         self,
-        setting: Setting,
+        context: AgentContext,
         networks: Networks,
         pace: Pace,
         *,
@@ -19,7 +19,7 @@ class DDPG(ActorCritic):
         cloning: Cloning | None = None,
         critics: int = 1,
     ) -> None:
-        super().__init__(setting, networks, pace, critics=critics, outputs=1)
+        super().__init__(context, networks, pace, critics=critics, outputs=1)
         self._action_penalty, self._cloning = action_penalty, cloning
 
     def target_action(self, state: Tensor, goal: Tensor) -> Tensor:
@@ -28,10 +28,10 @@ class DDPG(ActorCritic):
     def next_value(self, state: Tensor, goal: Tensor) -> Tensor:
         return self.target_q(state, goal, self.target_action(state, goal))
 
-    def actor_loss(self, batch: Transitions, contexts: list[Tensor]) -> Tensor:
+    def actor_loss(self, batch: Transitions, embeddings: list[Tensor]) -> Tensor:
         """-Q(s, g, pi(s, g)) + penalty * pi(s, g)^2"""
-        critic, context = self.critics[0], contexts[0]
+        critic, embedding = self.critics[0], embeddings[0]
         u = self.actor.net(torch.cat([batch.state, batch.goal], dim=1)).tanh()
-        q = critic(batch.state, context, u)
+        q = critic(batch.state, embedding, u)
         loss = self._action_penalty * (u * u).mean() - q.mean()
-        return self._cloning(loss, u, q, batch, critic, context) if self._cloning else loss
+        return self._cloning(loss, u, q, batch, critic, embedding) if self._cloning else loss

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from her.agents.base import Agent, Losses, Setting, Transitions
+from her.agents.base import Agent, AgentContext, Losses, Transitions
 from her.nn.optim import Optimizer, Target
 
 
 class DQN(Agent):
     def __init__(
         self,
-        setting: Setting,
+        context: AgentContext,
         *,
         hidden: list[int],
         layer_norm: bool = True,
@@ -19,10 +19,10 @@ class DQN(Agent):
         polyak: float = 0.95,
         targets_every: int = 2,
     ) -> None:
-        super().__init__(setting)
-        self.actor = setting.actor(hidden, setting.spec.actions.classes, layer_norm)
-        learning = nn.ModuleList([self.actor.net, setting.encoder])
-        self._optimizer = Optimizer(learning, lr, setting.parallel)
+        super().__init__(context)
+        self.actor = context.actor(hidden, context.spec.actions.classes, layer_norm)
+        learning = nn.ModuleList([self.actor.net, context.encoder])
+        self._optimizer = Optimizer(learning, lr, context.parallel)
         self._target = Target(self.actor.net, self._optimizer.flat, polyak)
         self._targets_every = targets_every
         self.parts = {"network": self._optimizer, "target": self._target}

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from her.agents.base import Agent, Losses, Setting
+from her.agents.base import Agent, AgentContext, Losses
 from her.core import Array, Observation
 from her.nn.mlp import MLP
 from her.nn.normalizer import merge, moments
@@ -17,34 +17,36 @@ BASELINE_STEPS = 10
 class Reinforce(Agent):
     """A softmax over discrete actions, or a Gaussian with one learned deviation per entry."""
 
-    def __init__(self, setting: Setting, *, hidden: list[int], lr: float, baseline: bool) -> None:
-        super().__init__(setting)
-        actions = setting.spec.actions
+    def __init__(
+        self, context: AgentContext, *, hidden: list[int], lr: float, baseline: bool
+    ) -> None:
+        super().__init__(context)
+        actions = context.spec.actions
         outputs = actions.classes or actions.width
-        self.actor = setting.actor(hidden, outputs, False, "tanh", squash=False)
-        self.log_std = nn.Parameter(torch.full((actions.width,), -0.5, device=setting.device))
+        self.actor = context.actor(hidden, outputs, False, "tanh", squash=False)
+        self.log_std = nn.Parameter(torch.full((actions.width,), -0.5, device=context.device))
         policy = nn.ModuleList([self.actor.net, nn.ParameterList([self.log_std])])
-        self._policy_optimizer = Optimizer(policy, lr, setting.parallel)
+        self._policy_optimizer = Optimizer(policy, lr, context.parallel)
         self.parts = {"policy": self._policy_optimizer}
         self._value: MLP | None = None
         if baseline:
-            self._value = MLP([self.actor.net.sizes[0], 64, 64, 1]).to(setting.device)
-            self._value_optimizer = Optimizer(self._value, lr, setting.parallel)
+            self._value = MLP([self.actor.net.sizes[0], 64, 64, 1]).to(context.device)
+            self._value_optimizer = Optimizer(self._value, lr, context.parallel)
             self.parts["value"] = self._value_optimizer
 
     @torch.no_grad()
     def behave(self, observation: Observation) -> Array:
         """Continuous actions are stored as drawn, and clipped on their way to the environment."""
         outputs = self.actor.outputs(*map(torch.from_numpy, observation))
-        if self.setting.spec.actions.classes:
-            scores = outputs.cpu().numpy() + self.setting.rng.gumbel(size=outputs.shape)
+        if self.context.spec.actions.classes:
+            scores = outputs.cpu().numpy() + self.context.rng.gumbel(size=outputs.shape)
             return scores.argmax(axis=1)[:, None]
         return (outputs + self.log_std.exp() * self.noise_like(outputs)).cpu().numpy()
 
     def log_probability(self, x: Tensor, u: Tensor) -> Tensor:
         """For Gaussians, up to a constant."""
         outputs = self.actor.net(x)
-        if self.setting.spec.actions.classes:
+        if self.context.spec.actions.classes:
             return outputs.log_softmax(dim=1).gather(1, u.long())[:, 0]
         return (-0.5 * ((u - outputs) / self.log_std.exp()).square() - self.log_std).sum(dim=1)
 
@@ -55,7 +57,7 @@ class Reinforce(Agent):
     def learn(self, seen: Observation, u: Array, returns: Array) -> Losses:
         """One step on the policy, from this rank's steps and their discounted returns."""
         self.updates += 1
-        inputs, device = self.setting.inputs, self.setting.device
+        inputs, device = self.context.inputs, self.context.device
         x = torch.cat(inputs.of(seen), dim=1).to(device)
         advantage = target = self._standardised(torch.from_numpy(returns).float().to(device))
         losses = {}
@@ -66,13 +68,13 @@ class Reinforce(Agent):
                 self._value_optimizer.minimize(losses["value_loss"])
         losses["policy_loss"] = self.policy_loss(x, torch.from_numpy(u).to(device), advantage)
         self._policy_optimizer.minimize(losses["policy_loss"])
-        inputs.update(seen, self.setting.parallel)  # only now, so that the steps were on-policy
+        inputs.update(seen, self.context.parallel)  # only now, so that the steps were on-policy
         return losses
 
     def _standardised(self, x: Tensor) -> Tensor:
         """By the mean and deviation over all ranks."""
         total = moments(np.zeros(0))
-        for part in self.setting.parallel.gather(moments(x.cpu().numpy())):
+        for part in self.context.parallel.gather(moments(x.cpu().numpy())):
             total = merge(total, part)
         count, mean, squares = total
         return (x - float(mean)) / (float(np.sqrt(squares / count)) + 1e-8)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from her.agents.actor_critic import ActorCritic, Networks, Pace
-from her.agents.base import Losses, Setting, Transitions
+from her.agents.base import AgentContext, Losses, Transitions
 from her.agents.cloning import Cloning
 from her.core import Array, Observation
 from her.nn.optim import Optimizer
@@ -27,7 +27,7 @@ def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 class SAC(ActorCritic):
     def __init__(
         self,
-        setting: Setting,
+        context: AgentContext,
         networks: Networks,
         pace: Pace,
         *,
@@ -37,12 +37,12 @@ class SAC(ActorCritic):
         cloning: Cloning | None = None,
     ) -> None:
         """A critic that is never positive cannot hold the entropy bonus: leave it out there."""
-        super().__init__(setting, networks, pace, critics=2, outputs=2)
+        super().__init__(context, networks, pace, critics=2, outputs=2)
         self._learn_entropy, self._entropy_in_target = learn_entropy, entropy_in_target
         self._cloning = cloning
-        self._log_weight = nn.Parameter(torch.tensor([math.log(entropy_weight)]).to(setting.device))
+        self._log_weight = nn.Parameter(torch.tensor([math.log(entropy_weight)]).to(context.device))
         self._weight_optimizer = Optimizer(
-            nn.ParameterList([self._log_weight]), networks.lr, setting.parallel
+            nn.ParameterList([self._log_weight]), networks.lr, context.parallel
         )
         self.parts["entropy_weight"] = self._weight_optimizer
 
@@ -64,19 +64,19 @@ class SAC(ActorCritic):
         q = self.target_q(state, goal, u)
         return q - self.entropy_weight * log_density if self._entropy_in_target else q
 
-    def actor_loss(self, batch: Transitions, contexts: list[Tensor]) -> Tensor:
+    def actor_loss(self, batch: Transitions, embeddings: list[Tensor]) -> Tensor:
         """weight * log pi(u) - min Q(s, g, u), for u drawn from the policy"""
         u, log_density = self._sample(self.actor.net(torch.cat([batch.state, batch.goal], dim=1)))
-        qs = [c(batch.state, x, u) for c, x in zip(self.critics, contexts, strict=True)]
+        qs = [c(batch.state, x, u) for c, x in zip(self.critics, embeddings, strict=True)]
         self._entropy = -log_density.detach().mean()
         loss = (self.entropy_weight * log_density - functools.reduce(torch.minimum, qs)).mean()
         if self._cloning:
-            return self._cloning(loss, u, qs[0], batch, self.critics[0], contexts[0])
+            return self._cloning(loss, u, qs[0], batch, self.critics[0], embeddings[0])
         return loss
 
     def entropy_weight_loss(self) -> Tensor:
         """Raises the weight while the entropy is below -1 per entry of the action."""
-        return self._log_weight[0] * (self._entropy + self.setting.spec.actions.width)
+        return self._log_weight[0] * (self._entropy + self.context.spec.actions.width)
 
     def update(self, batch: Transitions) -> Losses:
         losses = super().update(batch)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from her.agents.actor_critic import Networks, Pace
-from her.agents.base import Setting
+from her.agents.base import AgentContext
 from her.agents.cloning import Cloning
 from her.agents.ddpg import DDPG
 
@@ -11,7 +11,7 @@ from her.agents.ddpg import DDPG
 class TD3(DDPG):
     def __init__(
         self,
-        setting: Setting,
+        context: AgentContext,
         networks: Networks,
         pace: Pace,
         *,
@@ -21,7 +21,7 @@ class TD3(DDPG):
         target_noise_clip: float = 0.5,
     ) -> None:
         super().__init__(
-            setting, networks, pace, action_penalty=action_penalty, cloning=cloning, critics=2
+            context, networks, pace, action_penalty=action_penalty, cloning=cloning, critics=2
         )
         self._noise, self._noise_clip = target_noise, target_noise_clip
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from her.agents.actor_critic import Networks, Pace
-from her.agents.base import Agent, Setting
+from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning
 from her.agents.ddpg import DDPG
 from her.agents.dqn import DQN
@@ -18,7 +18,7 @@ from her.errors import HerError
 from her.nn.inputs import Inputs
 
 
-def make_setting(problem: Problem) -> Setting:
+def make_context(problem: Problem) -> AgentContext:
     given, spec = problem.settings, problem.spec
     # Below the floor, an input counts as constant. Small goals need a floor in their own units.
     min_std = min(0.01, 0.1 * spec.goal_spread) if given.min_std == "auto" else given.min_std
@@ -30,12 +30,16 @@ def make_setting(problem: Problem) -> Setting:
         given.raw_clip,
         problem.task.sees_goals,
     )
-    low, high = problem.task.reward_range
-    return Setting(
+
+    def value_range() -> tuple[float, float]:
+        low, high = problem.task.reward_range
+        return min(low, 0) / (1 - problem.gamma), max(high, 0) / (1 - problem.gamma)
+
+    return AgentContext(
         spec=spec,
         inputs=inputs,
         encoder=problem.task.encoder(inputs.goal_width),
-        value_range=(min(low, 0) / (1 - problem.gamma), max(high, 0) / (1 - problem.gamma)),
+        value_range=value_range,
         parallel=problem.parallel,
         rng=problem.rng("learning"),
         device=choose_device(given.device),
@@ -44,7 +48,7 @@ def make_setting(problem: Problem) -> Setting:
 
 def make_agent(problem: Problem, cloning: Cloning | None = None) -> Agent:
     given, polyak = problem.settings.agent, problem.settings.polyak
-    setting = make_setting(problem)
+    context = make_context(problem)
     discrete = bool(problem.spec.actions.classes)
     if given.name != "auto" and discrete != (given.name == "dqn"):
         kind, fix = ("discrete", "dqn") if discrete else ("continuous", "ddpg, td3 or sac")
@@ -52,7 +56,7 @@ def make_agent(problem: Problem, cloning: Cloning | None = None) -> Agent:
     assert isinstance(given, schema.DqnSettings | schema.ActorCriticSettings)
     if isinstance(given, schema.DqnSettings) or discrete:
         return DQN(
-            setting,
+            context,
             hidden=given.critic_hidden,
             layer_norm=given.layer_norm,
             lr=given.lr,
@@ -64,9 +68,9 @@ def make_agent(problem: Problem, cloning: Cloning | None = None) -> Agent:
     pace = Pace(polyak, given.actor_every, given.targets_every)
     own = given.model_dump(exclude={"name", *schema.ActorCriticSettings.model_fields})
     if given.name == "sac":
-        own["entropy_in_target"] = setting.value_range[1] == math.inf
+        own["entropy_in_target"] = problem.task.reward_range[1] == math.inf
     agent_class = {"td3": TD3, "sac": SAC}.get(given.name, DDPG)
-    return agent_class(setting, networks, pace, cloning=cloning, **own)
+    return agent_class(context, networks, pace, cloning=cloning, **own)
 
 
 def _critic(kind: str, problem: Problem) -> str:

@@ -65,6 +65,12 @@ def _recorded(problem: Problem, name: str, rows: int) -> Source:
 def _cycle(problem: Problem) -> Cycle:
     """Many ranks collect so much per cycle that a fixed budget would allow too few updates."""
     given, n_batches = problem.settings, problem.settings.n_batches
+    whole = problem.num_envs * problem.spec.horizon
+    if given.discard_incomplete and (given.cycle_steps or whole) < whole:
+        raise HerError(
+            f"With discard_incomplete, a cycle must be able to finish its episodes. Set "
+            f"cycle_steps={whole} or more."
+        )
     if given.cycle_steps and given.max_steps_per_update and problem.parallel.size > 1:
         per_update = max(given.max_steps_per_update, given.cycle_steps / n_batches)
         needed = math.ceil(given.cycle_steps * problem.parallel.size / per_update)

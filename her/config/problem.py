@@ -103,9 +103,13 @@ def read_problem(
     task: Task | None = None,
     *,
     generation: int = 0,
+    known: EnvSpec | None = None,
     **effort: int,
 ) -> Problem:
-    """Probe the environment, with the `effort` that `play` takes, and set up the task."""
+    """Probe the environment, with the `effort` that `play` takes, and set up the task.
+
+    What a `known` spec found by probing stays, since an unseeded environment may show less now.
+    """
     given = settings.env
     if make_env is None and given.id is None:
         raise HerError(
@@ -126,8 +130,12 @@ def read_problem(
     env = wrap(env) if wrap else env
     observation_keys = tuple(given.observation_keys) if given.observation_keys else None
     keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
-    seen = play(env, keys, given.max_path_length or task.time_limit, **effort)
+    limits = given.max_path_length, task.time_limit
+    seen = play(env, keys, min(filter(None, limits), default=None), **effort)
     spec = replace(parallel.broadcast(seen.spec), task_goal_width=task.goal_width)
+    if known:
+        found = "horizon", "success_key", "o_dtype", "ag_in_o", "goal_spread"
+        spec = replace(spec, **{name: getattr(known, name) for name in found})
 
     gamma = settings.gamma
     if gamma == "auto":

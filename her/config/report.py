@@ -67,10 +67,10 @@ def readings(problem: Problem) -> dict[str, str]:
 
 def problems(problem: Problem, thorough: bool = False) -> list[str]:
     """What will not stop training but may harm it, each with its fix."""
-    play, task, found = problem.play, problem.task, []
+    play, task, found = problem.play, getattr(problem.task, "base", problem.task), []
     if play.horizon_source == "none":
         found.append(
-            f"The environment has no fixed time limit, so episodes are cut after at least "
+            f"The environment has no fixed time limit, so episodes are cut after "
             f"{FALLBACK_HORIZON} steps. Choose a limit with env.max_path_length."
         )
     if not play.repeats:
@@ -78,6 +78,9 @@ def problems(problem: Problem, thorough: bool = False) -> list[str]:
             "The same seed gives different episodes, so runs will neither repeat nor resume "
             "exactly. Call super().reset(seed=seed) and draw from self.np_random."
         )
+    key = problem.settings.env.success_key
+    if key and not any(key in info for info in play.infos):
+        found.append(f"Random play never showed info['{key}']. Steps without it count as failures.")
     if not isinstance(task, GoalTask) or not task.has_goals:
         return found
     profile = task.profile
@@ -88,8 +91,8 @@ def problems(problem: Problem, thorough: bool = False) -> list[str]:
     if profile.agreement < 0.5:
         found.append(
             f"compute_reward equals the reward of step on only {profile.agreement:.0%} of steps. "
-            "The difference is kept under any goal, which suits a control cost; if it depends on "
-            "the goal, move it into compute_reward."
+            "A constant scale or offset is ignored. Any other difference is kept under every "
+            "goal, so if it depends on the goal, move it into compute_reward."
         )
     if not problem.spec.success_key and not profile.sparse:
         found.append(

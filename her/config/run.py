@@ -26,6 +26,7 @@ from her.parallel import Parallel
 from her.policy import load_actor, read_policy
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.tester import Tester
+from her.spec import EnvSpec
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 from her.training.display import Display
@@ -64,19 +65,22 @@ def run(
     first = parallel.rank == 0
     with contextlib.ExitStack() as resources:
         resources.enter_context(_torch_state(min(settings.threads, parallel.cores())))
-        folder = RunFolder(parallel.broadcast(settings.run_dir or _new_folder(settings)))
-        resources.callback(folder.close)
-        saved = parallel.broadcast(_read_training(folder) if first and settings.resume else None)
-        if first and not settings.resume:
-            folder.check_unused()
-
+        folder = RunFolder(settings.run_dir or "")
+        resources.callback(lambda: folder.close())
+        saved, known = parallel.broadcast(_open(folder, settings) if first else (None, None))
         regrouped = saved is not None and len(saved["ranks"]) != parallel.size
         generation = saved["run"]["at"]["cycles"] if saved and regrouped else 0
-        problem = read_problem(settings, parallel, resources, make_env, task, generation=generation)
-        tests = _make_tests(problem)
+        problem = read_problem(
+            settings, parallel, resources, make_env, task, generation=generation, known=known
+        )
+        if known:
+            check_fit(known, problem.spec)
         algorithm = make_algorithm(problem, make_env, task)
+        tests = _make_tests(problem)
         if settings.init_from and not saved:
             _start_from(settings.init_from, algorithm, parallel)
+        if not settings.run_dir:
+            folder = RunFolder(parallel.broadcast(_new_folder(settings) if first else ""))
         config = settings.model_copy(update={"run_dir": str(folder.path), "resume": None})
         stored = config.model_dump(mode="json")
 
@@ -112,14 +116,10 @@ def run(
                 log.warning(text)
             if verbose:
                 print(summary(problem, algorithm, folder.path), flush=True)
-                unit = "updates" if settings.dataset else "steps"
-                observers.append(Display(algorithm.progress, settings.steps, unit))
-            observers += [maps] if maps else []
-            if settings.video_every:
-                seeds = evaluation_seeds(settings.seed, 1)
-                camera = lambda actor: film(problem, actor.greedy, seeds, workers=1)  # noqa: E731
-                observers.append(Videos(camera, algorithm, settings.video_every))
-            observers += [_Callback(on_test)] if on_test else []
+            observers = [
+                *_observers(problem, algorithm, on_test, verbose),
+                *([maps] if maps else []),
+            ]
         for observer in observers:
             resources.callback(observer.close)
         return loop.run(observers, started)
@@ -138,6 +138,24 @@ def make_algorithm(
     return make_offline(problem, given.dataset) if given.dataset else make_off_policy(problem)
 
 
+def _observers(
+    problem: Problem,
+    algorithm: Algorithm,
+    on_test: Callable[[Metrics], object] | None,
+    verbose: bool,
+) -> Iterator[Observer]:
+    given = problem.settings
+    if verbose:
+        yield Display(algorithm.progress, given.steps, "updates" if given.dataset else "steps")
+    if given.video_every:
+        seeds = evaluation_seeds(given.seed, 1)
+        yield Videos(
+            lambda actor: film(problem, actor.greedy, seeds, 1), algorithm, given.video_every
+        )
+    if on_test:
+        yield _Callback(on_test)
+
+
 def _start_from(name: str, algorithm: Algorithm, parallel: Parallel) -> None:
     start = load_actor(parallel.broadcast(read_policy(name) if parallel.rank == 0 else {}))
     check_fit(start.spec, algorithm.actor.spec)
@@ -152,16 +170,23 @@ def _make_tests(problem: Problem) -> Tests:
     return Tests(tester, problem.task, given.seed, given.n_test_rollouts, given.n_confirm_rollouts)
 
 
-def _read_training(folder: RunFolder) -> State | None:
-    """None for a run that ended before its first save."""
+def _open(folder: RunFolder, settings: Settings) -> tuple[State | None, EnvSpec | None]:
+    """The state and the spec to resume from; none for a new run, or one that never saved."""
+    if not settings.resume:
+        if settings.run_dir:
+            folder.check_unused()
+        return None, None
     folder.acquire()
     latest = folder.checkpoint("latest")
     if not latest.exists() and not read_progress(folder.progress):
-        return None
+        return None, None
     saved = storage.load(latest, "checkpoint")
     if "training" not in saved:
         raise HerError(f"{latest} holds only a policy. Start a new run from it with init_from.")
-    return saved["training"]
+    done = saved["training"]["run"]["progress"]
+    if settings.steps <= done and settings.steps < from_stored(folder.read_config()).steps:
+        raise HerError(f"steps is the total, and the run has done {done:,} already. Give more.")
+    return saved["training"], load_actor(saved).spec
 
 
 def _new_folder(settings: Settings) -> str:
@@ -169,7 +194,11 @@ def _new_folder(settings: Settings) -> str:
     name = env.preset if env.preset not in (None, "custom") else env.id or "run"
     stem = re.sub(r"[^\w-]", "_", str(name).rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
     names = (f"runs/{stem}-seed{settings.seed}{f'-{i}' if i else ''}" for i in itertools.count())
-    return next(name for name in names if not Path(name).exists())
+    while True:
+        name = next(names)
+        with storage.writing(Path(name)), contextlib.suppress(FileExistsError):
+            Path(name).mkdir(parents=True)  # claims it, should another run start in the same second
+            return name
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ class EnvSettings(Section):
     kwargs: dict[str, Any]
     num_envs: Annotated[Count, Field(le=4096)] | Auto
     workers: Annotated[Natural, Field(le=256)] | Auto
-    max_path_length: Count | None
+    max_path_length: Annotated[Count, Field(le=10**6)] | None
     observation_keys: list[str] | None
     goal_key: str
     achieved_key: str

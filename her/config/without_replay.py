@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from her.agents.reinforce import Reinforce
-from her.config.agents import make_setting
+from her.config.agents import make_context
 from her.config.problem import Problem, read_problem
 from her.config.schema import EsSettings, ReinforceSettings, Settings
 from her.core import Array
@@ -27,7 +27,7 @@ from her.training.on_policy import OnPolicy
 def make_on_policy(problem: Problem, given: ReinforceSettings) -> OnPolicy:
     _check_task(problem)
     agent = Reinforce(
-        make_setting(problem), hidden=given.hidden, lr=given.lr, baseline=given.baseline
+        make_context(problem), hidden=given.hidden, lr=given.lr, baseline=given.baseline
     )
     return OnPolicy(agent, problem.training_collector(), problem.gamma, given.batch_steps)
 
@@ -87,10 +87,10 @@ def _remote_worker(
 
 
 def _members(problem: Problem, given: EsSettings, count: int) -> list[Actor]:
-    setting, actions = make_setting(problem), problem.spec.actions
+    context, actions = make_context(problem), problem.spec.actions
     hidden = [given.width] * given.depth
     outputs = actions.classes or actions.width
-    members = [setting.actor(hidden, outputs, False, "tanh", squash=False) for _ in range(count)]
+    members = [context.actor(hidden, outputs, False, "tanh", squash=False) for _ in range(count)]
     with torch.no_grad():  # they start out almost still, so that the first perturbations matter
         for member in members:
             for parameter in member.net.layers[-1].parameters():

@@ -45,14 +45,15 @@ class Adapter:
                 "The environment's step must return (observation, reward, terminated, truncated, "
                 "info). For one written for the old Gym, use the shimmy package."
             )
-        observation, reward, terminated, truncated, self.info = result
+        observation, reward, terminated, truncated, info = result
+        self.info = info if isinstance(info, dict) else {}
         seen = self._read(observation)
         r: Any = _number(reward, "reward")
         if not math.isfinite(r):
             raise HerError(f"The environment returned {r} as its reward. Make it finite.")
         ends: Any = bool(terminated), bool(truncated)
-        info = pack_info(self.spec.info, self.info)
-        return Step(seen.o, seen.g, seen.ag, r, r, self._success(), ends[0], ends[1], info)
+        packed = pack_info(self.spec.info, self.info)
+        return Step(seen.o, seen.g, seen.ag, r, r, self._success(), ends[0], ends[1], packed)
 
     def _success(self) -> Any:
         key = self.spec.success_key
@@ -77,12 +78,15 @@ class Adapter:
 
 
 def pack_info(entries: tuple[Entry, ...], info: dict[str, Any]) -> Array:
-    """The chosen entries of `info` as one vector, with NaN for those that are absent."""
-    parts = [
-        entry.find(info).ravel() if entry.path[0] in info else np.full(entry.width, np.nan)
-        for entry in entries
-    ]
-    return np.concatenate(parts) if parts else np.empty(0)
+    """The chosen entries of `info` as one vector, with NaN for any that is absent or misshapen."""
+
+    def values(entry: Entry) -> Array:
+        try:
+            return entry.find(info).reshape(entry.width)
+        except (HerError, ValueError):
+            return np.full(entry.width, np.nan)
+
+    return np.concatenate([values(entry) for entry in entries]) if entries else np.empty(0)
 
 
 def unpack_info(entries: tuple[Entry, ...], packed: Array) -> dict[str, Any]:

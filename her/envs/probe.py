@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from her.core import Array, Observation, Step
@@ -12,10 +13,11 @@ from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.errors import HerError, nearest
-from her.spec import EnvSpec
+from her.spec import EnvSpec, Observations
 
 SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
 FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is found either
+SEARCH_EPISODES = 8
 EXTRA_RESETS = 12
 
 
@@ -36,7 +38,13 @@ class Play:
 
 def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
          steps_each: int = 30) -> Play:  # fmt: skip
-    """Play `episodes` episodes: `steps_each` steps each, or all if no time limit is declared."""
+    """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
+
+    Where no time limit is declared, more are played to their end, to find one.
+    """
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise HerError(f"The environment has no {name}. Set one, from gymnasium.spaces.")
     declared = declared_limit(env)
     limits = [limit for limit in (declared, max_path_length) if limit]
     spec = EnvSpec(
@@ -45,12 +53,12 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         horizon=min(limits, default=FALLBACK_HORIZON),
     )
     adapter = Adapter(env, spec)
-    length = min(spec.horizon, steps_each) if limits else SEARCH_STEPS
+    whole = min([SEARCH_STEPS, *limits])
     started = time.perf_counter()
-    paths = [_random_path(adapter, 0, length)]
-    if len(paths[0]) > 10 * steps_each and _ending(paths[0]) != "terminated":
-        length = steps_each  # one long episode has shown what there is to see
-    paths += [_random_path(adapter, seed, length) for seed in range(1, episodes)]
+    paths = [_random_path(adapter, 0, whole)]
+    searching = not limits and paths[0][-1][1].terminated
+    for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
+        paths.append(_random_path(adapter, seed, whole if searching else min(whole, steps_each)))
     before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
     step_seconds = (time.perf_counter() - started) / len(steps)
 
@@ -67,6 +75,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     spec = replace(
         spec,
+        observations=_with_true_goal_type(spec.observations, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) else "float64",
         ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
@@ -112,30 +121,31 @@ def _plain_copy(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
 
 
-def _ending(path: _Path) -> str:
-    last = path[-1][1]
-    return "truncated" if last.truncated else "terminated" if last.terminated else "none"
-
-
 def _observed_limit(paths: list[_Path]) -> tuple[int, str]:
     """The horizon of an environment that declares none, and how it was found."""
-    truncated = [len(path) for path in paths if _ending(path) == "truncated"]
-    if len(set(truncated)) == 1:
-        return truncated[0], "the environment truncates itself"
-    failed = [len(p) for p in paths if _ending(p) == "terminated" and p[-1][1].success != 1]
-    if len(failed) > 2 and set(failed) == {max(map(len, paths))}:
-        return failed[0], "the environment always terminates then"
-    return max([FALLBACK_HORIZON, *truncated]), "none"
+    longest = max(map(len, paths))
+    ends = [path[-1][1] for path in paths if len(path) == longest]
+    if any(end.truncated and not end.terminated for end in ends):
+        return longest, "the environment truncates itself"
+    if sum(bool(end.terminated) for end in ends) >= max(2, len(paths) / 3):
+        return longest, "the environment terminates then at the latest"
+    return FALLBACK_HORIZON, "none"
 
 
 def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:
+    """A key that the user names may appear on success alone, and so not in random play."""
     present = {key for info in infos for key in info}
-    if keys.success and keys.success not in present:
-        raise HerError(
-            f"env.success_key is '{keys.success}', but the steps' info has {sorted(present)}."
-            + nearest(keys.success, present)
-        )
+    if keys.success and keys.success not in present and (fix := nearest(keys.success, present)):
+        raise HerError(f"env.success_key is '{keys.success}', which no step's info has.{fix}")
     return keys.success or next((key for key in SUCCESS_KEYS if key in present), None)
+
+
+def _with_true_goal_type(layout: Observations, goals: Array) -> Observations:
+    """Environments often return float64 whatever their space says, and rounding would show."""
+    if all(np.array_equal(goals.astype(entry.dtype), goals) for entry in layout.g + layout.ag):
+        return layout
+    g, ag = ((replace(entry, dtype="float64"),) for entry in layout.g + layout.ag)
+    return replace(layout, g=g, ag=ag)
 
 
 def _fits_float32(values: Array) -> bool:

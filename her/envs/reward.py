@@ -31,6 +31,8 @@ class RewardProfile:
     sparse: bool = True
     ends_on_success: bool = False
     agreement: float = 1.0  # the share of steps at which it equals the reward of `step`
+    step_scale: float = 1.0  # the usual reward of `step` is its value times this,
+    step_offset: float = 0.0  # plus this, as after a wrapper that rescales rewards
 
 
 class GoalReward:
@@ -101,8 +103,11 @@ def profile_reward(env: Env, play: Play) -> RewardProfile:
     problem = _batch_problem(reward, ag, g, values)
     away = reward(play.steps.ag, play.before.g)
     sparse = len(np.unique(values)) == 2
+    step_scale, step_offset = _fit_steps(at_steps, play.steps.r)
     return replace(
         reward.profile,
+        step_scale=step_scale,
+        step_offset=step_offset,
         calling=reward.profile.calling if problem else "batch",
         batch_problem=problem,
         best=float(best),
@@ -161,7 +166,7 @@ def _info_entries(path: tuple[str, ...], value: Any, needed: bool) -> list[Entry
         return [entry for part in parts for entry in part]
     with contextlib.suppress(ValueError):
         array = np.asarray(value)
-        if array.dtype.kind in "biuf" and (needed or array.size == 1):
+        if array.dtype.kind in "biuf" and (needed or array.shape == ()):
             # A number that starts as the integer 0 may be a fraction later.
             return [Entry(path, array.shape, "bool" if array.dtype == bool else "float64")]
     if needed:
@@ -198,6 +203,21 @@ def _batch_problem(reward: GoalReward, ag: Array, g: Array, expected: Array) -> 
     except Exception:
         return "does not take batches"
     return ""
+
+
+def _fit_steps(computed: Array, r: Array) -> tuple[float, float]:
+    """The scale and offset that turn most computed rewards into those of `step`."""
+
+    def fits(scale: float, offset: float, share: float) -> bool:
+        return bool(np.isclose(scale * computed + offset, r, rtol=1e-4).mean() >= share)
+
+    if fits(1, 0, 0.5):
+        return 1.0, 0.0
+    if np.ptp(computed):
+        scale, offset = map(float, np.polyfit(computed, r, 1))
+        if scale > 0 and fits(scale, offset, 0.9):
+            return scale, offset
+    return 1.0, float(np.median(r - computed))
 
 
 def _ends_on_success(env: Env, reward: GoalReward, play: Play) -> bool:

@@ -11,10 +11,10 @@ from her.nn.mlp import MLP
 class Critic(nn.Module):
     """Q in two stages, so that work which does not depend on the action can be reused."""
 
-    def context(self, state: Tensor, goal: Tensor) -> Tensor:
+    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, state: Tensor, context: Tensor, u: Tensor) -> Tensor:
+    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
         raise NotImplementedError
 
 
@@ -25,11 +25,11 @@ class MlpCritic(Critic):
         super().__init__()
         self.net = MLP([state + goal + action, *hidden, 1], layer_norm)
 
-    def context(self, state: Tensor, goal: Tensor) -> Tensor:
+    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
         return goal
 
-    def forward(self, state: Tensor, context: Tensor, u: Tensor) -> Tensor:
-        return self.net(torch.cat([state, context, u], dim=1))[:, 0]
+    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
+        return self.net(torch.cat([state, embedding, u], dim=1))[:, 0]
 
 
 class MetricCritic(Critic):
@@ -51,11 +51,11 @@ class MetricCritic(Critic):
         self.f = MLP([state + action, *hidden, self.LATENT], layer_norm)
         self.h = MLP([state + goal, *hidden, self.LATENT], layer_norm)
 
-    def context(self, state: Tensor, goal: Tensor) -> Tensor:
+    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
         return self.h(torch.cat([state, goal], dim=1))
 
-    def forward(self, state: Tensor, context: Tensor, u: Tensor) -> Tensor:
-        return -residual_distance(self.f(torch.cat([state, u], dim=1)) - context)
+    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
+        return -residual_distance(self.f(torch.cat([state, u], dim=1)) - embedding)
 
 
 def residual_distance(d: Tensor) -> Tensor:

@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.core import Array, Episode, Observation, Step
+from her.core import Array, Batch, Episode, Observation, Step
 from her.errors import HerError
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 
 
 class DistanceTask(Task):
-    """The reward is -|o[entries] - point|. Coming within `threshold` succeeds and ends."""
+    """The reward is -|o[entries] - point|. Coming within `threshold` succeeds and ends.
+
+    If the environment terminates first, the last distance counts for ever, so that falling over is
+    no way out.
+    """
 
     reward_range = (-np.inf, 0.0)
     sees_goals = False
@@ -33,6 +37,7 @@ class DistanceTask(Task):
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         check_entries(self._entries, spec)
+        self._gamma = context.gamma
         return spec
 
     def distance(self, o: Array) -> Array:
@@ -44,6 +49,10 @@ class DistanceTask(Task):
         return step._replace(
             task_r=-distance, success=arrived.astype(float), terminated=step.terminated | arrived
         )
+
+    def score(self, batch: Batch) -> Batch:
+        failed = batch.terminated & (batch.success != 1)
+        return replace(batch, r=np.where(failed, batch.r / (1 - self._gamma), batch.r))
 
     def strip(self, episode: Episode) -> Episode:
         """The environment itself neither judged nor ended the episode."""

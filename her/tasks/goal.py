@@ -9,6 +9,8 @@ from her.envs.reward import GoalReward, RewardProfile, profile_reward
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext
 
+NEAR = 0.3  # of a typical step's distance from the best reward
+
 
 class GoalTask(Task):
     """Rewards for any goal, on one scale: 0 at the goal, and -1 for a typical step away from it.
@@ -18,7 +20,8 @@ class GoalTask(Task):
     - What `step` adds to `compute_reward`, such as a crash penalty, is stored and added back.
     - If episodes end on success, so do relabelled ones, wherever the new goal is reached.
     - Any other termination is a failure that lasts for ever. Were it worth 0, like every terminal
-      state, crashing would beat trying.
+      state, crashing would beat trying. But many environments terminate at their time limit, so
+      an episode as long as the longest yet is only cut off.
 
     In an environment without goals, it leaves the reward as it is.
     """
@@ -29,15 +32,18 @@ class GoalTask(Task):
             return spec
         profile = context.parallel.broadcast(profile_reward(context.env, context.play))
         self.reward = GoalReward(context.env, spec, profile)
-        self._gamma, self._horizon = context.gamma, spec.horizon
+        self._gamma, self._has_key = context.gamma, spec.success_key is not None
+        self._longest = int(np.bincount(context.play.episode).max())
         self._best, self._scale = profile.best, profile.best - profile.typical
-        self.reward_range = (-1.0 if profile.sparse and not profile.info else -np.inf, 0.0)
-        if profile.agreement < 1:
-            self.reward_range = (-np.inf, 0.0)
+        self._bounded = profile.sparse and not profile.info  # until a step shows an extra term
         # The lowest reward that counts as reaching a goal. If rewards are dense, successes tell.
         self._threshold = self._best - (0.5 if profile.sparse else 1e-6) * self._scale
         self._successes = self._endings = 0  # successful steps seen, and how many terminated
         return replace(spec, info=profile.info)
+
+    @property
+    def reward_range(self) -> tuple[float, float]:  # type: ignore[override]
+        return (-1.0 if self._bounded else -np.inf, 0.0) if self.has_goals else (-np.inf, np.inf)
 
     @property
     def profile(self) -> RewardProfile:
@@ -60,18 +66,21 @@ class GoalTask(Task):
         if self.profile.sparse:
             judged = self.reached(step.ag, before.g)
         else:  # only an episode that ends near its goal shows a success
-            near = self.reward(step.ag, before.g) > self._best - 0.5 * self._scale
-            judged = np.where(step.terminated & near & (t < self._horizon), 1.0, np.nan)
+            near = self.reward(step.ag, before.g) > self._best - NEAR * self._scale
+            judged = np.where(step.terminated & near & (t != self._longest), 1.0, np.nan)
         return step._replace(success=np.where(unknown, judged, step.success))
 
     def observe(self, episodes: list[Episode]) -> None:
         for episode in episodes if self.has_goals else []:
             won = episode.success == 1
+            self._longest = max(self._longest, len(episode))
             self._successes += int(won.sum())
             self._endings += bool(won[-1] and episode.terminated)
             if won.any() and not self.profile.sparse:
                 lowest = self.reward(episode.ag[1:][won], episode.g[won]).min()
-                self._threshold = min(self._threshold, float(lowest))
+                # A reported success proves a bound. Judged ones may be wrong, so take their mean.
+                mean = self._threshold + (lowest - self._threshold) / self._successes
+                self._threshold = float(min(self._threshold, lowest) if self._has_key else mean)
 
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
         """Keep the part of each reward that holds for any goal.
@@ -82,12 +91,13 @@ class GoalTask(Task):
         if not self.has_goals:
             return episode, False
         computed = self.reward(episode.ag[1:], episode.g, episode.info)
-        extra = episode.r - computed
+        extra = (episode.r - self.profile.step_offset) / self.profile.step_scale - computed
         # At the goal, a difference is likely a bonus for this goal alone.
         at_goal = (episode.success == 1) | (computed >= self._threshold)
         extra[at_goal | (np.abs(extra) < 1e-5 * self._scale)] = 0
+        self._bounded &= not extra.any()
         final = np.broadcast_to(episode.ag[-1], episode.g.shape)
-        crashed = episode.terminated and not at_goal[-1] and len(episode) < self._horizon
+        crashed = episode.terminated and not at_goal[-1] and len(episode) < self._longest
         kept = replace(episode, task_r=extra, terminated=bool(crashed))
         return kept, ~self.reached(final, episode.ag[:-1])
 
@@ -109,8 +119,8 @@ class GoalTask(Task):
         return replace(episode, terminated=bool(episode.terminated or won))
 
     def state(self) -> State:
-        names = ("best", "scale", "threshold", "successes", "endings") if self.has_goals else ()
-        return {name: getattr(self, f"_{name}") for name in names}
+        names = "best", "scale", "threshold", "successes", "endings", "longest", "bounded"
+        return {name: getattr(self, f"_{name}") for name in names if self.has_goals}
 
     def load(self, state: State) -> None:
         for name, value in state.items():

@@ -16,6 +16,8 @@ from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 
 FEATURES = 32
+# The hooks that are the other task's own.
+UNCHANGED = "wrapper keys encoder start rewrite prepare relabeller notes strip".split()  # noqa: SIM905
 
 
 class NoReward(Task):
@@ -42,20 +44,24 @@ class Rnd(Task):
         self._entries, self._hidden, self._lr = entries, hidden, lr
         self.goal_width, self.time_limit = base.goal_width, base.time_limit
         self.sees_goals = base.sees_goals
+        for hook in UNCHANGED:
+            setattr(self, hook, getattr(base, hook))
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         spec = self.base.setup(spec, context)
-        self.has_goals, self.reward_range = (
-            self.base.has_goals,
-            (self.base.reward_range[0], math.inf),
-        )
+        self.has_goals = self.base.has_goals
         self._entries, self._parallel = check_entries(self._entries, spec), context.parallel
+        self._o_width = spec.o_width
         sizes = [len(self._entries), *self._hidden, FEATURES]
         self.fixed, self.predictor = MLP(sizes, layer_norm=True), MLP(sizes, layer_norm=True)
         self._inputs, self._errors = Normalizer(len(self._entries)), Normalizer(1, min_std=1e-8)
         self._others = nn.ModuleList([self.fixed.requires_grad_(False), self._inputs, self._errors])
         self._optimizer = Optimizer(self.predictor, self._lr, context.parallel)
         return spec
+
+    @property
+    def reward_range(self) -> tuple[float, float]:  # type: ignore[override]
+        return self.base.reward_range[0], math.inf
 
     def error(self, o: Array) -> Tensor:
         x = self._inputs(torch.from_numpy(o[:, self._entries]))
@@ -71,9 +77,7 @@ class Rnd(Task):
 
     def observe(self, episodes: list[Episode]) -> None:
         self.base.observe(episodes)
-        o = np.vstack([np.zeros((0, max(self._entries) + 1))] + [
-            episode.o[1:, : max(self._entries) + 1] for episode in episodes
-        ])  # fmt: skip
+        o = np.vstack([np.zeros((0, self._o_width)), *(episode.o[1:] for episode in episodes)])
         self._inputs.update(o[:, self._entries], self._parallel)
         with torch.no_grad():
             self._errors.update(self.error(o).numpy()[:, None], self._parallel)
@@ -86,18 +90,6 @@ class Rnd(Task):
     def assess(self, episodes: list[Episode]) -> Metrics:
         novelty = np.mean([self.bonus(episode.o[1:]).sum() for episode in episodes])
         return self.base.assess(episodes) | {"novelty": float(novelty)}
-
-    def start(self, first: Observation, seeds: Array) -> Observation:
-        return self.base.start(first, seeds)
-
-    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
-        return self.base.rewrite(before, step, t)
-
-    def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
-        return self.base.prepare(episode)
-
-    def strip(self, episode: Episode) -> Episode:
-        return self.base.strip(episode)
 
     def state(self) -> State:
         own = {"predictor": self._optimizer.state(), "others": weights(self._others)}

@@ -43,7 +43,7 @@ def batches(
         batch, discount = _mix([s.sampler(s.buffer, n * s.rows, rng) for s in sources], n)
         if done == 0:
             seen = Observation(batch.o[:size], batch.g[:size], batch.ag[:size])
-            agent.setting.inputs.update(seen, agent.setting.parallel)
+            agent.context.inputs.update(seen, agent.context.parallel)
         pieces = zip(
             *(tensor.split(size) for tensor in agent.prepare(batch, discount)), strict=True
         )

@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import logging
 import math
 import os
 import time
@@ -14,15 +15,23 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from her import storage
 from her.core import Metrics, State
+from her.errors import HerError
+
+log = logging.getLogger(__name__)
 
 EVENTS = "events.out.tfevents.her"
 
 
 def read_progress(path: Path) -> list[Metrics]:
     """The complete rows of a `progress.csv`, without their empty cells."""
-    text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-    rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
-    return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+        rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
+        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+    except (ValueError, TypeError, csv.Error) as error:
+        raise HerError(
+            f"{path} is not the table of numbers that the run wrote. Restore it, or move it away."
+        ) from error
 
 
 class Log:
@@ -31,6 +40,8 @@ class Log:
         state = state or {"rows": 0, "event_bytes": 0}
         self._progress, self._events = progress, progress.with_name(EVENTS)
         self.rows = read_progress(progress)[: state["rows"]]
+        if len(self.rows) < state["rows"]:
+            log.warning("%s has lost rows. TensorBoard's events still have them.", progress)
         self._columns: list[str] = []
         self._rewrite()
         with storage.writing(self._events), self._events.open("ab") as file:

@@ -1,5 +1,7 @@
 """The training loop: cycles, a test after every `n_cycles` of them, and checkpoints."""
 
+import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -14,7 +16,9 @@ from her.training.interrupts import deferred_signals
 from her.training.log import Log
 from her.training.run_folder import RunFolder
 from her.training.statistics import merge_ranks, per_dimension
-from her.training.testing import TestResult, Tests, rank
+from her.training.testing import TestResult, Tests, merit
+
+log = logging.getLogger(__name__)
 
 SAVE_SHARE = 0.02  # a save waits until the last one has shrunk to this share of the time since
 SAVE_INTERVAL = 60.0  # seconds after which to save even though the epoch has not ended
@@ -121,8 +125,17 @@ class Loop:
                 signal = next((received[0] for _, received, _ in wishes if received), None)
                 if stop or signal or wishes[0][2] or algorithm.progress >= schedule.steps:
                     self._save()
+        if self.log and not signal:
+            self._mention_idle_settings()
         history = self.log.rows if self.log else []
         return Result(self._folder.path, history, at.last, algorithm.env_steps, signal)
+
+    def _mention_idle_settings(self) -> None:
+        if not self._algorithm.updates:
+            log.warning("Nothing was learned, as updates wait for whole episodes. Raise steps.")
+        undefined = math.isnan(self._at.last.get("test/success_rate", 0))
+        if undefined and self._schedule.stop_at_success is not None:
+            log.warning("stop_at_success had no effect: no test could tell success from failure.")
 
     def _succeeded(self) -> bool:
         goal = self._schedule.stop_at_success
@@ -131,11 +144,13 @@ class Loop:
     def _test(self, observers: list[Observer]) -> bool:
         """Test, log, and keep the policy if it is the best so far. True if asked to stop."""
         algorithm, at, schedule = self._algorithm, self._at, self._schedule
-        target = None if at.target_met else schedule.target_success
-        target = schedule.stop_at_success if target is None else target
+        unmet = None if at.target_met else schedule.target_success
+        targets = [target for target in (unmet, schedule.stop_at_success) if target is not None]
         with algorithm.clock("test"):
-            result = self._tests(algorithm.members(), algorithm.progress, target)
-        at.target_met |= target is not None and result.metrics["test/success_rate"] >= target
+            result = self._tests(
+                algorithm.members(), algorithm.progress, min(targets, default=None)
+            )
+        at.target_met |= unmet is not None and result.metrics["test/success_rate"] >= unmet
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes())
         figures = merge_ranks(self._parallel.gather(algorithm.end_epoch())) | self._measure()
@@ -151,7 +166,7 @@ class Loop:
             "time/steps_per_s": speed,
             **{f"time/{name}_s": seconds for name, seconds in algorithm.clock.seconds.items()},
         }
-        score = list(rank(result.metrics, "test/"))
+        score = list(merit(result.metrics, "test/"))
         is_best = at.best is None or score >= at.best  # of equals, the later has trained longer
         at.best = score if is_best else at.best
         if not self.log:
@@ -176,6 +191,7 @@ class Loop:
         self._at.wall_s = before - self._origin
         run = {
             "at": asdict(self._at),
+            "progress": algorithm.progress,
             "log": self.log.state() if self.log else None,
             "seconds": dict(algorithm.clock.seconds),
             "running_rows": algorithm.running_rows,

@@ -27,8 +27,8 @@ class Cycle:
     discard_incomplete: bool = False
 
 
-class Offline(Algorithm):
-    """Updates an agent from buffers that are already filled. The budget counts updates."""
+class FromReplay(Algorithm):
+    """Updates an agent, and its task, with batches from one or more buffers."""
 
     def __init__(
         self,
@@ -40,19 +40,12 @@ class Offline(Algorithm):
         super().__init__()
         self.agent, self.actor, self.task = agent, agent.actor, task
         self.name = type(agent).__name__.lower()
-        self._sources, self._n_batches, self._rng = sources, n_batches, agent.setting.rng
-        self._parallel = agent.setting.parallel
+        self._sources, self._n_batches, self._rng = sources, n_batches, agent.context.rng
+        self._parallel = agent.context.parallel
 
     @property
     def updates(self) -> int:
         return self.agent.updates
-
-    @property
-    def progress(self) -> int:
-        return self.updates
-
-    def cycle(self, remaining: int) -> None:
-        _finish(self._learn(min(self._n_batches, remaining)))
 
     def start_from(self, saved: Actor) -> None:
         super().start_from(saved)
@@ -84,7 +77,7 @@ class Offline(Algorithm):
         }
 
     def load(self, shared: State, local: State) -> None:
-        Offline.adopt(self, shared, local, [])
+        FromReplay.adopt(self, shared, local, [])
         self._rng.bit_generator.state = local["rng"]
         self.meter.load(local["meter"])
 
@@ -94,8 +87,19 @@ class Offline(Algorithm):
         self.task.load(first["task"])
 
 
-class OffPolicy(Offline):
-    """Adds collection: each cycle, a learner fills the first source's buffer a little more."""
+class Offline(FromReplay):
+    """The buffers are filled already, so the budget counts updates."""
+
+    @property
+    def progress(self) -> int:
+        return self.updates
+
+    def cycle(self, remaining: int) -> None:
+        _finish(self._learn(min(self._n_batches, remaining)))
+
+
+class OffPolicy(FromReplay):
+    """Each cycle, a learner fills the first source's buffer a little more."""
 
     buffer: EpisodeBuffer
 
@@ -109,11 +113,7 @@ class OffPolicy(Offline):
     ) -> None:
         super().__init__(agent, task, sources, cycle.n_batches)
         self.buffer, self.learner, self._cycle = sources[0].buffer, learner, cycle
-        self.running_rows = len(learner.collector.pool) * (agent.setting.spec.horizon + 1)
-
-    @property
-    def progress(self) -> int:
-        return self.env_steps
+        self.running_rows = len(learner.collector.pool) * (agent.context.spec.horizon + 1)
 
     def cycle(self, remaining: int) -> None:
         collector, overlap = self.learner.collector, self._cycle.overlap

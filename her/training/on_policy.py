@@ -29,7 +29,7 @@ class OnPolicy(Algorithm):
         return self.agent.updates
 
     def cycle(self, remaining: int) -> None:
-        parallel, collector = self.agent.setting.parallel, self._collector
+        parallel, collector = self.agent.context.parallel, self._collector
         episodes: list[Episode] = []
         with self.clock("collect"):
             while sum(map(len, episodes)) < min(self._batch_steps, remaining / parallel.size):
@@ -59,7 +59,7 @@ class OnPolicy(Algorithm):
 
     def local_state(self) -> State:
         return {
-            "rng": self.agent.setting.rng.bit_generator.state,
+            "rng": self.agent.context.rng.bit_generator.state,
             "collector": self._collector.snapshot(),
             "returns": list(self._returns),
             "meter": self.meter.state(),
@@ -67,7 +67,7 @@ class OnPolicy(Algorithm):
 
     def load(self, shared: State, local: State) -> None:
         self.adopt(shared, local, [])
-        self.agent.setting.rng.bit_generator.state = local["rng"]
+        self.agent.context.rng.bit_generator.state = local["rng"]
         self._collector.restore(local["collector"])
         self._returns.extend(local["returns"])
         self.meter.load(local["meter"])

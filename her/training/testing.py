@@ -34,7 +34,7 @@ class Tests:
         seeds = seeds_for_test(self.seed, progress, max(short, self.n_confirm_rollouts))
         played = [self.tester.play(member.greedy, seeds[:short]) for member in members]
         scores = [summarise(episodes) for episodes in played]
-        best = max(range(len(members)), key=lambda i: (rank(scores[i]), scores[i]["return"]))
+        best = max(range(len(members)), key=lambda i: (merit(scores[i]), scores[i]["return"]))
         if target is not None and scores[best]["success_rate"] >= target - NEAR - 1e-9:
             played[best] += self.tester.play(members[best].greedy, seeds[short:])
             scores[best] = summarise(played[best])
@@ -45,7 +45,7 @@ class Tests:
         return TestResult({f"test/{key}": value for key, value in metrics.items()}, best, played)
 
 
-def rank(score: Metrics, prefix: str = "") -> tuple[float, float]:
+def merit(score: Metrics, prefix: str = "") -> tuple[float, float]:
     """Higher is better: by success, or by return as long as there is none."""
     success = score[f"{prefix}success_rate"]
     return (0.0, score[f"{prefix}return"]) if math.isnan(success) or not success else (success, 0.0)

@@ -9,7 +9,7 @@ from torch import nn
 from her.agents.base import Transitions
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
-from her.config.agents import make_agent, make_setting
+from her.config.agents import make_agent, make_context
 from her.core import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments
@@ -109,7 +109,7 @@ def test_the_normaliser_floors_and_clips():
 
 @pytest.mark.parametrize(("relative", "goal"), [(True, [3, 4, 2, 2]), (False, [3, 4])])
 def test_relative_goals(relative, goal):
-    inputs = make_setting(problem("toys:Reach-v0", relative_goals=relative)).inputs
+    inputs = make_context(problem("toys:Reach-v0", relative_goals=relative)).inputs
     seen = Observation(*np.array([[[1.0, 2]], [[3, 4]], [[1, 2]]]))
     assert [x[0].tolist() for x in inputs.of(seen)] == [[1, 2], goal]
 

@@ -62,6 +62,8 @@ def test_what_a_run_shows_and_leaves():
         ("env=point device=cuda:99", "Use device=cpu"),
         ("env=point agent=dqn", "cannot take continuous actions"),
         ("env=bit_flip agent=ddpg", "Use agent=dqn"),
+        ("env=point discard_incomplete=true", "cycle_steps=120 or more"),
+        ("env=point env.success_key=is_succes", "Did you mean is_success?"),
         ("env=point buffer_size=3", "cannot hold one episode"),
         ("env=point env.goal_key=desired", "Did you mean desired_goal?"),
         ("env=fetch_push env.id=her/Point-v0", "names entry 4, but there are only 2"),

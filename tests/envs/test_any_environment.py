@@ -16,6 +16,7 @@ from her.training.experience import store
 LEARNABLE = [
     *("OneGoalOnly", "WrongOnBatches", "Collisions", "EndsOnSuccess", "TruncatesItself", "Long"),
     *("SkewedActions", "ReusesArrays", "FarAndLarge", "Tiny", "Dense", "MovingGoal"),
+    *("Rescaled", "TerminatesOnTime", "DenseWithoutKey"),
 ]
 
 
@@ -42,7 +43,17 @@ def relabelled(env_id, episodes=60, n=3000):
     return read, *sampler(buffer, n, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("name", ["OneGoalOnly", "WrongOnBatches", "ReusesArrays", "FarAndLarge"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OneGoalOnly",
+        "WrongOnBatches",
+        "ReusesArrays",
+        "FarAndLarge",
+        "Rescaled",
+        "TerminatesOnTime",
+    ],
+)
 def test_rewards_are_right_on_batches(name):
     read, drawn, _ = relabelled(f"toys:{name}-v0")
     assert np.array_equal(drawn.r, read.env.unwrapped.near(drawn.ag2, drawn.g) - 1.0)
@@ -65,6 +76,24 @@ def test_success_ends_for_the_new_goal_and_a_crash_for_any():
     assert np.array_equal(discount == 0, won | crashed)
     # The penalty of 5, and -1 for ever after: 0.9 / (1 - 0.9).
     assert drawn.r == pytest.approx(won - 1.0 - crashed * (5 + 9))
+
+
+def test_a_rare_penalty_lifts_the_bound_on_values():
+    read = problem("toys:Reach-v0")
+    (episode,) = random_episodes(read, 1)
+    read.task.prepare(episode)
+    assert read.task.reward_range == (-1, 0)
+    episode.r[np.argmin(episode.r)] -= 100
+    read.task.prepare(episode)
+    assert read.task.reward_range == (-np.inf, 0)
+
+
+def test_without_a_key_timeouts_near_the_goal_are_no_successes():
+    read = problem("toys:DenseWithoutKey-v0")
+    assert read.spec.horizon == 15
+    judged = [e for e in random_episodes(read, 200) if e.success[-1] == 1]
+    assert judged
+    assert all(read.env.unwrapped.near(e.ag[-1], e.g[-1]) for e in judged)
 
 
 def test_pens_rewards_equal_its_row_by_row_ones():
@@ -112,16 +141,16 @@ def test_what_cannot_be_relabelled_is_refused(env_id, reason, tmp_path):
 
 
 def test_a_missing_reward_function_is_named():
-    class Unrewarded(gym.Env):
-        __init__, reset, observe = toys.Reach.__init__, toys.Reach.reset, toys.Reach.observe
-        low, high, unit, origin = toys.Reach.low, toys.Reach.high, 1, 0
+    model = toys.Reach()
 
-        def reset(self, *, seed=None, options=None):  # noqa: F811
-            self.position = self.goal = np.zeros(2)
-            return self.observe(), {}
+    class Unrewarded(gym.Env):
+        observation_space, action_space = model.observation_space, model.action_space
+
+        def reset(self, *, seed=None, options=None):
+            return model.reset(seed=seed)
 
         def step(self, action):
-            return self.observe(), 0.0, False, True, {}
+            return *model.step(action)[:3], True, {}
 
     with pytest.raises(library.HerError, match="no compute_reward"):
         library.train(Unrewarded)

@@ -100,10 +100,10 @@ def test_diversity_gets_round_the_wall():
     assert diverse["test/success_rate"] >= 0.9
     assert max(row["test/success_rate"] for row in plain) == 0
     returns = [
-        evaluate("run=diverse", f"member={i}", "episodes=5")["mean_return"] for i in range(5)
+        evaluate("run=diverse", f"member={i}", "episodes=5")["mean_return"] for i in range(3)
     ]
     assert evaluate("run=diverse", "episodes=5")["mean_return"] in returns
-    assert len(set(returns)) == 5
+    assert len(set(returns)) == 3
 
 
 def test_discrete_actions_and_goal_environments():

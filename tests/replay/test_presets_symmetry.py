@@ -12,7 +12,7 @@ MOVING = [0, 1, 3, 4, 6, 7, 13, 14, 15, 19, 20, 21]
 
 @pytest.mark.parametrize("preset", ["fetch_push", "fetch_pick_and_place", "fetch_slide"])
 def test_declared_symmetries_hold_in_the_simulator(preset):
-    """From mirrored states, mirrored actions give the mirrored path, as the gripper hits the object."""
+    """From mirrored states, mirrored actions give the mirrored path through a collision."""
     config = yaml.safe_load(her("train", f"env={preset}", "--cfg", "job", "--resolve").stdout)
     read = problem(config["env"]["id"])
     env = read.env.unwrapped

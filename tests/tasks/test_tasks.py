@@ -32,6 +32,14 @@ def test_distance_by_hand():
     assert step.terminated.tolist() == step.success.tolist() == [False, True]
 
 
+def test_falling_over_keeps_its_distance_for_ever():
+    task = problem(
+        "her/Point-v0", "distance", gamma=0.9, **{"task.entries": [0], "task.point": [0]}
+    ).task
+    ends = {"terminated": [False, True, True], "success": [0, 1, 0]}
+    assert task.score(batch(3, r=[-2.0, -0.01, -2], **ends)).r == pytest.approx([-2, -0.01, -20])
+
+
 def test_diayn_by_hand():
     task = problem("her/Point-v0", "diayn", **{"task.skills": 2}).task
     constant(task.discriminator, [0.0, math.log(3)])

@@ -40,7 +40,7 @@ def test_bad_input_gets_one_line(bad, says):
 
 
 def test_a_launcher_of_another_mpi_is_refused():
-    """To MPICH, the variables of Open MPI's launcher mean nothing, so the rank finds itself alone."""
+    """To MPICH, the variables of Open MPI's launcher mean nothing, so the rank is alone."""
     foreign = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "0"}
     assert "belongs to another MPI" in refusal(spawn("train", env=foreign))
 

@@ -151,6 +151,7 @@ def test_segments_that_left_the_buffer_are_deleted():
 def test_resume_keeps_its_settings_and_a_finished_run_stays_as_it_is():
     train("run", *SMALL, "steps=200")
     before = Path("run/progress.csv").read_text()
+    assert "has done 200 already" in refusal(her("train", "resume=run", "steps=100"))
     assert "its seed is 0, not 3" in refusal(her("train", "resume=run", "seed=3"))
     assert "Finished at 200 steps" in ok(her("train", *SMALL, "resume=run")).stdout
     assert "never overwritten" in refusal(her("train", *SMALL, "run_dir=run"))
