@@ -1,3 +1,4 @@
 # @package _global_
 task:
   name: goal
+  sparse_at: null

@@ -118,6 +118,7 @@ class EsSettings(Section):
 
 class GoalSettings(Section):
     name: Literal["goal"]
+    sparse_at: float | None
 
 
 class DistanceFields(Section):

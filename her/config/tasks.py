@@ -18,7 +18,7 @@ from her.tasks.rnd import NoReward, Rnd
 def make_task(given: schema.TaskSettings) -> Task:
     match given:
         case schema.GoalSettings():
-            return GoalTask()
+            return GoalTask(given.sparse_at)
         case schema.RndSettings():
             return Rnd(_under_novelty(given), given.weight, given.inputs, given.hidden, given.lr)
         case schema.DistanceSettings():

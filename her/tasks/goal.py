@@ -26,6 +26,10 @@ class GoalTask(Task):
     In an environment without goals, it leaves the reward as it is.
     """
 
+    def __init__(self, sparse_at: float | None = None) -> None:
+        """With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below."""
+        self._sparse_at = sparse_at
+
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
         if not self.has_goals:
@@ -38,6 +42,8 @@ class GoalTask(Task):
         self._bounded = profile.sparse and not profile.info  # until a step shows an extra term
         # The lowest reward that counts as reaching a goal. If rewards are dense, successes tell.
         self._threshold = self._best - (0.5 if profile.sparse else 1e-6) * self._scale
+        if self._sparse_at is not None:
+            self._threshold = self._sparse_at
         self._successes = self._endings = 0  # successful steps seen, and how many terminated
         return replace(spec, info=profile.info)
 
@@ -105,7 +111,10 @@ class GoalTask(Task):
         if not self.has_goals:
             return batch
         computed = self.reward(batch.ag2, batch.g, batch.info)
-        r = (computed + batch.r - self._best) / self._scale
+        if self._sparse_at is None:
+            r = (computed + batch.r - self._best) / self._scale
+        else:
+            r = (computed >= self._sparse_at) - 1.0 + batch.r / self._scale
         crashed = batch.terminated
         r -= crashed * self._gamma / (1 - self._gamma)
         if not self.ends_on_success:

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toys
-from helpers import QUICK, evaluate, her, ok, problem, random_episodes, refusal, train
+from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, refusal, train
 
 import her as library
 from her.config.run import make_algorithm
@@ -76,6 +76,13 @@ def test_success_ends_for_the_new_goal_and_a_crash_for_any():
     assert np.array_equal(discount == 0, won | crashed)
     # The penalty of 5, and -1 for ever after: 0.9 / (1 - 0.9).
     assert drawn.r == pytest.approx(won - 1.0 - crashed * (5 + 9))
+
+
+def test_a_dense_reward_is_scaled_or_made_sparse():
+    drawn = batch(3, g=[[0.0, 0], [3, 4], [30, 40]])
+    dense = problem("toys:Dense-v0").task
+    assert dense.score(drawn).r * -dense.profile.typical == pytest.approx([0, -5, -50])
+    assert problem("toys:Dense-v0", **{"task.sparse_at": -15}).task.score(drawn).r.tolist() == [0, 0, -1]
 
 
 def test_a_rare_penalty_lifts_the_bound_on_values():
