@@ -14,7 +14,7 @@ from sb3_contrib import TQC
 from speed import in_turns, problem
 from stable_baselines3 import DDPG, HerReplayBuffer
 
-from her.config.run import make_algorithm
+from her.config.algorithms import make_algorithm
 from her.envs.make import Registered
 
 ENV = "FetchPush-v4"
@@ -61,7 +61,9 @@ def main() -> None:
     for name, cost in zip(contenders, costs, strict=True):
         print(f"{name}: {1000 * cost:.2f} ms per step")
     print(f"the same work: {costs[2] / costs[1]:.2f}x as fast")
-    print(f"TQC to 90%, projected from {ZOO_STEPS:,} steps: {costs[3] * ZOO_STEPS / 3600:.1f} hours")
+    print(
+        f"TQC to 90%, projected from {ZOO_STEPS:,} steps: {costs[3] * ZOO_STEPS / 3600:.1f} hours"
+    )
 
 
 if __name__ == "__main__":

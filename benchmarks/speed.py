@@ -20,9 +20,9 @@ import numpy as np
 import psutil
 import torch
 
+from her.config.algorithms import make_algorithm
 from her.config.compose import compose, default_agent
 from her.config.problem import Problem, read_problem
-from her.config.run import make_algorithm
 from her.config.schema import Settings, validate
 from her.config.without_replay import make_worker
 from her.evolution.strategy import noise_table

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from her.config.compose import compose, default_agent
-from her.config.run import run, stored_settings
+from her.config.resume import stored_settings
+from her.config.run import run
 from her.config.schema import Settings, validate
 from her.core import Metrics
 from her.envs.make import EnvFactory

@@ -116,10 +116,6 @@ class Episodes:
             length=np.array([len(episode) for episode in episodes]),
         )
 
-    @property
-    def last_success(self) -> Array:
-        return self.success[np.arange(len(self)), self.length - 1]
-
 
 @dataclass(frozen=True)
 class Batch:

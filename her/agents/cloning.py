@@ -1,26 +1,21 @@
 """Terms that pull an actor towards recorded actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from her.agents.base import Transitions
-from her.nn.critics import Critic
+Value = Callable[[Tensor], Tensor]
+"""The critic's value of actions in the batch's states."""
 
 
 class Cloning(Protocol):
     def __call__(
-        self,
-        loss: Tensor,
-        u: Tensor,
-        q: Tensor,
-        batch: Transitions,
-        critic: Critic,
-        embedding: Tensor,
+        self, loss: Tensor, u: Tensor, q: Tensor, recorded: Tensor, value: Value
     ) -> Tensor:
-        """The actor's `loss` with a cloning term. `q` is the critic's value of its actions `u`."""
+        """The actor's `loss` with a cloning term. `u` are its own actions, and `q` their values."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +25,10 @@ class OfflineCloning:
     alpha: float = 2.5
 
     def __call__(
-        self,
-        loss: Tensor,
-        u: Tensor,
-        q: Tensor,
-        batch: Transitions,
-        critic: Critic,
-        embedding: Tensor,
+        self, loss: Tensor, u: Tensor, q: Tensor, recorded: Tensor, value: Value
     ) -> Tensor:
         scale = q.detach().abs().mean().clamp(min=1e-6)
-        return self.alpha * loss / scale + (u - batch.u).square().mean()
+        return self.alpha * loss / scale + (u - recorded).square().mean()
 
 
 @dataclass(frozen=True)
@@ -53,16 +42,9 @@ class FilteredCloning:
     weight: float = 1.0
 
     def __call__(
-        self,
-        loss: Tensor,
-        u: Tensor,
-        q: Tensor,
-        batch: Transitions,
-        critic: Critic,
-        embedding: Tensor,
+        self, loss: Tensor, u: Tensor, q: Tensor, recorded: Tensor, value: Value
     ) -> Tensor:
-        shown = slice(len(u) - self.rows, None)
         with torch.no_grad():
-            better = critic(batch.state[shown], embedding[shown], batch.u[shown]) > q[shown]
-        error = (u[shown] - batch.u[shown]).square().sum(dim=1)
-        return loss + self.weight * (better * error).mean()
+            better = value(recorded) > q
+        error = (u - recorded).square().sum(dim=1)
+        return loss + self.weight * (better * error)[-self.rows :].mean()

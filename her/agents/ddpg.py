@@ -1,5 +1,7 @@
 """DDPG (Lillicrap et al. 2016), with the action penalty of Plappert et al. 2018."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -30,8 +32,8 @@ class DDPG(ActorCritic):
 
     def actor_loss(self, batch: Transitions, embeddings: list[Tensor]) -> Tensor:
         """-Q(s, g, pi(s, g)) + penalty * pi(s, g)^2"""
-        critic, embedding = self.critics[0], embeddings[0]
+        value = functools.partial(self.critics[0], batch.state, embeddings[0])
         u = self.actor.net(torch.cat([batch.state, batch.goal], dim=1)).tanh()
-        q = critic(batch.state, embedding, u)
+        q = value(u)
         loss = self._action_penalty * (u * u).mean() - q.mean()
-        return self._cloning(loss, u, q, batch, critic, embedding) if self._cloning else loss
+        return self._cloning(loss, u, q, batch.u, value) if self._cloning else loss

@@ -71,7 +71,8 @@ class SAC(ActorCritic):
         self._entropy = -log_density.detach().mean()
         loss = (self.entropy_weight * log_density - functools.reduce(torch.minimum, qs)).mean()
         if self._cloning:
-            return self._cloning(loss, u, qs[0], batch, self.critics[0], embeddings[0])
+            value = functools.partial(self.critics[0], batch.state, embeddings[0])
+            return self._cloning(loss, u, qs[0], batch.u, value)
         return loss
 
     def entropy_weight_loss(self) -> Tensor:

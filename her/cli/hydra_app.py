@@ -129,7 +129,7 @@ def _take_config_dirs(arguments: list[str]) -> tuple[list[str], list[Path]]:
 def _stage_file(word: str, own: Path) -> str:
     """Let `env=path/to/robot.yaml` name a file."""
     group, _, value = word.partition("=")
-    if group not in GROUPS or not value.endswith((".yaml", ".yml")):
+    if group not in GROUPS or not value.lower().endswith((".yaml", ".yml")):
         return word
     name = "own_" + re.sub(r"[^A-Za-z0-9_]", "_", Path(value).stem)
     _copy_yaml(Path(value).expanduser(), own / group / f"{name}.yaml")

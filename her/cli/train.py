@@ -75,7 +75,7 @@ def read_settings(config: DictConfig) -> Settings:
     settings = validate(Settings, hydra_app.values(config))
     if not settings.resume:
         return settings
-    from her.config.run import stored_settings
+    from her.config.resume import stored_settings
 
     typed = [hydra_app.key_of(word) for word in HydraConfig.get().overrides.task]
     if "env.id" in typed:

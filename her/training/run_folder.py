@@ -1,7 +1,11 @@
 """The folder of one run."""
 
+import contextlib
+import itertools
 import os
 import platform
+import re
+import time
 from importlib import metadata
 from pathlib import Path
 
@@ -77,6 +81,18 @@ class RunFolder:
         )
         with storage.atomic(path) as file:
             file.write(text.encode())
+
+
+def new_path(name: str | None, seed: int) -> str:
+    """Make a folder under `runs/` that is nobody else's, even if they start in the same second."""
+    name = re.sub(r"[^\w-]", "_", (name or "run").rpartition(":")[2])
+    path = stem = f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}-seed{seed}"
+    for attempt in itertools.count(1):
+        with storage.writing(Path(path)), contextlib.suppress(FileExistsError):
+            Path(path).mkdir(parents=True)
+            break
+        path = f"{stem}-{attempt}"
+    return path
 
 
 def _versions() -> dict[str, str]:

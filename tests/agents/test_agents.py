@@ -10,6 +10,7 @@ from her.agents.base import Transitions
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
 from her.config.agents import make_agent, make_context
+from her.config.algorithms import make_algorithm
 from her.core import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments
@@ -82,8 +83,7 @@ def test_the_entropy_weight_is_learned_or_fixed(learn):
 def test_cloning_by_hand():
     recorded = transitions([0.0] * 3, [0.0] * 3, u=[[1.0, 1.0], [1.0, 0.0], [0.5, 0.5]])
     u, q, loss = torch.zeros(3, 2), torch.tensor([-4.0, -1.0, -1.0]), torch.tensor(2.0)
-    critic = lambda state, context, u: -3 * u[:, 1]  # noqa: E731
-    arguments = loss, u, q, recorded, critic, recorded.goal
+    arguments = loss, u, q, recorded.u, lambda u: -3 * u[:, 1]
     assert OfflineCloning(2.5)(*arguments).item() == pytest.approx(2.5 * 2 / 2 + 3.5 / 6)
     # Of the last two rows, only the first is rated higher than the actor's action: 0 > -1 > -1.5.
     assert FilteredCloning(rows=2, weight=3.0)(*arguments).item() == pytest.approx(2 + 3 * 1 / 2)
@@ -157,8 +157,6 @@ def test_dqn_flips_bits_with_hindsight_and_not_without():
 
 
 def test_reinforce_loss_by_hand():
-    from her.config.run import make_algorithm
-
     agent = make_algorithm(problem("CartPole-v1", agent="reinforce")).agent
     constant(agent.actor.net, [0.0, math.log(3)])
     loss = agent.policy_loss(

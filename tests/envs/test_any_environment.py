@@ -7,7 +7,7 @@ import toys
 from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, refusal, train
 
 import her as library
-from her.config.run import make_algorithm
+from her.config.algorithms import make_algorithm
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -82,7 +82,11 @@ def test_a_dense_reward_is_scaled_or_made_sparse():
     drawn = batch(3, g=[[0.0, 0], [3, 4], [30, 40]])
     dense = problem("toys:Dense-v0").task
     assert dense.score(drawn).r * -dense.profile.typical == pytest.approx([0, -5, -50])
-    assert problem("toys:Dense-v0", **{"task.sparse_at": -15}).task.score(drawn).r.tolist() == [0, 0, -1]
+    assert problem("toys:Dense-v0", **{"task.sparse_at": -15}).task.score(drawn).r.tolist() == [
+        0,
+        0,
+        -1,
+    ]
 
 
 def test_a_rare_penalty_lifts_the_bound_on_values():

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import load_policy
-from her.config.run import make_algorithm
+from her.config.algorithms import make_algorithm
 from her.config.without_replay import make_worker
 from her.evolution import diversity, strategy
 from her.evolution.worker import Job, batched_outputs

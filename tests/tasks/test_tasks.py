@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import QUICK, batch, curve, evaluate, her, ok, problem, random_episodes, refusal, train
 
-from her.config.run import make_algorithm
+from her.config.algorithms import make_algorithm
 from her.core import Observation, Step
 from her.envs.make import Registered
 from her.replay.datasets import read_dataset, write_dataset
