@@ -8,7 +8,7 @@ from her.cli import hydra_app
 from her.cli.train import read_settings, with_defaults
 from her.config.problem import read_problem
 from her.config.report import problems, readings, table
-from her.envs.make import stdout_to_stderr
+from her.envs.make import clean_stdout
 from her.parallel import Parallel
 
 EPISODES = 20
@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> None:
 
 def _job(config: DictConfig) -> None:
     settings = read_settings(config)
-    with stdout_to_stderr(), contextlib.ExitStack() as resources:
+    with clean_stdout(), contextlib.ExitStack() as resources:
         problem = read_problem(
             settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
         )

@@ -12,7 +12,7 @@ from her.config.problem import Problem
 from her.config.saved import reopen
 from her.config.schema import DatasetSettings, validate
 from her.core import Array, Episode, Observation
-from her.envs.make import stdout_to_stderr
+from her.envs.make import clean_stdout
 from her.errors import HerError
 from her.nn.actor import Actor
 from her.policy import load_actor, read_policy
@@ -35,7 +35,7 @@ def _job(config: DictConfig) -> None:
     check_new_dataset(given.out)
     saved = read_policy(given.run, given.checkpoint if given.episodes else "latest")
     actor = load_actor(saved)
-    with stdout_to_stderr(), contextlib.ExitStack() as resources:
+    with clean_stdout(), contextlib.ExitStack() as resources:
         problem = reopen(saved, actor, resources)
         if given.episodes:
             episodes = _rollouts(problem, actor, given)

@@ -18,7 +18,7 @@ from her.config.saved import reopen
 from her.config.schema import EvaluateSettings, validate
 from her.core import Act, Array, Episode, Observation, State
 from her.envs import rendering
-from her.envs.make import stdout_to_stderr
+from her.envs.make import clean_stdout
 from her.errors import HerError
 from her.nn.actor import Actor
 from her.policy import load_actor, pretrained_path, read_policy
@@ -41,7 +41,7 @@ def _job(config: DictConfig) -> None:
         rendering.check_video_path(Path(given.video))
     saved = read_policy(given.run or pretrained_path(str(given.pretrained)), given.checkpoint)
     torch.set_num_threads(1)
-    with stdout_to_stderr():
+    with clean_stdout():
         figures = evaluate(saved, given)
     print(json.dumps(figures) if given.as_json else _in_words(figures))
 

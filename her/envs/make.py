@@ -1,6 +1,7 @@
 """From an id to an environment."""
 
 import contextlib
+import ctypes
 import importlib
 import io
 import os
@@ -33,7 +34,7 @@ class Registered:
     def __call__(self, **more: Any) -> Env:
         name = _register(self.id)
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), clean_stdout():
                 warnings.filterwarnings("ignore", ".*out of date.*")
                 return gym.make(name, **{"disable_env_checker": True, **self.kwargs, **more})
         except HerError:
@@ -72,16 +73,17 @@ def import_user_module(name: str) -> ModuleType:
 
 
 @contextlib.contextmanager
-def stdout_to_stderr() -> Iterator[None]:
-    """Keep what simulators print, also from C, out of a command's own output."""
+def clean_stdout() -> Iterator[None]:
+    """Keep simulators out of standard output: Python's prints go to stderr, and C's are dropped."""
     sys.stdout.flush()
     saved = os.dup(1)
-    os.dup2(2, 1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     finally:
-        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
         os.dup2(saved, 1)
         os.close(saved)
 

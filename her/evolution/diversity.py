@@ -1,11 +1,13 @@
 """Diversity via determinants (DvD), and the choice of its weight."""
 
+import copy
+
 import numpy as np
 
 from her.core import Array, State
 
-RECENT = 10  # iterations that a win has to beat
-MEMORY = 0.9  # how much of its record a weight keeps per iteration
+SPELL = 25  # iterations for which a chosen weight is used
+MEMORY = 0.7  # how much of its record a weight keeps per spell
 
 
 def determinant(embeddings: Array, length_scale: float) -> Array:
@@ -25,29 +27,34 @@ def with_each(embeddings: Array, member: int, candidates: Array, length_scale: f
 
 
 class Bandit:
-    """Thompson sampling among weights. One wins if its use beats the recent best return.
+    """Thompson sampling among weights. One wins if its spell beats the best return so far.
 
-    Records fade, because what helps changes: without that, the weight that won on the way into a
-    dead end would be chosen there for ever.
+    A weight is kept for a spell, since members need many steps to leave a dead end, and single ones
+    are undone at once. Records fade, or the weight that led into it would be chosen for ever.
     """
 
     def __init__(self, arms: list[float], rng: np.random.Generator) -> None:
         self._arms, self._rng = arms, rng
         self._counts = np.zeros((len(arms), 2))  # wins and losses
         self._chosen = 0
-        self._recent: list[float] = []
+        self._record = -np.inf
+        self._spell: list[float] = []  # the best return at each of its iterations
 
     def choose(self, best_return: float) -> float:
-        """Credit the last choice with `best_return`, and make the next."""
-        if self._recent:
+        """The weight for this iteration. `best_return` is the outcome of the one before."""
+        self._spell.append(best_return)
+        if len(self._spell) > SPELL:
             self._counts = MEMORY * self._counts
-            self._counts[self._chosen, int(best_return <= max(self._recent))] += 1
-        self._recent = [*self._recent, best_return][-RECENT:]
-        self._chosen = int(np.argmax(self._rng.beta(*(1 + self._counts.T))))
+            self._counts[self._chosen, int(max(self._spell) <= self._record)] += 1
+            self._record, self._spell = max(self._record, *self._spell), [best_return]
+        if len(self._spell) == 1:
+            self._chosen = int(np.argmax(self._rng.beta(*(1 + self._counts.T))))
         return self._arms[self._chosen]
 
     def state(self) -> State:
-        return {"counts": self._counts.copy(), "chosen": self._chosen, "recent": self._recent}
+        names = "counts", "chosen", "record", "spell"
+        return copy.deepcopy({name: getattr(self, f"_{name}") for name in names})
 
     def load(self, state: State) -> None:
-        self._counts, self._chosen, self._recent = state["counts"], state["chosen"], state["recent"]
+        for name, value in state.items():
+            setattr(self, f"_{name}", value)

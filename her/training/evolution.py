@@ -29,7 +29,10 @@ class Search:
 
 
 class Evolution(Algorithm):
-    """A perturbation scores  (1 - weight) * return + weight * diversity,  both standardised."""
+    """A perturbation scores  (1 - weight) * return + weight * diversity,  both standardised.
+
+    The member with the best return ignores diversity, and refines what the others' search found.
+    """
 
     name = "es"
 
@@ -64,12 +67,14 @@ class Evolution(Algorithm):
             outcomes = self._workers.run(self._jobs(thetas, starts))
         with self.clock("update"):
             returns = np.concatenate([o.returns for o in outcomes]).reshape(count, -1, 2)
-            weight = self._bandit.choose(float(returns.mean(axis=(1, 2)).max()))
+            means = returns.mean(axis=(1, 2))
+            weight = self._bandit.choose(float(means.max()))
             spread, spreads = self._diversity(thetas, starts, outcomes)
             self.meter.add_losses({"return": returns.mean(), "diversity": spread, "lambda": weight})
             for i, optimizer in enumerate(self._optimizers):
-                scores = (1 - weight) * strategy.standardised(returns[i])
-                scores += weight * strategy.standardised(spreads[i])
+                own = 0.0 if i == means.argmax() else weight
+                scores = (1 - own) * strategy.standardised(returns[i])
+                scores += own * strategy.standardised(spreads[i])
                 eps = strategy.noise(self._table, starts[i], thetas.shape[1])
                 uphill = strategy.gradient(scores, eps, search.sigma)
                 optimizer.step(torch.from_numpy(-uphill.astype(np.float32)))

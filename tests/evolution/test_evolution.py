@@ -47,10 +47,12 @@ def test_the_determinant_by_hand():
 
 def test_the_bandit_settles_on_the_weight_that_helps():
     bandit, best, chosen = diversity.Bandit([0.0, 0.5], np.random.default_rng(0)), 0.0, []
-    for _ in range(100):
+    for _ in range(100 * diversity.SPELL):
         chosen.append(bandit.choose(best))
         best += 1 if chosen[-1] else 0
-    assert chosen[50:].count(0.5) >= 40
+    spells = np.reshape(chosen, (100, -1))
+    assert (spells == spells[:, :1]).all()
+    assert (spells == 0.5).mean() > 0.75
 
 
 @pytest.mark.parametrize("sizes", [[3, 2], [3, 5, 4, 2]])
@@ -100,10 +102,10 @@ def test_diversity_gets_round_the_wall():
     assert diverse["test/success_rate"] >= 0.9
     assert max(row["test/success_rate"] for row in plain) == 0
     returns = [
-        evaluate("run=diverse", f"member={i}", "episodes=5")["mean_return"] for i in range(3)
+        evaluate("run=diverse", f"member={i}", "episodes=5")["mean_return"] for i in range(5)
     ]
     assert evaluate("run=diverse", "episodes=5")["mean_return"] in returns
-    assert len(set(returns)) == 3
+    assert len(set(returns)) == 5
 
 
 def test_discrete_actions_and_goal_environments():
