@@ -10,7 +10,7 @@ from her.envs.builtin.plane import Plane
 
 
 class Targets(Plane):
-    """The reward is minus the distance to the nearest target, and success is being at one."""
+    """The reward is minus the distance to the nearest target, and reaching one ends the episode."""
 
     start = (0.0, 0.0)
     points: ClassVar[list[tuple[float, float]]]
@@ -40,7 +40,8 @@ class Targets(Plane):
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         self.position = self.moved(self.position, action)
         distance = float(self.distance(self.position))
-        return self.position.copy(), -distance, False, False, {"is_success": distance < self.radius}
+        arrived = distance < self.radius
+        return self.position.copy(), -distance, arrived, False, {"is_success": arrived}
 
     def as_pool(self, size: int) -> "TargetsPool":
         return TargetsPool(self, size)
@@ -83,9 +84,8 @@ class TargetsPool:
     def receive(self) -> Step:
         distance = self._env.distance(self._latest)
         nothing, never = np.zeros((len(distance), 0)), np.zeros(len(distance), bool)
-        success = (distance < self._env.radius).astype(float)
-        r = -distance
-        return Step(self._latest, nothing, nothing, r, r, success, never, never, nothing)
+        r, arrived = -distance, distance < self._env.radius
+        return Step(self._latest, nothing, nothing, r, r, 1.0 * arrived, arrived, never, nothing)
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         self._env.position = self._positions[slot]
