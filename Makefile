@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --constraint constraints.txt --python $(BIN)/python
 TORCH := torch==2.13.0
 EXTRAS := mpi,panda,highway,datasets,ray,onnx,sweep,dev
 OPENGL := libegl1 libgl1 libgl1-mesa-dri
@@ -27,12 +28,13 @@ install: .venv/core
 	if [ "$$(uname -s)" != Linux ] || nvidia-smi -L >/dev/null 2>&1; then $(PIP) $(TORCH); \
 	else $(PIP) $(TORCH)+cpu 2>/dev/null || \
 	  $(PIP) $(TORCH)+cpu --extra-index-url https://download.pytorch.org/whl/cpu; fi
-	$(PIP) --editable ".[mpi]"
+	$(PIP) uv
+	$(UV) --editable ".[mpi]"
 	touch $@
 
 .venv/all: .venv/core
-	$(PIP) --no-compile --editable ".[$(EXTRAS)]"
-	$(PIP) --no-deps lanro-gym==0.2.1
+	$(UV) --editable ".[$(EXTRAS)]"
+	$(UV) --no-deps lanro-gym==0.2.1
 	touch $@
 
 # The video tests render without a display.

@@ -95,9 +95,13 @@ def test_the_array_of_environments_equals_single_ones():
 
 
 def test_diversity_gets_round_the_wall():
-    diverse = train("diverse", "env=point_wall", "stop_at_success=0.9")[-1]
+    diverse = train("diverse", "env=point_wall", "seed=7", "stop_at_success=0.9")[-1]
     plain = train(
-        "plain", "env=point_wall", "agent.diversity=0", f"steps={diverse['env_steps']:.0f}"
+        "plain",
+        "env=point_wall",
+        "seed=7",
+        "agent.diversity=0",
+        f"steps={diverse['env_steps']:.0f}",
     )
     assert diverse["test/success_rate"] >= 0.9
     assert max(row["test/success_rate"] for row in plain) == 0
