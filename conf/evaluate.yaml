@@ -13,3 +13,4 @@ shuffle_instructions: false
 env:
   id: null
   kwargs: {}
+  max_path_length: null

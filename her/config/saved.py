@@ -20,6 +20,7 @@ def reopen(
     if other:
         kept = settings.env.kwargs if other.id in (None, settings.env.id) else {}
         settings.env.id, settings.env.kwargs = other.id or settings.env.id, kept | other.kwargs
+        settings.env.max_path_length = other.max_path_length or settings.env.max_path_length
     if isinstance(settings.task, LanguageSettings):
         settings.task.vocabulary = list(actor.spec.vocabulary)
     problem = read_problem(settings, Parallel(), resources)

@@ -279,6 +279,7 @@ class Settings(Section):
 
 class OtherEnv(Section):
     id: str | None
+    max_path_length: Annotated[Count, Field(le=10**6)] | None
     kwargs: dict[str, Any]
 
 

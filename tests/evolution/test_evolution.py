@@ -95,11 +95,11 @@ def test_the_array_of_environments_equals_single_ones():
 
 
 def test_diversity_gets_round_the_wall():
-    diverse = train("diverse", "env=point_wall", "seed=7", "stop_at_success=0.9")[-1]
+    diverse = train("diverse", "env=point_wall", "seed=22", "stop_at_success=0.9")[-1]
     plain = train(
         "plain",
         "env=point_wall",
-        "seed=7",
+        "seed=22",
         "agent.diversity=0",
         f"steps={diverse['env_steps']:.0f}",
     )

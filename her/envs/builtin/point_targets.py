@@ -48,11 +48,11 @@ class Targets(Plane):
 
 
 class PointWall(Targets):
-    """A U-shaped wall, open towards the start, stands before the target."""
+    """The point starts inside a U-shaped wall that opens away from the target."""
 
-    start = (0.0, -0.4)
+    start = (0.0, -0.1)
     points: ClassVar = [(0.0, 0.6)]
-    walls: ClassVar = [(-0.4, 0.0, 0.4, 0.12), (-0.4, -0.2, -0.28, 0.12), (0.28, -0.2, 0.4, 0.12)]
+    walls: ClassVar = [(-0.3, 0.0, 0.3, 0.12), (-0.3, -0.3, -0.18, 0.12), (0.18, -0.3, 0.3, 0.12)]
 
 
 class TwoGoals(Targets):
