@@ -13,7 +13,7 @@ from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.errors import HerError, nearest
-from her.spec import EnvSpec, Observations
+from her.spec import Entry, EnvSpec, Observations
 
 SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
 FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is found either
@@ -75,7 +75,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     spec = replace(
         spec,
-        observations=_with_true_goal_type(spec.observations, np.concatenate([goals, seen.ag])),
+        observations=_with_true_types(spec.observations, seen.o, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) else "float64",
         ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
@@ -140,12 +140,17 @@ def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:
     return keys.success or next((key for key in SUCCESS_KEYS if key in present), None)
 
 
-def _with_true_goal_type(layout: Observations, goals: Array) -> Observations:
+def _with_true_types(layout: Observations, o: Array, goals: Array) -> Observations:
     """Environments often return float64 whatever their space says, and rounding would show."""
-    if all(np.array_equal(goals.astype(entry.dtype), goals) for entry in layout.g + layout.ag):
-        return layout
-    g, ag = ((replace(entry, dtype="float64"),) for entry in layout.g + layout.ag)
-    return replace(layout, g=g, ag=ag)
+
+    def widened(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        return tuple(
+            entry if entry.classes else replace(entry, dtype="float64") for entry in entries
+        )
+
+    if not all(np.array_equal(goals.astype(entry.dtype), goals) for entry in layout.g + layout.ag):
+        layout = replace(layout, g=widened(layout.g), ag=widened(layout.ag))
+    return layout if _fits_float32(o) else replace(layout, o=widened(layout.o))
 
 
 def _fits_float32(values: Array) -> bool:

@@ -37,6 +37,8 @@ def test_an_untrained_policy_fails_them():
 def relabelled(env_id, episodes=60, n=3000):
     read = problem(env_id)
     buffer, played = EpisodeBuffer(row_type(read.spec), 10_000), random_episodes(read, episodes)
+    # A termination on the very last step reads as the time limit, which TerminatesOnTime covers.
+    played = [e for e in played if not (e.terminated and len(e) == read.spec.horizon)]
     read.task.observe(played)
     store(played, read.task, buffer)
     sampler = Sampler(Hindsight(real_share=0.1), read.task.score, read.gamma)
@@ -68,7 +70,7 @@ def test_a_term_from_info_survives_relabelling():
 
 
 def test_success_ends_for_the_new_goal_and_a_crash_for_any():
-    read, drawn, discount = relabelled("toys:EndsOnSuccess-v0")
+    read, drawn, discount = relabelled("toys:EndsOnSuccess-v0", episodes=400, n=30_000)
     won = read.env.unwrapped.near(drawn.ag2, drawn.g)
     crashed = (drawn.ag2[:, 0] == 1) & (drawn.success == 0)
     assert (crashed & drawn.relabelled).any()

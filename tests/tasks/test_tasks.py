@@ -128,7 +128,7 @@ def test_offline_training_from_minaris_collector():
         train("goals", *common)[-1],
         train("distance", *common, "task=distance", "task.threshold=0.2")[-1],
     )
-    cloned = train("control", *common, "bc_alpha=1e-6", "steps=300")[-1]
+    cloned = train("control", *common, "bc_alpha=1e-6", "replay_strategy=none", "steps=300")[-1]
     assert (goals["env_steps"], goals["updates"]) == (0, 1000)
     assert min(goals["test/success_rate"], distance["test/success_rate"]) >= 0.8
     assert cloned["test/success_rate"] <= 0.2
