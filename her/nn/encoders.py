@@ -39,7 +39,8 @@ class SentenceEncoder(Encoder):
         keys = (words * base ** torch.arange(words.shape[1], device=words.device)).sum(dim=1)
         distinct, inverse = keys.unique(return_inverse=True)
         examples = words.new_zeros(len(distinct), words.shape[1]).index_put_((inverse,), words)
-        return self.encode(examples).index_select(0, inverse)
+        longest = max(1, int((examples > 0).sum(dim=1).max()))
+        return self.encode(examples[:, :longest]).index_select(0, inverse)
 
     def encode(self, words: Tensor) -> Tensor:
         raise NotImplementedError
