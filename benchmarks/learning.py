@@ -3,7 +3,7 @@
     python benchmarks/learning.py --out runs/learning
 
 Finished runs are kept and interrupted ones resumed, so the same command goes on where it stopped.
-Any KEY=VALUE arguments go to every run, which is how an ingredient is ablated.
+Any KEY=VALUE arguments go to every run.
 """
 
 import argparse
@@ -24,15 +24,21 @@ def her(*arguments: str) -> str:
     return subprocess.run([HER, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def train(folder: Path, settings: list[str]) -> None:
+    """Start a run, go on with it, or find it finished."""
+    finished = folder / "finished"
+    if not finished.exists():
+        print(f"training {folder}", file=sys.stderr)
+        started = (folder / "config.yaml").exists()
+        her("train", *([f"resume={folder}"] if started else [*settings, f"run_dir={folder}"]))
+        finished.touch()
+
+
 def complete(folder: Path, settings: list[str]) -> float:
     """Train to the preset's budget, and return the last policy's success on fresh episodes."""
     final = folder / "final.json"
     if not final.exists():
-        print(f"training {folder}", file=sys.stderr)
-        if (folder / "config.yaml").exists():
-            her("train", f"resume={folder}")
-        else:
-            her("train", *settings, f"target_success={TARGET}", f"run_dir={folder}")
+        train(folder, [*settings, f"target_success={TARGET}"])
         final.write_text(her("evaluate", f"run={folder}", "checkpoint=latest", "json=true"))
     return float(json.loads(final.read_text())["success_rate"])
 

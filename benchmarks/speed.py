@@ -23,7 +23,8 @@ import torch
 from her.config.algorithms import make_algorithm
 from her.config.compose import compose, default_agent
 from her.config.problem import Problem, read_problem
-from her.config.schema import Settings, validate
+from her.config.schema import Settings
+from her.config.validation import validate
 from her.config.without_replay import make_worker
 from her.evolution.strategy import noise_table
 from her.evolution.worker import Job

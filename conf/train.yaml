@@ -54,6 +54,7 @@ batch_size: 256
 replay_strategy: future
 replay_k: 4
 real_goal_share: 0.1
+goal_noise: 0.0
 priority_share: 0.8
 n_step: 1
 

@@ -8,7 +8,8 @@ from typing import Any
 from her.config.compose import compose, default_agent
 from her.config.resume import stored_settings
 from her.config.run import run
-from her.config.schema import Settings, validate
+from her.config.schema import Settings
+from her.config.validation import validate
 from her.core import Metrics
 from her.envs.make import EnvFactory
 from her.errors import HerError

@@ -33,9 +33,7 @@ class Step(NamedTuple):
     g: Array
     ag: Array
     r: Array  # the environment's reward
-    task_r: (
-        Array  # `r` until a task rewrites it; in the buffer, whatever the task needs for scoring
-    )
+    task_r: Array  # `r` until a task rewrites it; once stored, what the task needs for scoring
     success: Array  # 1, 0, or NaN where nothing defines success
     terminated: Array
     truncated: Array
@@ -149,12 +147,12 @@ def visited(episodes: list[Episode]) -> Observation:
     )
 
 
-def flatten(values: State, prefix: str = "") -> State:
+def dotted(values: State, prefix: str = "") -> State:
     """Nested settings under dotted keys."""
     flat: State = {}
     for key, value in values.items():
         nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+        flat |= dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
 
 

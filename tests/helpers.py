@@ -13,7 +13,8 @@ import numpy as np
 from her.cli.main import main
 from her.config.compose import compose, default_agent
 from her.config.problem import read_problem
-from her.config.schema import Settings, validate
+from her.config.schema import Settings
+from her.config.validation import validate
 from her.core import Batch, Episode
 from her.parallel import Parallel
 from her.spec import Actions, Entry, EnvSpec, Observations

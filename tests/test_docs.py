@@ -11,7 +11,7 @@ import yaml
 from helpers import BIN, ROOT, her, ok, rows
 
 from her.config.files import CONF
-from her.core import flatten
+from her.core import dotted
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()
@@ -19,7 +19,7 @@ REFERENCE = (ROOT / "docs/configuration.md").read_text()
 
 def keys(file):
     content = yaml.safe_load(file.read_text())
-    return flatten({key: value for key, value in content.items() if key != "defaults"})
+    return dotted({key: value for key, value in content.items() if key != "defaults"})
 
 
 def test_the_reference_has_every_key_and_default():

@@ -2,6 +2,7 @@
 # What the Fetch tasks with an object have in common. The observation holds the gripper's position
 # (0-2), the object's (3-5), their difference (6-8), the fingers (9-10), the object's Euler angles
 # (11-13), its linear and angular velocity (14-19), the gripper's (20-22) and the fingers' (23-24).
+n_batches: 100
 symmetry:
   # Left and right of the robot.
   - observation:

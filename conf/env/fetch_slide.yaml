@@ -4,7 +4,14 @@ env:
   id: FetchSlide-v4
 budget: {general: 400_000}
 n_cycles: 100
-gamma: 0.98
+n_test_rollouts: 50
+noise_eps: 0.15
+random_eps: 0.05
+goal_noise: 0.3
+agent:
+  action_penalty: 0.1
+task:
+  coasting: {effector: [0, 1, 2], target: [3, 4, 5], radius: 0.07, still: 5.0e-4}
 # Left and right of the robot. _fetch_object.yaml explains the entries.
 symmetry:
   - observation:

@@ -3,3 +3,4 @@
 recipe: general
 symmetry: []
 guide: null
+task: {dense_scale: null, coasting: null}

@@ -3,6 +3,7 @@
 recipe: paper
 symmetry: []
 guide: null
+task: {dense_scale: null, coasting: null}
 env:
   num_envs: 2
 agent:
@@ -27,6 +28,7 @@ batch_size: 256
 replay_strategy: future
 replay_k: 4
 real_goal_share: 0.0
+goal_noise: 0.0
 priority_share: 0.0
 n_step: 1
 gamma: auto

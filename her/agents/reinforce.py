@@ -73,8 +73,5 @@ class Reinforce(Agent):
 
     def _standardised(self, x: Tensor) -> Tensor:
         """By the mean and deviation over all ranks."""
-        total = moments(np.zeros(0))
-        for part in self.context.parallel.gather(moments(x.cpu().numpy())):
-            total = merge(total, part)
-        count, mean, squares = total
+        count, mean, squares = merge(*self.context.parallel.gather(moments(x.cpu().numpy())))
         return (x - float(mean)) / (float(np.sqrt(squares / count)) + 1e-8)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from her.core import Array, Metrics, State, flatten
+from her.core import Array, Metrics, State, dotted
 from her.errors import HerError
 from her.training.log import read_progress
 from her.training.run_folder import RunFolder
@@ -47,7 +47,7 @@ def find_runs(paths: list[Path]) -> list[Run]:
             raise HerError(f"There is no run in or under {path}. Check the path.")
         for folder in (RunFolder(config.parent) for config in configs):
             if rows := read_progress(folder.progress):
-                runs[folder.path.resolve()] = Run(folder.path, flatten(folder.read_config()), rows)
+                runs[folder.path.resolve()] = Run(folder.path, dotted(folder.read_config()), rows)
             else:
                 log.warning("%s has had no test yet, and is left out.", folder.path)
     if not runs:

@@ -10,7 +10,8 @@ from omegaconf import DictConfig
 from her.cli import hydra_app
 from her.config.problem import Problem
 from her.config.saved import reopen
-from her.config.schema import DatasetSettings, validate
+from her.config.schema import DatasetSettings
+from her.config.validation import validate
 from her.core import Array, Episode, Observation
 from her.envs.make import clean_stdout
 from her.errors import HerError
@@ -35,6 +36,10 @@ def _job(config: DictConfig) -> None:
     check_new_dataset(given.out)
     saved = read_policy(given.run, given.checkpoint if given.episodes else "latest")
     actor = load_actor(saved)
+    if not given.episodes and saved["settings"]["task"].get("coasting"):
+        raise HerError(
+            "With task.coasting, the buffer leaves steps out. For whole episodes, add episodes=N."
+        )
     with clean_stdout(), contextlib.ExitStack() as resources:
         problem = reopen(saved, actor, resources)
         if given.episodes:

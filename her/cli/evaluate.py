@@ -15,7 +15,8 @@ from her.cli import hydra_app
 from her.config.filming import film, show
 from her.config.problem import Problem
 from her.config.saved import reopen
-from her.config.schema import EvaluateSettings, validate
+from her.config.schema import EvaluateSettings
+from her.config.validation import validate
 from her.core import Act, Array, Episode, Observation, State
 from her.envs import rendering
 from her.envs.make import clean_stdout

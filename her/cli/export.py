@@ -1,13 +1,12 @@
 """`her export`"""
 
-import argparse
 from pathlib import Path
 
 from her.cli.arguments import Parser
 
 
 def main(arguments: list[str]) -> None:
-    parser: argparse.ArgumentParser = Parser("her export", description="Write a policy as ONNX.")
+    parser = Parser("her export", description="Write a policy as ONNX.")
     parser.add_argument("run", help="a run folder, a checkpoint, or a pretrained policy's name")
     parser.add_argument("--out", required=True, type=Path, help="the .onnx file to write")
     parser.add_argument("--checkpoint", default="best", choices=["best", "latest"])

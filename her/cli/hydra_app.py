@@ -17,8 +17,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from her.config.compose import unknown_option
 from her.config.files import CONF, GROUPS, options
-from her.config.schema import unknown_key
-from her.core import State, flatten
+from her.config.validation import unknown_key
+from her.core import State, dotted
 from her.errors import HerError
 
 PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "out")
@@ -105,7 +105,9 @@ def _normalise(override: str, sweep: bool) -> str:
     key, _, value = override.partition("=")
     if key in PATH_KEYS and value and value != "null" and value[0] not in "'\"":
         return f"{key}={','.join(map(quoted, value.split(',') if sweep else [value]))}"
-    if key.startswith(("env.kwargs", "env.render_kwargs", "task.kwargs", "guide.")):
+    if key.startswith(
+        ("env.kwargs", "env.render_kwargs", "task.kwargs", "guide.", "task.coasting.")
+    ):
         return f"++{override}"  # these take keys that no file declares
     return override
 
@@ -176,7 +178,7 @@ def _explain(error: Exception, name: str, overrides: list[str], own: Path) -> He
         groups = [word for word in overrides if key_of(word) in GROUPS and "," not in word]
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             config = hydra.compose(name, [f"hydra.searchpath=[{quoted(own.as_uri())}]", *groups])
-        known = flatten(OmegaConf.to_container(config))  # type: ignore[arg-type]
+        known = dotted(OmegaConf.to_container(config))  # type: ignore[arg-type]
         return unknown_key(unknown[1], [*known, *(GROUPS if name == "train" else ())])
     if isinstance(error, OverrideParseException):
         return HerError(

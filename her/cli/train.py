@@ -16,8 +16,9 @@ from her.cli import hydra_app
 from her.cli.main import STARTED
 from her.cli.sweep import sweep
 from her.config.compose import from_stored
-from her.config.schema import Settings, validate
-from her.core import flatten
+from her.config.schema import Settings
+from her.config.validation import validate
+from her.core import dotted
 from her.errors import HerError
 from her.failure import ending_all_ranks, wait_for_lower_ranks
 from her.parallel import connect, launched
@@ -81,7 +82,7 @@ def read_settings(config: DictConfig) -> Settings:
     if "env.id" in typed:
         typed = [key for key in typed if key != "env"]
     names = [GROUP_NAMES.get(key, key) for key in typed]
-    flat = flatten(settings.model_dump())
+    flat = dotted(settings.model_dump())
     return stored_settings(
         {k: v for k, v in flat.items() if any(f"{k}.".startswith(f"{n}.") for n in names)}
     )

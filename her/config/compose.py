@@ -6,8 +6,9 @@ import yaml
 from omegaconf import OmegaConf
 
 from her.config.files import CONF, options
-from her.config.schema import Settings, unknown_key, validate
-from her.core import State, flatten
+from her.config.schema import Settings
+from her.config.validation import unknown_key, validate
+from her.core import State, dotted
 from her.errors import HerError, nearest
 
 # What may change when a run is resumed: its end, and the machine that it runs on.
@@ -23,7 +24,7 @@ def compose(agent: str, task: str, recipe: str, overrides: State) -> State:
     base = _read("train")
     layers = [*_layers("agent", agent), *_layers("task", task), *_layers("recipe", recipe)]
     config: Any = OmegaConf.merge(base, *layers)
-    known = list(flatten(OmegaConf.to_container(config)))  # type: ignore[arg-type]
+    known = list(dotted(OmegaConf.to_container(config)))  # type: ignore[arg-type]
     for key, value in overrides.items():
         if not any(key == name or key.startswith(f"{name}.") for name in known):
             raise unknown_key(key, known)

@@ -80,7 +80,9 @@ def _cycle(problem: Problem) -> Cycle:
 
 def _sampler(problem: Problem) -> Sampler:
     given = problem.settings
-    hindsight = Hindsight(given.replay_strategy, given.replay_k, given.real_goal_share)
+    hindsight = Hindsight(
+        given.replay_strategy, given.replay_k, given.real_goal_share, given.goal_noise
+    )
     return Sampler(
         relabel=problem.task.relabeller(hindsight) or Hindsight("none"),
         score=problem.task.score,

@@ -12,7 +12,6 @@ import torch
 from her.config.schema import Settings
 from her.config.tasks import make_task
 from her.envs.builtin.plane import Plane
-from her.envs.builtin.point_targets import PointWall, TwoGoals
 from her.envs.make import Env, EnvFactory, Registered, Wrapped
 from her.envs.pool import Pool
 from her.envs.probe import Play, play
@@ -56,12 +55,6 @@ class Problem:
     def plane(self) -> Any:
         """The environment, if it is a built-in one that can draw maps."""
         return self.env.unwrapped if isinstance(self.env.unwrapped, Plane) else None
-
-    @property
-    def has_own_pool(self) -> bool:
-        """Whether the environment can step many copies of itself as one array."""
-        plain = isinstance(self.make_env.inner, Registered) and not self.make_env.wrap
-        return plain and type(self.env.unwrapped) in (PointWall, TwoGoals)
 
     @property
     def num_envs(self) -> int:

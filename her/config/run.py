@@ -13,7 +13,7 @@ from her.config.report import problems, summary
 from her.config.resume import open_saved
 from her.config.saved import check_fit
 from her.config.schema import Settings
-from her.core import Metrics, State, flatten
+from her.core import Metrics, State, dotted
 from her.envs.make import EnvFactory
 from her.parallel import Parallel
 from her.rollout.seeds import evaluation_seeds
@@ -99,7 +99,7 @@ def run(
         observers: list[Observer] = []
         if first:
             (folder.write_config if settings.resume else folder.create)(stored)
-            loop.open_log(flatten(stored))
+            loop.open_log(dotted(stored))
             for text in problems(problem):
                 log.warning(text)
             if verbose:

@@ -1,18 +1,10 @@
 """The type and range of every setting. Their values are in `conf/`, and their meaning in docs."""
 
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from her.core import State, flatten
-from her.errors import HerError, nearest
+from her.core import State
 
 
 def _count(value: Any) -> Any:
@@ -116,9 +108,18 @@ class EsSettings(Section):
     address: str | None
 
 
+class CoastingSettings(Section):
+    effector: list[Natural]
+    target: list[Natural]
+    radius: NonNegative
+    still: NonNegative
+
+
 class GoalSettings(Section):
     name: Literal["goal"]
     sparse_at: float | None
+    dense_scale: Positive | None
+    coasting: CoastingSettings | None
 
 
 class DistanceFields(Section):
@@ -241,6 +242,7 @@ class Settings(Section):
     replay_strategy: Literal["future", "final", "episode", "random", "none"]
     replay_k: NonNegative
     real_goal_share: Share
+    goal_noise: NonNegative
     priority_share: Share
     n_step: Annotated[Count, Field(le=100)]
 
@@ -306,42 +308,3 @@ class DatasetSettings(Section):
     random: bool
     checkpoint: Literal["best", "latest"]
     seed: Natural
-
-
-S = TypeVar("S", bound=Section)
-
-
-def validate(model: type[S], values: State) -> S:
-    """Check settings, and put the first problem into one sentence."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        problems = error.errors()
-        first = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
-        key = _key(first["loc"], values, first["type"] == "missing")
-        if first["type"] == "extra_forbidden":
-            raise unknown_key(key, [other for other in flatten(values) if other != key]) from None
-        if first["type"] == "missing":
-            raise HerError(f"The setting {key} is missing. Add it.") from None
-        same = [p["msg"] for p in problems if _key(p["loc"], values) == key]
-        rule = ", or ".join(message.rpartition("should ")[2] for message in same)
-        raise HerError(f"{key} is {first['input']!r}, but it must {rule}.") from None
-
-
-def unknown_key(key: str, known: list[str]) -> HerError:
-    leaf = key.rpartition(".")[2]
-    moved = [other for other in known if other.rpartition(".")[2] == leaf]
-    fix = nearest(key, moved) or (f" Did you mean {moved[0]}?" if moved else nearest(key, known))
-    return HerError(f"There is no setting {key}.{fix or ' docs/configuration.md lists them all.'}")
-
-
-def _key(location: tuple[Any, ...], values: Any, missing: bool = False) -> str:
-    """The dotted key in a location of pydantic's, which also names the branches of unions."""
-    parts = []
-    for part in location:
-        if part in (values if isinstance(values, dict) else ()) or (
-            isinstance(values, list) and isinstance(part, int)
-        ):
-            parts.append(str(part))
-            values = values[part]
-    return ".".join([*parts, str(location[-1])] if missing else parts)

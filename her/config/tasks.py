@@ -7,6 +7,7 @@ from her.config import schema
 from her.envs.instructions import read_language
 from her.envs.make import import_user_module
 from her.errors import HerError, describe
+from her.replay.coasting import Coasting
 from her.tasks.base import Task
 from her.tasks.diayn import Diayn
 from her.tasks.distance import DistanceTask
@@ -18,7 +19,7 @@ from her.tasks.rnd import NoReward, Rnd
 def make_task(given: schema.TaskSettings) -> Task:
     match given:
         case schema.GoalSettings():
-            return GoalTask(given.sparse_at)
+            return _goal(given)
         case schema.RndSettings():
             return Rnd(_under_novelty(given), given.weight, given.inputs, given.hidden, given.lr)
         case schema.DistanceSettings():
@@ -38,6 +39,15 @@ def make_task(given: schema.TaskSettings) -> Task:
             return LanguageTask(
                 read, given.hindsight, given.encoder, given.width, given.replay_k, given.gate
             )
+
+
+def _goal(given: schema.GoalSettings) -> Task:
+    if given.sparse_at is not None and given.dense_scale is not None:
+        raise HerError("task.sparse_at and task.dense_scale each replace the reward. Give one.")
+    coasting = Coasting(**given.coasting.model_dump()) if given.coasting else None
+    if coasting and not len(coasting.effector) == len(coasting.target) > 0:
+        raise HerError("task.coasting.effector and task.coasting.target must be equally long.")
+    return GoalTask(given.sparse_at, given.dense_scale, coasting)
 
 
 def _distance(given: schema.DistanceFields) -> Task:

@@ -11,11 +11,13 @@ from her.config.agents import make_context
 from her.config.problem import Problem, read_problem
 from her.config.schema import EsSettings, ReinforceSettings, Settings
 from her.core import Array
-from her.envs.make import EnvFactory
+from her.envs.builtin.point_targets import Targets
+from her.envs.make import EnvFactory, Registered
+from her.envs.pool import Pool
 from her.errors import HerError
+from her.evolution.pool import InProcess, OnRay, Workers
 from her.evolution.strategy import noise_table
 from her.evolution.worker import Worker
-from her.evolution.workers import InProcess, OnRay, Workers
 from her.nn.actor import Actor
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
@@ -67,10 +69,18 @@ def make_evolution(
 def make_worker(problem: Problem, given: EsSettings, table: Array) -> Worker:
     spec, envs = problem.spec, problem.settings.env.num_envs
     size = 2 * min(given.pairs, given.pairs_per_job) if envs == "auto" else envs
-    pool = problem.plane.as_pool(size) if problem.has_own_pool else problem.pool(size, workers=0)
+    pool = _quickest_pool(problem, size)
     spec = replace(spec, horizon=min(spec.horizon, given.rollout_length or spec.horizon))
     collector = StepCollector(pool, spec, problem.task, problem.rng("episodes"), keep_episodes=0)
     return Worker(collector, _members(problem, given, 1)[0], table, given.sigma, given.reward_shift)
+
+
+def _quickest_pool(problem: Problem, size: int) -> Pool:
+    """Some built-in environments step as one array, which would skip a user's wrappers."""
+    make_env, env = problem.make_env, problem.env.unwrapped
+    if isinstance(env, Targets) and isinstance(make_env.inner, Registered) and not make_env.wrap:
+        return env.as_pool(size)
+    return problem.pool(size, workers=0)
 
 
 def _remote_worker(

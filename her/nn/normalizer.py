@@ -21,11 +21,14 @@ def moments(x: Array) -> Moments:
     return float(len(x)), mean, np.square(x - mean).sum(axis=0)
 
 
-def merge(a: Moments, b: Moments) -> Moments:
-    """The moments of two samples together (Chan et al. 1979), exact far from the origin too."""
-    count = a[0] + b[0]
-    delta, share = b[1] - a[1], b[0] / max(count, 1.0)
-    return count, a[1] + delta * share, a[2] + b[2] + delta**2 * a[0] * share
+def merge(first: Moments, *others: Moments) -> Moments:
+    """The moments of several samples together (Chan et al. 1979), exact far from the origin too."""
+    count, mean, squares = first
+    for other_count, other_mean, other_squares in others:
+        delta, share = other_mean - mean, other_count / max(count + other_count, 1.0)
+        squares = squares + other_squares + delta**2 * count * share
+        count, mean = count + other_count, mean + delta * share
+    return count, mean, squares
 
 
 class Normalizer(nn.Module):
@@ -56,10 +59,8 @@ class Normalizer(nn.Module):
         self.add(parallel.gather(moments(np.clip(x, -self._raw_clip, self._raw_clip))))
 
     def add(self, parts: list[Moments]) -> None:
-        total: Moments = float(self.count), self.mean.numpy(), self.squares.numpy()
-        for part in parts:
-            total = merge(total, part)
-        count, mean, squares = total
+        so_far = float(self.count), self.mean.numpy(), self.squares.numpy()
+        count, mean, squares = merge(so_far, *parts)
         if count:
             self.count.fill_(count)
             self.mean.copy_(torch.from_numpy(mean))

@@ -36,12 +36,14 @@ class Hindsight:
     """Replays a share k/(k+1) with achieved goals, and `real_share` with other episodes' goals.
 
     The real goals come out of what is left, and teach the critic about goals that are asked for
-    but seldom reached.
+    but seldom reached. With `noise`, half of all goals are then moved by that many deviations of
+    the real goals, and teach it how near a miss may be.
     """
 
     strategy: str = "future"
     replay_k: float = 4
     real_share: float = 0.0
+    noise: float = 0.0
 
     def __call__(
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
@@ -59,4 +61,8 @@ class Hindsight:
         g[achieved] = buffer.column("ag", sources)
         real = ~achieved & (lot >= 1 - self.real_share)
         g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))
+        if self.noise:
+            moved = rng.random(len(g)) < 0.5
+            a, b = (buffer.column("g", buffer.draw(rng, int(moved.sum()))) for _ in range(2))
+            g[moved] += self.noise * (a - b) / np.sqrt(2)  # only along what varies among goals
         return g

@@ -160,10 +160,12 @@ class StepCollector:
         summaries: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": min, "max": max}
         return totals | {f"length_{k}": float(f(self._epoch_lengths)) for k, f in summaries.items()}
 
-    def end_epoch(self) -> None:
-        """Forget the finished episodes. Unfinished ones count in the epoch in which they end."""
+    def end_epoch(self) -> Metrics:
+        """Return the diagnostics and forget the finished episodes. Unfinished ones count later."""
+        figures = self.diagnostics()
         self.epoch_episodes.clear()
         self._epoch_lengths.clear()
+        return figures
 
     def snapshot(self) -> State:
         kept = list(self.epoch_episodes)

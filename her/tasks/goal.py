@@ -6,8 +6,9 @@ import numpy as np
 
 from her.core import Array, Batch, Episode, Observation, State, Step
 from her.envs.reward import GoalReward, RewardProfile, profile_reward
+from her.replay.coasting import Coasting, only_steps
 from her.spec import EnvSpec
-from her.tasks.base import Task, TaskContext
+from her.tasks.base import Task, TaskContext, check_entries
 
 NEAR = 0.3  # of a typical step's distance from the best reward
 
@@ -26,14 +27,23 @@ class GoalTask(Task):
     In an environment without goals, it leaves the reward as it is.
     """
 
-    def __init__(self, sparse_at: float | None = None) -> None:
-        """With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below."""
-        self._sparse_at = sparse_at
+    def __init__(
+        self,
+        sparse_at: float | None = None,
+        dense_scale: float | None = None,
+        coasting: Coasting | None = None,
+    ) -> None:
+        """With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below. With
+        `dense_scale`, any reward is learned as -d / (d + dense_scale), for a distance d to go.
+        """
+        self._sparse_at, self._dense_scale, self._coasting = sparse_at, dense_scale, coasting
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
         if not self.has_goals:
             return spec
+        if self._coasting:
+            check_entries(self._coasting.effector + self._coasting.target, spec)
         profile = context.parallel.broadcast(profile_reward(context.env, context.play))
         self.reward = GoalReward(context.env, spec, profile)
         self._gamma, self._has_key = context.gamma, spec.success_key is not None
@@ -105,16 +115,23 @@ class GoalTask(Task):
         final = np.broadcast_to(episode.ag[-1], episode.g.shape)
         crashed = episode.terminated and not at_goal[-1] and len(episode) < self._longest
         kept = replace(episode, task_r=extra, terminated=bool(crashed))
-        return kept, ~self.reached(final, episode.ag[:-1])
+        priority = ~self.reached(final, episode.ag[:-1])
+        if not self._coasting:
+            return kept, priority
+        decisions = self._coasting.decisions(episode)
+        return only_steps(kept, decisions), priority[decisions]
 
     def score(self, batch: Batch) -> Batch:
         if not self.has_goals:
             return batch
         computed = self.reward(batch.ag2, batch.g, batch.info)
-        if self._sparse_at is None:
-            r = (computed + batch.r - self._best) / self._scale
-        else:
+        if self._dense_scale is not None:
+            distance = np.linalg.norm(batch.ag2 - batch.g, axis=1)
+            r = -distance / (distance + self._dense_scale) + batch.r / self._scale
+        elif self._sparse_at is not None:
             r = (computed >= self._sparse_at) - 1.0 + batch.r / self._scale
+        else:
+            r = (computed + batch.r - self._best) / self._scale
         crashed = batch.terminated
         r -= crashed * self._gamma / (1 - self._gamma)
         if not self.ends_on_success:

@@ -155,11 +155,10 @@ class OffPolicy(FromReplay):
         store(episodes, self.task, self.buffer)
 
     def end_epoch(self) -> Metrics:
-        collector = self.learner.collector
-        figures = collector.diagnostics() | {"success_rate": self.learner.success_rate}
-        collector.end_epoch()
+        success = {"success_rate": self.learner.success_rate}
+        self.meter.add(self.learner.collector.end_epoch() | success, "train/")
         self.learner.clear_history()
-        return super().end_epoch() | {f"train/{name}": value for name, value in figures.items()}
+        return super().end_epoch()
 
     def recent_episodes(self) -> list[Episode]:
         return list(self.learner.collector.epoch_episodes)

@@ -46,10 +46,9 @@ class OnPolicy(Algorithm):
 
     def end_epoch(self) -> Metrics:
         returns = np.array(self._returns)
-        figures = self._collector.diagnostics() | {"return": returns.mean()}
-        figures |= {f"return_{name}": getattr(returns, name)() for name in ("std", "min", "max")}
-        self._collector.end_epoch()
-        return super().end_epoch() | {f"train/{name}": value for name, value in figures.items()}
+        spread = {f"return_{name}": getattr(returns, name)() for name in ("std", "min", "max")}
+        self.meter.add(self._collector.end_epoch() | {"return": returns.mean()} | spread, "train/")
+        return super().end_epoch()
 
     def recent_episodes(self) -> list[Episode]:
         return list(self._collector.epoch_episodes)

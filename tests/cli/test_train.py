@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import her as library
 from her.config.files import options
+from her.config.report import KNOWLEDGE
 
 
 def settings(folder):
@@ -73,6 +74,10 @@ def test_what_a_run_shows_and_leaves():
         ("env.id=her/Point-v0 task=distance", "needs task.entries"),
         ("env=point dataset=nothing-v0", "no Minari dataset"),
         ("env=point init_from=fetch_reach", "does not fit"),
+        ("env=fetch_slide task.coasting.target=[3,4]", "must be equally long"),
+        ("env=fetch_slide task.coasting.target=[3,4,25]", "names entry 25"),
+        ("env=point task.coasting.radius=1", "task.coasting.effector is missing"),
+        ("env=point task.sparse_at=-1 task.dense_scale=1", "Give one"),
         ("resume=nowhere", "holds no run"),
         ("env=missing.yaml", "Cannot read missing.yaml"),
     ],
@@ -145,10 +150,20 @@ def test_the_python_interface_calls_back_stops_and_resumes():
 
 
 def test_a_run_can_start_from_a_saved_policy():
-    table = train(
-        "run", "init_from=fetch_reach", "steps=100", "n_test_rollouts=10", "env.workers=0"
-    )
-    assert table[0]["test/success_rate"] == 1
+    settings = "steps=100", "n_test_rollouts=10", "env.workers=0"
+    (row,) = train("run", "init_from=fetch_reach", *settings, "noise_eps=0", "random_eps=0")
+    assert row["test/success_rate"] == row["train/success_rate"] == 1
+
+
+@pytest.mark.parametrize("preset", ["fetch_slide", "hand_reach", "lanro_reach"])
+def test_the_general_recipe_drops_all_knowledge(preset):
+    def knowledge(recipe):
+        printed = her("train", f"env={preset}", f"recipe={recipe}", "--cfg", "job").stdout
+        config = yaml.safe_load(printed)
+        return [name for name in KNOWLEDGE if (config | config["task"]).get(name)]
+
+    assert knowledge("fast")
+    assert knowledge("general") == []
 
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])

@@ -1,6 +1,9 @@
 """Evaluating, loading and exporting policies."""
 
 import json
+import subprocess
+import sysconfig
+import venv
 from pathlib import Path
 
 import gymnasium as gym
@@ -117,3 +120,42 @@ def test_an_exported_policy_acts_like_ours(env_id, settings):
         (action,) = session.run(["action"], {i.name: feed[i.name] for i in session.get_inputs()})
         assert action.shape == expected.shape
         assert action == pytest.approx(expected, abs=1e-5)
+
+
+SERVER = """
+import importlib.util, json, sys
+import numpy as np, onnxruntime
+assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("her")
+session = onnxruntime.InferenceSession("push.onnx")
+for line in sys.stdin:
+    inputs = {name: np.array([value]) for name, value in json.loads(line).items()}
+    print(session.run(["action"], inputs)[0][0].tolist(), flush=True)
+"""
+
+
+def test_an_exported_policy_succeeds_alike_with_only_onnx_runtime_and_numpy():
+    ok(her("export", "fetch_push", "--out", "push.onnx"))
+    venv.create("bare")
+    (site,) = Path("bare").glob("lib/*/site-packages")
+    for pattern in ("numpy", "numpy.libs", "onnxruntime"):
+        for folder in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (site / folder.name).symlink_to(folder)
+    ours, env = load_policy("fetch_push"), Registered("FetchPush-v4")()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+    def exported(observation):
+        print(json.dumps(observation, default=list), file=server.stdin, flush=True)
+        action = np.array(json.loads(server.stdout.readline()), np.float32)
+        assert action == pytest.approx(ours(observation), abs=1e-5)
+        return action
+
+    def succeeds(policy, seed):
+        observation = env.reset(seed=seed)[0]
+        for _ in range(50):
+            observation, *_, info = env.step(policy(observation))
+        return bool(info["is_success"])
+
+    with subprocess.Popen(["bare/bin/python", "-I", "-c", SERVER], **pipes) as server:
+        theirs = [succeeds(exported, seed) for seed in range(10)]
+    assert theirs == [succeeds(ours, seed) for seed in range(10)]
+    assert sum(theirs) >= 8

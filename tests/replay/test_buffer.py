@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import LABELLED, batch, labelled_episode, problem, random_episodes
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her.replay.buffer import EpisodeBuffer, row_type, split_rows, to_episode, to_rows
+from her.replay.coasting import Coasting, only_steps
 from her.replay.goals import Hindsight
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
@@ -159,3 +162,30 @@ def test_a_transition_is_mirrored_whole_or_not_at_all():
     signs = np.stack([getattr(mirrored, name)[:, 0] for name in ones])
     assert (signs == signs[0]).all()
     assert 160 < (signs[0] < 0).sum() < 240
+
+
+def test_goal_noise_moves_half_of_the_goals_along_what_varies_among_real_ones():
+    buffer, _ = filled([3, 3], 100)  # the real goals are (0, -1) and (1, -1)
+    drawn, _ = sample(buffer, 4000, lambda b: b, Hindsight(replay_k=0, noise=0.5))
+    shift = drawn.g[:, 0] - drawn.o[:, 0]
+    assert (drawn.g[:, 1] == -1).all()
+    assert np.unique(shift.round(4)).tolist() == [-0.3536, 0, 0.3536]
+    # Half are moved by 0.5 deviations of 0.5.
+    assert shift.var() == pytest.approx(0.5 * 0.25**2, rel=0.1)
+
+
+def test_coasting_joins_a_strike_to_the_place_of_rest():
+    effector = [0.0, 0.0, 0.9, 1.0, 1.0, 1.0, 1.0, 1.0]
+    target = [1.0, 1.0, 1.0, 1.4, 2.0, 2.5, 2.7, 2.7]
+    episode = replace(labelled_episode(0, 7), o=np.array([effector, target]).T)
+    kept = Coasting([0], [1], radius=0.5, still=0.01).decisions(episode)
+    assert kept.tolist() == [True, True, True, True, False, False, True]
+    assert only_steps(episode, kept).o[:, 1].tolist() == [1, 1, 1, 1.4, 2.7, 2.7]
+
+
+@given(st.lists(st.booleans(), max_size=10))
+def test_each_kept_step_has_its_own_state_and_the_last_leads_to_the_end(rest):
+    kept = np.array([True, *rest])
+    short = only_steps(labelled_episode(0, len(kept)), kept)
+    assert short.u[:, 0].tolist() == np.flatnonzero(kept).tolist()
+    assert short.o[:, 1].tolist() == [*np.flatnonzero(kept), len(kept)]

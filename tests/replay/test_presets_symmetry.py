@@ -4,7 +4,8 @@ import yaml
 from helpers import her, problem
 
 from her.config.knowledge import make_symmetries
-from her.config.schema import Settings, validate
+from her.config.schema import Settings
+from her.config.validation import validate
 
 # Positions and velocities in the plane, and the object's turn about the vertical.
 MOVING = [0, 1, 3, 4, 6, 7, 13, 14, 15, 19, 20, 21]
@@ -42,3 +43,15 @@ def test_declared_symmetries_hold_in_the_simulator(preset):
         # An entry with the wrong sign would be anticorrelated with its image.
         agreement = {i: np.corrcoef(ours[:, i], theirs[:, i])[0, 1] for i in MOVING}
         assert min(agreement.values()) > 0.3, agreement
+
+
+def test_lanros_objects_may_come_in_either_order():
+    config = yaml.safe_load(her("train", "env=lanro_reach", "--cfg", "job", "--resolve").stdout)
+    read = problem(config["env"]["id"], "language")
+    (symmetry,) = make_symmetries(validate(Settings, config), read.spec)
+    env = read.env.unwrapped
+    seen = env.reset(seed=0)[0]["observation"]
+    env.task.obj_indices_selection = env.task.obj_indices_selection[::-1]
+    other = env._get_obs()["observation"]
+    assert not np.array_equal(seen, other)
+    assert np.array_equal(symmetry.observation(seen[None])[0], other)

@@ -40,6 +40,31 @@ def test_falling_over_keeps_its_distance_for_ever():
     assert task.score(batch(3, r=[-2.0, -0.01, -2], **ends)).r == pytest.approx([-2, -0.01, -20])
 
 
+def test_a_dense_goal_reward_by_hand():
+    task = problem("toys:Reach-v0", **{"task.dense_scale": 5.0}).task
+    drawn = batch(3, ag2=[[0.0, 0], [3, 4], [9, 12]])
+    assert task.score(drawn).r.tolist() == [0, -0.5, -0.75]
+
+
+def test_a_sliding_puck_is_stored_as_one_step_and_not_exported():
+    coasting = {"effector": [0, 1, 2], "target": [3, 4, 5], "radius": 0.07, "still": 5e-4}
+    read = problem("FetchSlide-v4", **{"task.coasting": coasting})
+    clock = iter(range(50))
+
+    def strike_and_stop(seen, slots):
+        ahead = np.append(seen.o[0, 6:8], [0, 0])
+        return [0.4 * ahead / np.abs(ahead).max() * (next(clock) < 5)]
+
+    (whole,) = read.collector(read.pool(1, 0)).collect_episodes(strike_and_stop, [2])
+    kept, priority = read.task.prepare(whole)
+    jumps = np.linalg.norm(np.diff(kept.ag, axis=0), axis=1)
+    assert np.linalg.norm(np.diff(whole.ag, axis=0), axis=1).max() < 0.04 < 0.1 < jumps.max()
+    assert np.flatnonzero(priority).tolist() == list(range(jumps.argmax() + 1))
+
+    train("run", "env=fetch_slide", *QUICK, "steps=200", "env.workers=0")
+    assert "add episodes=N" in refusal(her("dataset", "run=run", "out=slide-v0"))
+
+
 def test_diayn_by_hand():
     task = problem("her/Point-v0", "diayn", **{"task.skills": 2}).task
     constant(task.discriminator, [0.0, math.log(3)])

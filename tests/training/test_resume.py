@@ -47,7 +47,7 @@ def test_tests_do_not_disturb_training():
     "settings",
     [
         "env=fetch_push buffer_size=300",
-        "env=point agent=sac n_step=2",
+        "env=point agent=sac n_step=2 goal_noise=0.2",
         "env=point agent=td3 cycle_steps=null",
         "env=bit_flip",
         "env=point task=diayn",

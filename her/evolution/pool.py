@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-import sys
+import socket
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -148,8 +148,6 @@ def _connect(count: int, address: str | None) -> Any:
 
 def _check_reachable(address: str) -> None:
     """Ray itself retries for minutes."""
-    import socket
-
     host, _, port = address.rpartition("://")[2].rpartition(":")
     try:
         if address != "auto":
@@ -164,6 +162,6 @@ def _check_reachable(address: str) -> None:
 def _without_dashboard() -> Iterator[None]:
     """Even with its dashboard and reports off, Ray starts the process behind them, which asks
     cloud metadata servers where it runs. No option prevents that, so the start is skipped."""
-    node = sys.modules.get("ray._private.node") or require("ray._private.node", "ray")
+    node = require("ray._private.node", "ray")
     with mock.patch.object(node.Node, "start_api_server"):
         yield

@@ -1,0 +1,38 @@
+"""Knowledge of a task: what an object does after it has left the robot is no longer a decision."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
+
+
+@dataclass(frozen=True)
+class Coasting:
+    """Joins the last step of a strike or a throw to the state in which the object comes to rest.
+
+    Values then need not be passed back through every step of the flight, each of which blurs them,
+    and hindsight goals are places where the object stayed, not places that it passed. `effector`
+    and `target` index two positions in `o`.
+    """
+
+    effector: list[int]
+    target: list[int]
+    radius: float  # beyond this distance, the effector has no say
+    still: float  # an object that moves less in a step is at rest
+
+    def decisions(self, episode: Episode) -> Array:
+        """Which steps start from a state in which the object is near or at rest."""
+        target = episode.o[:, self.target]
+        near = np.linalg.norm(target - episode.o[:, self.effector], axis=1) <= self.radius
+        at_rest = np.linalg.norm(np.diff(target, axis=0), axis=1) <= self.still
+        return near[:-1] | at_rest | (np.arange(len(episode)) == 0)
+
+
+def only_steps(episode: Episode, kept: Array) -> Episode:
+    """Each kept step leads to the state of the next kept one, and the last to the final state."""
+    return replace(
+        episode,
+        **{name: getattr(episode, name)[np.append(kept, True)] for name in STATE_FIELDS},
+        **{name: getattr(episode, name)[kept] for name in STEP_FIELDS},
+    )
