@@ -1,69 +1,117 @@
-"""Cost per environment step on FetchPush, beside Stable-Baselines3, in one process on one thread.
+"""FetchPush beside Stable-Baselines3 and SBX, on one core. It needs the `benchmarks` extra.
 
-    python benchmarks/peers.py
+    python benchmarks/peers.py                 # the cost of a step
+    python benchmarks/peers.py --seconds 300   # what RL Zoo's recipe learns in that time
 
-It needs the `benchmarks` extra. The contenders train in turns, so that a machine's changing load
-hits all of them. Start-up and tests are left out.
+For the cost, the contenders train in turns in one process, so that a machine's changing load hits
+all of them. Start-up, compilation and tests are left out.
 """
 
+import argparse
+import copy
+import os
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from sb3_contrib import TQC
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from speed import in_turns, problem
 from stable_baselines3 import DDPG, HerReplayBuffer
 
 from her.config.algorithms import make_algorithm
-from her.envs.make import Registered
+from her.envs.make import Env, Registered
+from her.rollout.seeds import evaluation_seeds
 
 ENV = "FetchPush-v4"
 ZOO_STEPS = 250_000  # to 90% success, from the logs in DLR-RM/rl-trained-agents
+ZOO = {"batch_size": 512, "policy_kwargs": {"net_arch": [512] * 3, "n_critics": 2}}
+CYCLE = {"train_freq": 100, "gradient_steps": 50}
 
 
-def peer(algorithm: Any, steps: int, **settings: Any) -> Callable[[], object]:
+def peer(algorithm: Any, env: Env, **settings: Any) -> Any:
+    shared = {"learning_rate": 1e-3, "gamma": 0.95, "tau": 0.05, "learning_starts": 100}
     model = algorithm(
         "MultiInputPolicy",
-        Registered(ENV)(),
+        env,
         replay_buffer_class=HerReplayBuffer,
         buffer_size=100_000,
-        learning_starts=100,
-        gamma=0.95,
-        tau=0.05,
+        seed=0,
         device="cpu",
-        **settings,
+        **shared | copy.deepcopy(settings),  # they write into policy_kwargs
     )
-    model.learn(102)
-    return lambda: model.learn(steps, reset_num_timesteps=False)
+    return model.learn(102)
 
 
-def ours(**settings: Any) -> Callable[[], object]:
+def theirs(algorithm: Any, steps: int, **settings: Any) -> tuple[int, Callable[[], object]]:
+    model = peer(algorithm, Registered(ENV)(), **settings)
+    return steps, lambda: model.learn(steps, reset_num_timesteps=False)
+
+
+def ours(**settings: Any) -> tuple[int, Callable[[], object]]:
     algorithm = make_algorithm(problem(ENV, **{"env.workers": 0}, **settings))
     for _ in range(3):
         algorithm.cycle(100)
-    return lambda: algorithm.cycle(100)
+    return 100, lambda: algorithm.cycle(100)
+
+
+def costs() -> None:
+    import sbx
+
+    same = {"agent.critic": "mlp", "agent.layer_norm": False, "agent.actor_every": 1}
+    sizes = {"net_arch": {"pi": [64] * 3, "qf": [64] * 2}}
+    contenders = {
+        "her, the Fetch presets' work": ours(n_batches=100),
+        "her, the peers' DDPG work": ours(**same, **{"agent.targets_every": 1}),
+        "SB3 DDPG": theirs(DDPG, 100, **CYCLE, policy_kwargs=sizes),
+        # SBX's DDPG is this, but refuses dictionaries as observations.
+        "SBX DDPG": theirs(
+            sbx.TD3,
+            100,
+            **CYCLE,
+            policy_delay=1,
+            target_noise_clip=0.0,
+            policy_kwargs=sizes | {"n_critics": 1},
+        ),
+        "SB3 TQC": theirs(TQC, 5, **ZOO),
+        "SBX TQC": theirs(sbx.TQC, 5, **ZOO),
+    }
+    seconds = in_turns(*(train for _, train in contenders.values()))
+    cost = {name: s / contenders[name][0] for name, s in zip(contenders, seconds, strict=True)}
+    for name, each in cost.items():
+        projected = f"; {each * ZOO_STEPS / 3600:.1f} hours to 90%, projected" * ("TQC" in name)
+        print(f"{name}: {1000 * each:.2f} ms per step{projected}")
+    ratio = min(cost["SB3 DDPG"], cost["SBX DDPG"]) / cost["her, the peers' DDPG work"]
+    print(f"the same work, against the faster peer: {ratio:.2f}x as fast")
+
+
+def learn_for(seconds: float) -> None:
+    deadline, env = time.monotonic() + seconds, TimeFeatureWrapper(Registered(ENV)())
+    model = peer(TQC, env, **ZOO)
+    model.learn(ZOO_STEPS, lambda *_: time.monotonic() < deadline, reset_num_timesteps=False)
+    successes = 0
+    for seed in evaluation_seeds(0, 100).tolist():
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = model.predict(observation, deterministic=True)[0]
+            observation, _, _, ended, info = env.step(action)
+        successes += int(info["is_success"])
+    print(f"SB3 TQC: {model.num_timesteps:,} steps in {seconds:.0f} s, {successes} of 100 succeed")
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float)
+    seconds = parser.parse_args().seconds
+    if hasattr(os, "sched_setaffinity"):  # JAX would take every core
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    same = {"agent.critic": "mlp", "agent.layer_norm": False, "agent.actor_every": 1}
-    sizes = {"net_arch": {"pi": [64] * 3, "qf": [64] * 2}}
-    zoo = {"net_arch": [512] * 3, "n_critics": 2}
-    contenders = {
-        "her, general": (100, ours()),
-        "her, at SB3's work": (100, ours(**same, **{"agent.targets_every": 1})),
-        "SB3 DDPG+HER, at our sizes": (100, peer(DDPG, 100, train_freq=2, policy_kwargs=sizes)),
-        "SB3 TQC+HER, RL Zoo's sizes": (5, peer(TQC, 5, batch_size=512, policy_kwargs=zoo)),
-    }
-    seconds = in_turns(*(train for _, train in contenders.values()))
-    costs = [spent / steps for spent, (steps, _) in zip(seconds, contenders.values(), strict=True)]
-    for name, cost in zip(contenders, costs, strict=True):
-        print(f"{name}: {1000 * cost:.2f} ms per step")
-    print(f"the same work: {costs[2] / costs[1]:.2f}x as fast")
-    print(
-        f"TQC to 90%, projected from {ZOO_STEPS:,} steps: {costs[3] * ZOO_STEPS / 3600:.1f} hours"
-    )
+    if seconds:
+        learn_for(seconds)
+    else:
+        costs()
 
 
 if __name__ == "__main__":

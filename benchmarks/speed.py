@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from her.config.algorithms import make_algorithm
 from her.config.compose import compose, default_agent
@@ -96,6 +97,58 @@ def buffer() -> str:
     )
 
 
+class Products(TorchDispatchMode):
+    """Keeps the factors of every matrix product that torch computes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.factors: list[tuple[torch.Tensor, ...]] = []
+
+    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+            self.factors.append(tuple(factor.detach() for factor in args[-2:]))
+        return func(*args, **kwargs or {})
+
+
+def bare_share() -> str:
+    """100 steps of FetchPush with their updates, against the steps and the products alone."""
+    pushes = [problem("FetchPush-v4", n_batches=100, **{"env.workers": n}) for n in (0, 1)]
+    algorithms = [make_algorithm(push) for push in pushes]
+    for algorithm in algorithms * 5:
+        algorithm.cycle(100)
+    with Products() as products:
+        algorithms[0].cycle(100)
+    # Alike products share their factors, which then stay in the cache as they do in training.
+    alike: dict[object, tuple[torch.Tensor, ...]] = {}
+    factors = [
+        alike.setdefault(tuple((x.shape, x.stride()) for x in pair), pair)
+        for pair in products.factors
+    ]
+    env, episodes = pushes[0].env, algorithms[0].recent_episodes()[-2:]
+
+    def simulate() -> None:
+        for episode in episodes:
+            env.reset()
+            for u in episode.u:
+                env.step(u)
+
+    def multiply() -> None:
+        for pair in factors:
+            torch.mm(*pair)
+
+    steps, multiplying, one_core, two_cores = in_turns(
+        simulate,
+        multiply,
+        *(lambda a=algorithm: a.cycle(100) for algorithm in algorithms),
+        rounds=15,
+    )
+    bare = steps + multiplying
+    return (
+        f"bare steps ({10 * steps:.2f} ms each) and products ({10 * multiplying:.2f} ms) are "
+        f"{bare / one_core:.0%} of training on one core, and {bare / two_cores:.0%} on two"
+    )
+
+
 def checkpoints() -> str:
     """The buffer is full for the last two thirds of the run."""
     (rows,) = train_together(["env=fetch_push", "steps=15000", "buffer_size=5000"])
@@ -152,7 +205,7 @@ def mpi_ranks() -> str:
     return f"two ranks reach {pace(together) / sum(map(pace, apart)):.0%} of two separate runs"
 
 
-BENCHMARKS = [buffer, checkpoints, language, batched_evolution, ray_workers, mpi_ranks]
+BENCHMARKS = [buffer, bare_share, checkpoints, language, batched_evolution, ray_workers, mpi_ranks]
 
 
 def main() -> None:

@@ -69,6 +69,7 @@ raw_clip: null
 
 # Knowledge of a task, which presets declare and only recipe=fast uses.
 symmetry: []
+translations: []
 guide: null
 
 dataset: null

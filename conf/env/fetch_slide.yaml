@@ -2,17 +2,24 @@
 env:
   preset: fetch_slide
   id: FetchSlide-v4
-budget: {general: 400_000}
+budget: {fast: 200_000, general: 400_000}
 n_cycles: 100
-n_test_rollouts: 50
+n_batches: 70
+# A strike must be precise, which takes larger networks than a push that can be corrected.
+agent:
+  actor_hidden: [128, 128, 128]
+  critic_hidden: [128, 128, 128]
+  lr: 1.0e-3
+  action_penalty: 0.1
+gamma: 0.97
 noise_eps: 0.15
 random_eps: 0.05
-goal_noise: 0.3
-agent:
-  action_penalty: 0.1
+goal_noise: 0.2
+
+# _fetch_object.yaml explains the entries of the observation.
 task:
   coasting: {effector: [0, 1, 2], target: [3, 4, 5], radius: 0.07, still: 5.0e-4}
-# Left and right of the robot. _fetch_object.yaml explains the entries.
+# Left and right of the robot.
 symmetry:
   - observation:
       reflect: {1: 0.7491, 4: 0.7491}
@@ -20,10 +27,14 @@ symmetry:
       swap: [[9, 10], [23, 24]]
     goal: {reflect: {1: 0.7491}}
     action: {negate: [1]}
+# Approximate, like the arm's response, and wrong near the table's edges.
+translations:
+  - {observation: [0, 3], goal: [0], most: 0.1}
+  - {observation: [1, 4], goal: [1], most: 0.1}
 guide:
   effector: [0, 1, 2]
   target: [3, 4, 5]
   action: [0, 1, 2]
   reach: 0.05
   radius: 0.03
-  share: 0.4
+  share: 0.2

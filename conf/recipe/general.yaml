@@ -2,5 +2,6 @@
 # No knowledge of the task.
 recipe: general
 symmetry: []
+translations: []
 guide: null
 task: {dense_scale: null, coasting: null}

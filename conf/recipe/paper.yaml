@@ -2,6 +2,7 @@
 # Plappert et al. 2018, "Multi-Goal Reinforcement Learning", as in OpenAI Baselines.
 recipe: paper
 symmetry: []
+translations: []
 guide: null
 task: {dense_scale: null, coasting: null}
 env:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from her.config.schema import MirrorSettings, Settings
 from her.errors import HerError
-from her.replay.symmetry import Mirror, Symmetry
+from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.exploration import Guide
 from her.spec import EnvSpec
 
@@ -23,6 +23,13 @@ def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
         )
         for given in settings.symmetry
     ]
+
+
+def make_translations(settings: Settings, spec: EnvSpec) -> list[Translation]:
+    for given in settings.translations:
+        _check("translation's observation", given.observation, spec.o_width, spec)
+        _check("translation's goal", given.goal, spec.ag_width, spec)
+    return [Translation(**given.model_dump()) for given in settings.translations]
 
 
 def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:

@@ -7,7 +7,7 @@ import psutil
 
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.config.agents import make_agent
-from her.config.knowledge import make_guide, make_symmetries
+from her.config.knowledge import make_guide, make_symmetries, make_translations
 from her.config.problem import Problem
 from her.errors import HerError
 from her.replay.buffer import EpisodeBuffer, row_type
@@ -89,7 +89,7 @@ def _sampler(problem: Problem) -> Sampler:
         gamma=problem.gamma,
         n_step=given.n_step,
         priority_share=given.priority_share,
-        symmetries=make_symmetries(given, problem.spec),
+        symmetries=[*make_symmetries(given, problem.spec), *make_translations(given, problem.spec)],
     )
 
 

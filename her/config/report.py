@@ -9,14 +9,14 @@ from her.envs.probe import FALLBACK_HORIZON
 from her.tasks.goal import GoalTask
 from her.training.algorithm import Algorithm
 
-KNOWLEDGE = ("symmetry", "guide", "coasting", "dense_scale", "sparse_at")
+KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sparse_at")
 
 
 def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
     given, spec = problem.settings, problem.spec
     declared = vars(given) | vars(given.task)
     knows = [name for name in KNOWLEDGE if declared.get(name)]
-    knowledge = f"knows the task's {' and '.join(knows)}" if knows else "no knowledge of the task"
+    knowledge = f"knows the task's {', '.join(knows)}" if knows else "no knowledge of the task"
     actions = f"{spec.actions.classes} choices" if spec.actions.classes else spec.actions.width
     resumed = f", resumed at {algorithm.progress:,}" if given.resume else ""
     return table(

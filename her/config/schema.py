@@ -197,6 +197,12 @@ class SymmetrySettings(Section):
     action: MirrorSettings
 
 
+class TranslationSettings(Section):
+    observation: list[Natural]
+    goal: list[Natural] = []
+    most: Positive
+
+
 class GuideSettings(Section):
     effector: list[Natural]
     target: list[Natural]
@@ -256,6 +262,7 @@ class Settings(Section):
     raw_clip: Positive | None
 
     symmetry: list[SymmetrySettings]
+    translations: list[TranslationSettings]
     guide: GuideSettings | None
 
     dataset: str | None

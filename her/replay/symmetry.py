@@ -1,4 +1,4 @@
-"""Knowledge of a task: a mirror image of a transition is as true as the transition."""
+"""Knowledge of a task: a mirrored or shifted transition is as true as the transition."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -44,3 +44,20 @@ class Symmetry:
         mirrors |= {"g": self.goal, "ag": self.goal, "ag2": self.goal}
         mirrored = {name: m.where(getattr(batch, name), chosen) for name, m in mirrors.items()}
         return replace(batch, **mirrored)
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The entries of observation and goals that are positions along an axis with no true zero."""
+
+    observation: Sequence[int]
+    goal: Sequence[int]
+    most: float
+
+    def __call__(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        """Shift each transition by a distance of its own, of up to `most` either way."""
+        distance = rng.uniform(-self.most, self.most, (len(batch), 1))
+        shifted = {name: getattr(batch, name).copy() for name in ("o", "o2", "g", "ag", "ag2")}
+        for name, x in shifted.items():
+            x[:, self.observation if name in ("o", "o2") else self.goal] += distance
+        return replace(batch, **shifted)

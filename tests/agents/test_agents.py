@@ -132,9 +132,7 @@ def test_the_flat_optimiser_is_torchs_adam_and_the_target_follows():
     assert torch.allclose(target.net.weight, 0.75 * first + 0.25 * ours.weight, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "agent", ["agent=td3", "agent=sac", "agent=sac agent.critic=mlp", "n_step=3", PAPER]
-)
+@pytest.mark.parametrize("agent", ["agent=sac agent.critic=mlp", "n_step=3", PAPER])
 def test_agents_learn_to_reach(agent):
     quicker = ["n_cycles=5", "stop_at_success=0.9", "warmup_steps=200"]
     assert (
@@ -143,8 +141,9 @@ def test_agents_learn_to_reach(agent):
     )
 
 
-def test_ddpg_solves_fetch_reach():
-    train("run", "stop_at_success=0.97", "steps=5000")
+@pytest.mark.parametrize("agent", ["ddpg", "td3", "sac"])
+def test_agents_solve_fetch_reach(agent):
+    train("run", f"agent={agent}", "stop_at_success=0.97", "steps=5000")
     assert evaluate("run=run")["success_rate"] >= 0.95
 
 

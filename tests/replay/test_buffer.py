@@ -11,7 +11,7 @@ from her.replay.coasting import Coasting, only_steps
 from her.replay.goals import Hindsight
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
-from her.replay.symmetry import Mirror, Symmetry
+from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.training.experience import store
 
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=15)
@@ -162,6 +162,15 @@ def test_a_transition_is_mirrored_whole_or_not_at_all():
     signs = np.stack([getattr(mirrored, name)[:, 0] for name in ones])
     assert (signs == signs[0]).all()
     assert 160 < (signs[0] < 0).sum() < 240
+
+
+def test_a_transition_is_shifted_whole():
+    shifted = Translation([0], [1], most=0.5)(batch(400), np.random.default_rng(0))
+    distance, zeros = shifted.o[:, 0], np.zeros(400)
+    assert (distance.min(), distance.max()) == pytest.approx((-0.5, 0.5), abs=0.01)
+    assert np.array_equal(shifted.o2.T, [distance, zeros])
+    for goals in (shifted.g, shifted.ag, shifted.ag2):
+        assert np.array_equal(goals.T, [zeros, distance])
 
 
 def test_goal_noise_moves_half_of_the_goals_along_what_varies_among_real_ones():
