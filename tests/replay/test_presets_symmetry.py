@@ -29,10 +29,12 @@ def collisions(env):
 def path(env, points, actions):
     gripper, place = points
     seen = env.reset(seed=0)[0]
-    env.data.joint("object0:joint").qpos[:2] = place[:2]
+    position = env.data.joint("object0:joint").qpos
+    position[1] = 1.0  # out of the gripper's way
     for _ in range(8):
         closer = np.append((gripper - seen["observation"][:3]) / 0.05, -1).clip(-1, 1)
         seen = env.step(closer)[0]
+    position[:2] = place[:2]
     return np.array([env.step(action)[0]["observation"] for action in actions])
 
 
