@@ -49,7 +49,8 @@ def success(folder: Path, recipe: str, changes: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipes", nargs="+", default=list(STEPS), choices=STEPS)
-    parser.add_argument("--without", nargs="+", help="default: each ingredient")
+    names = sorted({name for ingredients in WITHOUT.values() for name in ingredients})
+    parser.add_argument("--without", nargs="+", choices=names, help="default: each in turn")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 103))
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     given, overrides = parser.parse_known_args()

@@ -30,7 +30,9 @@ def train(folder: Path, settings: list[str]) -> None:
     if not finished.exists():
         print(f"training {folder}", file=sys.stderr)
         started = (folder / "config.yaml").exists()
-        her("train", *([f"resume={folder}"] if started else [*settings, f"run_dir={folder}"]))
+        arguments = [f"resume={folder}"] if started else [*settings, f"run_dir={folder}"]
+        if "Stopped by" in her("train", *arguments):
+            sys.exit("The run was stopped. The same command goes on with it.")
         finished.touch()
 
 

@@ -19,13 +19,18 @@ from her.spec import Entry
 class Deployed(nn.Module):
     """What `Policy` does, in torch. It takes one batched tensor per entry of `self.entries`."""
 
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, numbered_skills: bool) -> None:
         super().__init__()
         self.actor, spec = actor, actor.spec
         layout = spec.observations
         goals = layout.g + (() if spec.vocabulary else layout.ag) if actor.inputs.sees_goals else ()
-        skill = Entry(("skill",), (), "int64", spec.task_goal_width)
-        self._added = (skill,) if spec.task_goal_width else ()
+        width = spec.task_goal_width
+        skill = (
+            Entry(("skill",), (), "int64", width)
+            if numbered_skills
+            else Entry(("skill",), (width,))
+        )
+        self._added = (skill,) if width else ()
         self.entries = list({e.name: e for e in layout.o + goals + self._added}.values())
 
     def forward(self, *tensors: Tensor) -> Tensor:
@@ -54,12 +59,15 @@ class Deployed(nn.Module):
         return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
 
 
-def export_onnx(actor: Actor, path: Path) -> list[str]:
-    """Write the file, and return the names of its inputs."""
+def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
+    """Write the file, and return the names of its inputs.
+
+    What a task adds to `g` is the input `skill`: a skill's number, or else the columns themselves.
+    """
     if path.suffix != ".onnx":
         raise HerError(f"{path} must end in .onnx.")
     require("onnxscript", "onnx")
-    model = Deployed(actor).eval()
+    model = Deployed(actor, numbered_skills).eval()
     names = [entry.name for entry in model.entries]
     examples = [torch.ones(2, *e.shape, dtype=getattr(torch, e.dtype)) for e in model.entries]
     batch = {0: torch.export.Dim("batch")}

@@ -243,3 +243,12 @@ for env in [Reach, *Reach.__subclasses__(), Counter]:
         max_episode_steps=None if env in (TruncatesItself, DenseWithoutKey) else 20,
     )
 gym.register("Long-v0", Reach, max_episode_steps=400)
+
+
+class Wind(her.Task):
+    """Tells the policy two numbers that last for an episode."""
+
+    goal_width = 2
+
+    def start(self, first, seeds):
+        return first._replace(g=np.column_stack([first.g, np.sin(seeds), np.cos(seeds)]))

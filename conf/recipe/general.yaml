@@ -4,4 +4,4 @@ recipe: general
 symmetry: []
 translations: []
 guide: null
-task: {dense_scale: null, coasting: null}
+task: {sparse_at: null, dense_scale: null, coasting: null}

@@ -4,7 +4,7 @@ recipe: paper
 symmetry: []
 translations: []
 guide: null
-task: {dense_scale: null, coasting: null}
+task: {sparse_at: null, dense_scale: null, coasting: null}
 env:
   num_envs: 2
 agent:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,8 +37,8 @@ class Run:
         return points[:, 0], points[:, 1]
 
 
-def find_runs(paths: list[Path]) -> list[Run]:
-    """The runs in and under `paths` that have had a test."""
+def find_runs(paths: list[Path], complete: Callable[[State], State]) -> list[Run]:
+    """The runs in and under `paths` that have had a test. `complete` fills in newer settings."""
     runs = {}
     for path in paths:
         configs = [
@@ -47,7 +48,8 @@ def find_runs(paths: list[Path]) -> list[Run]:
             raise HerError(f"There is no run in or under {path}. Check the path.")
         for folder in (RunFolder(config.parent) for config in configs):
             if rows := read_progress(folder.progress):
-                runs[folder.path.resolve()] = Run(folder.path, dotted(folder.read_config()), rows)
+                settings = dotted(complete(folder.read_config()))
+                runs[folder.path.resolve()] = Run(folder.path, settings, rows)
             else:
                 log.warning("%s has had no test yet, and is left out.", folder.path)
     if not runs:

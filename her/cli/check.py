@@ -6,6 +6,7 @@ from omegaconf import DictConfig
 
 from her.cli import hydra_app
 from her.cli.train import read_settings, with_defaults
+from her.config.knowledge import make_guide, make_symmetries, make_translations
 from her.config.problem import read_problem
 from her.config.report import problems, readings, table
 from her.envs.make import clean_stdout
@@ -25,6 +26,8 @@ def _job(config: DictConfig) -> None:
         problem = read_problem(
             settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
         )
+        for make in (make_symmetries, make_translations, make_guide):  # each refuses a misfit
+            make(settings, problem.spec)
         lines, found = readings(problem), problems(problem, thorough=True)
     print(table({"environment": str(settings.env.id)} | lines), end="\n\n")
     for text in found:

@@ -16,6 +16,7 @@ def main(arguments: list[str]) -> None:
     from her.export import export_onnx
     from her.policy import load_actor, read_policy
 
-    actor = load_actor(read_policy(given.run.removeprefix("run="), given.checkpoint), given.member)
-    inputs = export_onnx(actor, given.out)
+    saved = read_policy(given.run.removeprefix("run="), given.checkpoint)
+    actor = load_actor(saved, given.member)
+    inputs = export_onnx(actor, given.out, saved["settings"]["task"]["name"] == "diayn")
     print(f"Wrote {given.out}, with the inputs {', '.join(inputs)} and the output action.")

@@ -24,8 +24,9 @@ def main(arguments: list[str]) -> None:
 
     from her.analysis.figure import draw, table
     from her.analysis.runs import find_runs, group_runs
+    from her.config.compose import completed
 
-    runs = find_runs(given.runs)
+    runs = find_runs(given.runs, completed)
     x = COLUMNS[given.x or ("updates" if all(r.settings.get("dataset") for r in runs) else "steps")]
     has_success = all(len(run.curve(x, "test/success_rate")[0]) for run in runs)
     y = given.y or ("test/success_rate" if has_success else "test/return")

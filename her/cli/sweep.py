@@ -63,7 +63,8 @@ def sweep(arguments: list[str], job: Job) -> None:
     if failed := sorted(file.read_text() for file in jobs.glob("*/failed")):
         print(f"{len(failed)} of the jobs failed: {', '.join(failed)}", file=sys.stderr)
         sys.exit(1)
-    print(f"To compare the runs:\n  her plot {root} --out curves.png")
+    if not per_job:
+        print(f"To compare the runs:\n  her plot {root} --out curves.png")
 
 
 def score(result: "Result") -> float:

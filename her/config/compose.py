@@ -33,15 +33,20 @@ def compose(agent: str, task: str, recipe: str, overrides: State) -> State:
 
 
 def from_stored(stored: State) -> Settings:
+    return validate(Settings, completed(stored))
+
+
+def completed(stored: State) -> State:
     """Stored settings, over defaults for keys added since. Nothing is interpolated."""
     try:
         defaults = compose(stored["agent"]["name"], stored["task"]["name"], "general", {})
     except (KeyError, TypeError) as error:
         raise HerError("The stored settings name no agent or task. Restore config.yaml.") from error
+    del defaults["budget"]  # it only gives `steps` its default
     merged = defaults | stored
     for section in ("env", "agent", "task"):
         merged[section] = defaults[section] | stored.get(section, {})
-    return validate(Settings, merged)
+    return merged
 
 
 def resumed(stored: Settings, given: State) -> Settings:

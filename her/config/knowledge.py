@@ -8,6 +8,25 @@ from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.exploration import Guide
 from her.spec import EnvSpec
 
+KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sparse_at")
+
+
+def declared(settings: Settings) -> list[str]:
+    values = vars(settings) | vars(settings.task)
+    return [name for name in KNOWLEDGE if values.get(name) not in (None, [])]
+
+
+def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
+    """The declared knowledge that the run's agent and task can use."""
+    if settings.agent.name in ("es", "reinforce"):
+        return []
+    usable = set() if settings.dataset else {"guide"}
+    if settings.task.name in ("goal", "language"):  # other tasks' rewards need not be symmetric
+        usable |= {"symmetry", "translations"}
+    if spec.ag_width:
+        usable |= {"coasting", "dense_scale", "sparse_at"}
+    return [name for name in declared(settings) if name in usable]
+
 
 def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
     def mirror(given: MirrorSettings, part: str, width: int) -> Mirror:
@@ -15,6 +34,8 @@ def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
         _check(f"symmetry's {part}", entries, width, spec)
         return Mirror(given.reflect, given.negate, given.swap)
 
+    if "symmetry" not in in_use(settings, spec):
+        return []
     return [
         Symmetry(
             mirror(given.observation, "observation", spec.o_width),
@@ -26,6 +47,8 @@ def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
 
 
 def make_translations(settings: Settings, spec: EnvSpec) -> list[Translation]:
+    if "translations" not in in_use(settings, spec):
+        return []
     for given in settings.translations:
         _check("translation's observation", given.observation, spec.o_width, spec)
         _check("translation's goal", given.goal, spec.ag_width, spec)

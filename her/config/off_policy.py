@@ -83,8 +83,9 @@ def _sampler(problem: Problem) -> Sampler:
     hindsight = Hindsight(
         given.replay_strategy, given.replay_k, given.real_goal_share, given.goal_noise
     )
+    relabel = None if given.replay_strategy == "none" else problem.task.relabeller(hindsight)
     return Sampler(
-        relabel=problem.task.relabeller(hindsight) or Hindsight("none"),
+        relabel=relabel or Hindsight("none"),
         score=problem.task.score,
         gamma=problem.gamma,
         n_step=given.n_step,

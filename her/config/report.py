@@ -4,18 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from her.config.knowledge import declared, in_use
 from her.config.problem import Problem
 from her.envs.probe import FALLBACK_HORIZON
 from her.tasks.goal import GoalTask
 from her.training.algorithm import Algorithm
 
-KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sparse_at")
-
 
 def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
     given, spec = problem.settings, problem.spec
-    declared = vars(given) | vars(given.task)
-    knows = [name for name in KNOWLEDGE if declared.get(name)]
+    knows = in_use(given, spec)
     knowledge = f"knows the task's {', '.join(knows)}" if knows else "no knowledge of the task"
     actions = f"{spec.actions.classes} choices" if spec.actions.classes else spec.actions.width
     resumed = f", resumed at {algorithm.progress:,}" if given.resume else ""
@@ -80,6 +78,12 @@ def problems(problem: Problem, thorough: bool = False) -> list[str]:
         found.append(
             "The same seed gives different episodes, so runs will neither repeat nor resume "
             "exactly. Call super().reset(seed=seed) and draw from self.np_random."
+        )
+    used = in_use(problem.settings, problem.spec)
+    if unused := [name for name in declared(problem.settings) if name not in used]:
+        found.append(
+            f"This agent, task and environment have no use for {', '.join(unused)}. "
+            "recipe=general leaves knowledge of the task out."
         )
     key = problem.settings.env.success_key
     if key and not any(key in info for info in play.infos):

@@ -198,7 +198,7 @@ class SymmetrySettings(Section):
 
 
 class TranslationSettings(Section):
-    observation: list[Natural]
+    observation: Annotated[list[Natural], Field(min_length=1)]
     goal: list[Natural] = []
     most: Positive
 

@@ -66,6 +66,8 @@ def read_language(
             f"{present or 'no keys'}.{nearest(key, present)} Name it with task.instruction_key."
         )
     indexed = space[key].shape is not None
+    if space[key].shape == ():
+        raise HerError(f"'{key}' is one number. Make it text, or an array of word indices.")
     words = vocabulary or _listed_words(env)
     if words is None and indexed:
         highest = space[key].high if hasattr(space[key], "high") else space[key].nvec - 1  # type: ignore[attr-defined]
@@ -76,6 +78,8 @@ def read_language(
         samples = (env.reset(seed=seed)[0][key] for seed in range(SAMPLED_RESETS))
         words = sorted({word for sample in samples for word in sentences.words_of(sample)})
     words = [word.lower() for word in (words[1:] if words[0] in ("", "<pad>") else words)]
+    if not indexed:  # text is split at hyphens too
+        words = list(dict.fromkeys(sentences.words_of(" ".join(words))))
     length = int(np.prod(space[key].shape or ())) if indexed else max_words
     return Language(key, hindsight_key, ("", *words), length)
 

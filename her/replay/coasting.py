@@ -30,9 +30,11 @@ class Coasting:
 
 
 def only_steps(episode: Episode, kept: Array) -> Episode:
-    """Each kept step leads to the state of the next kept one, and the last to the final state."""
-    return replace(
-        episode,
-        **{name: getattr(episode, name)[np.append(kept, True)] for name in STATE_FIELDS},
-        **{name: getattr(episode, name)[kept] for name in STEP_FIELDS},
-    )
+    """Each kept step leads to the state of the next kept one, and the last to the final state.
+
+    It also takes over the `task_r` of the steps between, such as a penalty for a collision.
+    """
+    states = {name: getattr(episode, name)[np.append(kept, True)] for name in STATE_FIELDS}
+    steps = {name: getattr(episode, name)[kept] for name in STEP_FIELDS}
+    steps["task_r"] = np.add.reduceat(episode.task_r, np.flatnonzero(kept))
+    return replace(episode, **states, **steps)

@@ -9,7 +9,8 @@ from her.analysis.statistics import band, bootstrap_interval, interquartile_mean
 
 def fake_run(folder, successes, extra=""):
     Path(folder).mkdir(parents=True)
-    Path(folder, "config.yaml").write_text(f"format: 1\nseed: {len(folder)}\n{extra}")
+    names = "agent: {name: ddpg}\ntask: {name: goal}\n"
+    Path(folder, "config.yaml").write_text(f"format: 1\nseed: {len(folder)}\n{names}{extra}")
     lines = [f"{100 * i},{2 * i},{s}\n" for i, s in enumerate(successes, 1)]
     Path(folder, "progress.csv").write_text(
         "env_steps,wall_s,test/success_rate\n" + "".join(lines) + "9"

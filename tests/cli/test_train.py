@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import her as library
 from her.config.files import options
-from her.config.report import KNOWLEDGE
+from her.config.knowledge import KNOWLEDGE
 
 
 def settings(folder):
@@ -155,7 +155,7 @@ def test_a_run_can_start_from_a_saved_policy():
     assert row["test/success_rate"] == row["train/success_rate"] == 1
 
 
-@pytest.mark.parametrize("preset", ["fetch_slide", "hand_reach", "lanro_reach"])
+@pytest.mark.parametrize("preset", ["fetch_slide", "hand_reach", "lanro_reach", "parking"])
 def test_the_general_recipe_drops_all_knowledge(preset):
     def knowledge(recipe):
         printed = her("train", f"env={preset}", f"recipe={recipe}", "--cfg", "job").stdout
@@ -203,3 +203,15 @@ def test_the_scripts_are_the_commands():
     for name, key in (("train", "noise_eps"), ("evaluate", "episodes")):
         words = [sys.executable, ROOT / f"{name}.py", "--help"]
         assert key in ok(subprocess.run(words, capture_output=True, text=True)).stdout
+
+
+def test_check_refuses_knowledge_that_does_not_fit():
+    shift = "translations=[{observation:[99],most:0.1}]"
+    assert "names entry 99" in refusal(her("check", "env=point", shift))
+
+
+def test_knowledge_that_cannot_be_used_is_named_and_not_claimed():
+    shift = "translations=[{observation:[0],most:0.1}]"
+    result = ok(her("train", "env=point", "task=diayn", shift, *QUICK, "steps=50"))
+    assert "no use for translations" in result.stderr
+    assert "no knowledge of the task" in result.stdout

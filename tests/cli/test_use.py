@@ -99,12 +99,13 @@ def test_a_policy_takes_single_and_batched_observations_and_acts_in_the_environm
     [
         ("toys:FarAndLarge-v0", "agent=sac"),
         ("toys:SkewedActions-v0", "task=diayn"),
+        ("toys:Reach-v0", "task=custom task.target=toys:Wind"),
         ("CartPole-v1", "agent=reinforce"),
         ("her/LanguageReach-v0", "task=language"),
     ],
 )
 def test_an_exported_policy_acts_like_ours(env_id, settings):
-    train("run", f"env.id={env_id}", settings, *QUICK, "steps=200")
+    train("run", f"env.id={env_id}", *settings.split(), *QUICK, "steps=200")
     ok(her("export", "run", "--out", "policy.onnx"))
     assert list(Path().glob("policy*")) == [Path("policy.onnx")]
     session, policy = onnxruntime.InferenceSession("policy.onnx"), load_policy("run")
@@ -112,6 +113,7 @@ def test_an_exported_policy_acts_like_ours(env_id, settings):
     for n in (1, 7):
         batch = observations(env_id, n)[1]
         skill = {"skill": np.arange(n)} if "diayn" in settings else {}
+        skill |= {"skill": np.full((n, 2), 0.3)} if "Wind" in settings else {}
         expected = policy(batch, **skill)
         feed = (batch if isinstance(batch, dict) else {"observation": batch}) | skill
         if vocabulary:

@@ -197,4 +197,5 @@ def test_each_kept_step_has_its_own_state_and_the_last_leads_to_the_end(rest):
     kept = np.array([True, *rest])
     short = only_steps(labelled_episode(0, len(kept)), kept)
     assert short.u[:, 0].tolist() == np.flatnonzero(kept).tolist()
+    assert short.task_r.sum() == sum(range(len(kept)))
     assert short.o[:, 1].tolist() == [*np.flatnonzero(kept), len(kept)]

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import HerError, load_policy, sentences
+from her.config.algorithms import make_algorithm
 from her.envs.builtin.language import HELD_OUT
+from her.envs.instructions import read_language
 from her.envs.make import Registered
 from her.nn.encoders import make_encoder
 from her.replay.buffer import EpisodeBuffer, row_type
@@ -107,3 +109,18 @@ def test_hipss_learns_to_name_what_was_touched_and_waits_for_its_gate():
     for first in range(0, len(episodes), 200):
         read.task.observe(episodes[first : first + 200])
     assert np.mean([np.array_equal(read.task.prepare(e)[0].ag, e.ag) for e in events]) >= 0.9
+
+
+def test_listed_words_are_split_as_text_is():
+    env = problem(ENV, "language").env.unwrapped
+    language = read_language(env, "instruction", "", ["go", "Light-blue", "blue"], 4)
+    assert language.vocabulary == ("", "go", "light", "blue")
+
+
+@pytest.mark.parametrize(("strategy", "relabels"), [("future", True), ("none", False)])
+def test_no_replay_strategy_means_no_hindsight(strategy, relabels):
+    read = problem(ENV, "language", replay_strategy=strategy)
+    (source,) = make_algorithm(read)._sources
+    store(random_episodes(read, 30), read.task, source.buffer)
+    drawn, _ = source.sampler(source.buffer, 500, np.random.default_rng(0))
+    assert drawn.relabelled.any() == relabels

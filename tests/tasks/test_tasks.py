@@ -40,6 +40,16 @@ def test_falling_over_keeps_its_distance_for_ever():
     assert task.score(batch(3, r=[-2.0, -0.01, -2], **ends)).r == pytest.approx([-2, -0.01, -20])
 
 
+def test_symmetries_leave_another_tasks_rewards_true():
+    settings = {"task.entries": [0], "task.point": [5.0], "n_batches": 1}
+    settings["translations"] = [{"observation": [0], "most": 1.0}]
+    algorithm = make_algorithm(problem("her/Point-v0", "distance", **settings))
+    for _ in range(3):
+        algorithm.cycle(100)
+    drawn, _ = next(batches(algorithm._sources, algorithm.agent, 1, np.random.default_rng(0)))
+    assert drawn.r == pytest.approx(drawn.o2[:, 0] - 5, abs=1e-5)
+
+
 def test_a_dense_goal_reward_by_hand():
     task = problem("toys:Reach-v0", **{"task.dense_scale": 5.0}).task
     drawn = batch(3, ag2=[[0.0, 0], [3, 4], [9, 12]])

@@ -20,3 +20,10 @@ def test_format_1_opens_and_resumes():
         (200, 120),
         (300, 240),
     ]
+
+
+def test_a_plot_groups_an_old_run_with_its_like_that_names_newer_settings():
+    for name in ("old", "resumed"):
+        shutil.copytree(TESTS / "data" / "format_1", f"runs/{name}")
+    ok(her("train", "resume=runs/resumed", "steps=300"))
+    assert "| her/Point-v0 | 2 |" in ok(her("plot", "runs")).stdout
