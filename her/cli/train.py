@@ -113,8 +113,11 @@ def train(settings: Settings, started: float) -> "Result":
         name = signal.Signals(result.signal).name
         print(f"Stopped by {name} and saved. To go on:\n  {program} train resume={folder}")
         sys.exit(0)
+    done = f"{result.env_steps:,} steps"
+    if settings.dataset:
+        done = f"{result.last['updates']:,.0f} updates"
     print(
-        f"Finished at {result.env_steps:,} steps and {result.last['wall_s']:.0f} s: "
+        f"Finished at {done} and {result.last['wall_s']:.0f} s: "
         f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To watch:\n"
         f"  {program} evaluate run={folder} video=policy.mp4",
         flush=True,

@@ -173,7 +173,7 @@ def test_offline_training_from_minaris_collector():
 def test_offline_training_resumes_and_misfits_are_named():
     common = "env=point", "dataset=random-v0", *QUICK
     train("whole", *common, "steps=16"), train("parts", *common, "steps=8")
-    ok(her("train", "resume=parts", "steps=16"))
+    assert "Finished at 16 updates" in ok(her("train", "resume=parts", "steps=16")).stdout
     assert curve("parts") == curve("whole")
     assert "Its actions are Box" in refusal(her("train", "env=fetch_reach", "dataset=random-v0"))
     wrong = refusal(her("train", "env.id=PointMaze_UMaze-v3", "dataset=random-v0"))
