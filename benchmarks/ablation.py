@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--recipes", nargs="+", default=list(STEPS), choices=STEPS)
     names = sorted({name for ingredients in WITHOUT.values() for name in ingredients})
     parser.add_argument("--without", nargs="+", choices=names, help="default: each in turn")
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 103))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101])
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     given, overrides = parser.parse_known_args()
 

@@ -3,4 +3,4 @@ defaults: [_fetch_object, _self_]
 env:
   preset: fetch_pick_and_place
   id: FetchPickAndPlace-v4
-budget: {fast: 20_000, general: 50_000}
+budget: {fast: 20_000, general: 60_000}
