@@ -2,7 +2,7 @@
 env:
   preset: hand_reach
   id: HandReach-v3
-budget: {fast: 60_000, general: 400_000}
+budget: {fast: 120_000, general: 400_000}
 n_cycles: 50
 # Actions are joint positions, which the hand reaches within a few steps and must then hold to a
 # centimetre: so a short horizon, little exploration, and next to no penalty on actions.
