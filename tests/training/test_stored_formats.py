@@ -1,12 +1,38 @@
-"""Runs that earlier releases stored. The folders under tests/data are never written again."""
+"""What earlier releases stored. The folders under tests/data are never written again.
 
+`released_6880c19` has a tiny run of every agent and task. Its `expected.json` holds, for each, the
+settings that made it, one action of its policy, and the curve to which that release resumed it.
+"""
+
+import json
 import shutil
 
 import numpy as np
 import pytest
-from helpers import TESTS, her, ok, rows
+from helpers import TESTS, her, ok, rows, spawn
 
 from her import load_policy
+
+RELEASED = TESTS / "data" / "released_6880c19"
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, monkeypatch):
+    expected = EXPECTED[name]
+    shutil.copytree(RELEASED / name, "run")
+    shutil.copytree(RELEASED / "minari", "minari")
+    monkeypatch.syspath_prepend(RELEASED)
+    action = load_policy("run")(expected["observation"], expected["skill"])
+    assert action == pytest.approx(expected["action"], abs=1e-5)
+
+    resume = "train", "resume=run", f"steps={expected['steps']}"
+    ok(spawn(*resume, ranks=2) if name == "two_ranks" else her(*resume))
+    for row, reference in zip(rows("run"), expected["curve"], strict=True):
+        kept = {column: row[column] for column in reference}
+        # Processors round differently, and FetchPush's contacts magnify that.
+        tolerance = 0.05 if name == "fetch_push" else 2e-3
+        assert kept == pytest.approx(reference, rel=tolerance, abs=1e-4, nan_ok=True)
 
 
 def test_format_1_opens_and_resumes():

@@ -1,0 +1,78 @@
+format: 1
+seed: 0
+recipe: paper
+steps: 300
+stop_at_success: null
+run_dir: paper
+resume: null
+init_from: null
+device: cpu
+threads: 1
+env:
+  preset: point
+  id: her/Point-v0
+  kwargs: {}
+  num_envs: 2
+  workers: auto
+  max_path_length: null
+  observation_keys: null
+  goal_key: desired_goal
+  achieved_key: achieved_goal
+  success_key: null
+  render: false
+  render_kwargs: {}
+agent:
+  actor_hidden:
+  - 12
+  - 12
+  critic_hidden:
+  - 12
+  critic: mlp
+  layer_norm: false
+  lr: 0.001
+  actor_every: 1
+  targets_every: 4
+  name: ddpg
+  action_penalty: 1.0
+task:
+  name: goal
+  sparse_at: null
+  dense_scale: null
+  coasting: null
+cycle_steps: 50
+n_batches: 4
+n_cycles: 2
+overlap: false
+max_steps_per_update: null
+discard_incomplete: false
+n_test_rollouts: 4
+n_confirm_rollouts: 0
+target_success: null
+video_every: 0
+noise_eps: 0.2
+random_eps: 0.3
+random_hold: 1.0
+warmup_steps: 60
+buffer_size: 1000000
+batch_size: 32
+replay_strategy: future
+replay_k: 4.0
+real_goal_share: 0.0
+goal_noise: 0.0
+priority_share: 0.0
+n_step: 1
+gamma: auto
+lookahead: 1.0
+polyak: 0.95
+relative_goals: false
+min_std: 0.01
+norm_clip: 5.0
+raw_clip: 200.0
+symmetry: []
+translations: []
+guide: null
+dataset: null
+demos: null
+demo_share: 0.125
+demo_weight: 1.0
+bc_alpha: 2.5

@@ -1,0 +1,80 @@
+format: 1
+seed: 0
+recipe: fast
+steps: 300
+stop_at_success: null
+run_dir: td3
+resume: null
+init_from: null
+device: cpu
+threads: 1
+env:
+  preset: point
+  id: her/Point-v0
+  kwargs: {}
+  num_envs: auto
+  workers: auto
+  max_path_length: null
+  observation_keys: null
+  goal_key: desired_goal
+  achieved_key: achieved_goal
+  success_key: null
+  render: false
+  render_kwargs: {}
+agent:
+  actor_hidden:
+  - 12
+  - 12
+  critic_hidden:
+  - 12
+  critic: auto
+  layer_norm: true
+  lr: 0.0025
+  actor_every: 2
+  targets_every: 2
+  name: td3
+  action_penalty: 0.3
+  target_noise: 0.2
+  target_noise_clip: 0.5
+task:
+  name: goal
+  sparse_at: null
+  dense_scale: null
+  coasting: null
+cycle_steps: 50
+n_batches: 4
+n_cycles: 2
+overlap: true
+max_steps_per_update: 4.0
+discard_incomplete: false
+n_test_rollouts: 4
+n_confirm_rollouts: 0
+target_success: null
+video_every: 0
+noise_eps: 0.2
+random_eps: 0.2
+random_hold: 3.0
+warmup_steps: 60
+buffer_size: 1000000
+batch_size: 32
+replay_strategy: future
+replay_k: 4.0
+real_goal_share: 0.1
+goal_noise: 0.0
+priority_share: 0.8
+n_step: 2
+gamma: auto
+lookahead: 0.4
+polyak: 0.95
+relative_goals: true
+min_std: auto
+norm_clip: 5.0
+raw_clip: null
+symmetry: []
+translations: []
+guide: null
+dataset: null
+demos: null
+demo_share: 0.125
+demo_weight: 1.0
+bc_alpha: 2.5
