@@ -20,7 +20,7 @@ from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from speed import in_turns, problem
 from stable_baselines3 import DDPG, HerReplayBuffer
 
-from her.config.algorithms import make_algorithm
+from her.app.algorithms import make_algorithm
 from her.envs.make import Env, Registered
 from her.rollout.seeds import evaluation_seeds
 

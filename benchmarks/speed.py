@@ -21,12 +21,9 @@ import psutil
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from her.config.algorithms import make_algorithm
-from her.config.compose import compose, default_agent
-from her.config.problem import Problem, read_problem
-from her.config.schema import Settings
-from her.config.validation import validate
-from her.config.without_replay import make_worker
+from her.app.algorithms import make_algorithm
+from her.app.problem import Problem, read_problem
+from her.app.without_replay import make_worker
 from her.evolution.strategy import noise_table
 from her.evolution.worker import Job
 from her.nn.actor import weights
@@ -35,6 +32,9 @@ from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
+from her.settings.compose import compose, default_agent
+from her.settings.schema import Settings
+from her.settings.validation import validate
 from her.training.experience import batches
 from her.training.log import read_progress
 

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from her.config.compose import compose, default_agent
-from her.config.resume import stored_settings
-from her.config.run import run
-from her.config.schema import Settings
-from her.config.validation import validate
+from her.app.resume import stored_settings
+from her.app.train import run
 from her.core import Metrics
 from her.envs.make import EnvFactory
 from her.errors import HerError
 from her.failure import ending_all_ranks
 from her.parallel import connect
+from her.settings.compose import compose, default_agent
+from her.settings.schema import Settings
+from her.settings.validation import validate
 from her.tasks.base import Task
 from her.training.loop import Result
 

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import warnings
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,8 +61,7 @@ class Parallel:
 
     def cores(self) -> int:
         """How many cores this rank may keep busy."""
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return max(1, (len(usable) if usable else os.cpu_count() or 1) // self.ranks_on_host)
+        return len(usable_cores())
 
 
 class Mpi(Parallel):
@@ -69,10 +69,22 @@ class Mpi(Parallel):
         self._mpi = mpi
         self._world = mpi.COMM_WORLD
         self.rank, self.size = self._world.rank, self._world.size
-        self.ranks_on_host = self._world.Split_type(mpi.COMM_TYPE_SHARED).size
+        host = self._world.Split_type(mpi.COMM_TYPE_SHARED)
+        self.ranks_on_host = host.size
+        self._cores = share_of_cores(usable_cores(), host.allgather(usable_cores()))
+        self._crowded = min(self._world.allgather(self._cores)) < 1
+
+    def cores(self) -> int:
+        return max(1, int(self._cores))
 
     def average(self, array: Array) -> None:
-        self._world.Allreduce(self._mpi.IN_PLACE, array)
+        if self._crowded:
+            # MPI waits by spinning, which would keep the core from the ranks that it waits for.
+            request = self._world.Iallreduce(self._mpi.IN_PLACE, array)
+            while not request.Test():
+                os.sched_yield()
+        else:
+            self._world.Allreduce(self._mpi.IN_PLACE, array)
         np.divide(array, self.size, out=array)
 
     def gather(self, value: T) -> list[T]:
@@ -93,6 +105,18 @@ class Mpi(Parallel):
         time.sleep(0.3)  # the launcher drops output that it has not forwarded yet
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would bury the cause
         self._world.Abort(1)
+
+
+def usable_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def share_of_cores(own: set[int], on_host: list[set[int]]) -> Fraction:
+    """Each of this rank's cores is split evenly among the ranks that may run on it."""
+    shares = (Fraction(1, sum(core in cores for cores in on_host)) for core in own)
+    return sum(shares, Fraction())
 
 
 def launched() -> tuple[int, int]:

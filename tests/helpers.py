@@ -10,13 +10,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from her.app.problem import read_problem
 from her.cli.main import main
-from her.config.compose import compose, default_agent
-from her.config.problem import read_problem
-from her.config.schema import Settings
-from her.config.validation import validate
 from her.core import Batch, Episode
 from her.parallel import Parallel
+from her.settings.compose import compose, default_agent
+from her.settings.schema import Settings
+from her.settings.validation import validate
 from her.spec import Actions, Entry, EnvSpec, Observations
 
 TESTS = Path(__file__).parent

@@ -10,8 +10,8 @@ import pytest
 import yaml
 from helpers import BIN, ROOT, her, ok, rows
 
-from her.config.files import CONF
 from her.core import dotted
+from her.settings.files import CONF
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()

@@ -10,8 +10,8 @@ import numpy as np
 
 from her.core import Array, Metrics, State, dotted
 from her.errors import HerError
+from her.formats.run_folder import RunFolder
 from her.training.log import read_progress
-from her.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import contextlib
 
 from omegaconf import DictConfig
 
+from her.app.knowledge import make_guide, make_symmetries, make_translations
+from her.app.problem import read_problem
+from her.app.report import problems, readings, table
 from her.cli import hydra_app
 from her.cli.train import read_settings, with_defaults
-from her.config.knowledge import make_guide, make_symmetries, make_translations
-from her.config.problem import read_problem
-from her.config.report import problems, readings, table
 from her.envs.make import clean_stdout
 from her.parallel import Parallel
 

@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig
 
+from her.app.problem import Problem
+from her.app.saved import reopen
 from her.cli import hydra_app
-from her.config.problem import Problem
-from her.config.saved import reopen
-from her.config.schema import DatasetSettings
-from her.config.validation import validate
 from her.core import Array, Episode, Observation
 from her.envs.make import clean_stdout
 from her.errors import HerError
+from her.formats.datasets import check_new_dataset, write_dataset
+from her.formats.run_folder import RunFolder
 from her.nn.actor import Actor
 from her.policy import load_actor, read_policy
 from her.replay.buffer import split_rows, to_episode
-from her.replay.datasets import check_new_dataset, write_dataset
+from her.settings.schema import DatasetSettings
+from her.settings.validation import validate
 from her.training.checkpoints import read_replay
-from her.training.run_folder import RunFolder
 
 
 def main(arguments: list[str]) -> None:

@@ -11,12 +11,10 @@ import torch
 from omegaconf import DictConfig
 
 from her import sentences
+from her.app.filming import film, show
+from her.app.problem import Problem
+from her.app.saved import reopen
 from her.cli import hydra_app
-from her.config.filming import film, show
-from her.config.problem import Problem
-from her.config.saved import reopen
-from her.config.schema import EvaluateSettings
-from her.config.validation import validate
 from her.core import Act, Array, Episode, Observation, State
 from her.envs import rendering
 from her.envs.make import clean_stdout
@@ -24,7 +22,9 @@ from her.errors import HerError
 from her.nn.actor import Actor
 from her.policy import load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds
-from her.rollout.tester import summarise, wilson_interval
+from her.rollout.test_worker import summarise, wilson_interval
+from her.settings.schema import EvaluateSettings
+from her.settings.validation import validate
 from her.tasks.diayn import Diayn
 
 ENVS = 10
@@ -58,7 +58,7 @@ def evaluate(saved: State, given: EvaluateSettings) -> State:
         if given.render:
             episodes = show(problem, actor.greedy, seeds)
         else:
-            pool = problem.pool(min(ENVS, len(seeds)), problem.workers, join_in=True)
+            pool = problem.shared_pool(min(ENVS, len(seeds)))
             act = _misinformed(problem, actor, seeds) if given.shuffle_instructions else None
             collector = problem.collector(pool)
             episodes = collector.collect_episodes(

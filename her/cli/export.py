@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--member", type=int, help="another member of a population than its best")
     given = parser.parse_args(arguments)
 
-    from her.export import export_onnx
+    from her.formats.onnx import export_onnx
     from her.policy import load_actor, read_policy
 
     saved = read_policy(given.run.removeprefix("run="), given.checkpoint)

@@ -15,11 +15,11 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from her.config.compose import unknown_option
-from her.config.files import CONF, GROUPS, options
-from her.config.validation import unknown_key
 from her.core import State, dotted
 from her.errors import HerError
+from her.settings.compose import unknown_option
+from her.settings.files import CONF, GROUPS, options
+from her.settings.validation import unknown_key
 
 PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "out")
 FLAGS_WITH_VALUES = ("--cfg", "-c", "--package", "-p", "--info", "-i")

@@ -8,9 +8,9 @@ import textwrap
 import time
 
 from her import __version__
-from her.config.files import options
 from her.errors import HerError, nearest
 from her.failure import report
+from her.settings.files import options
 
 STARTED = time.monotonic()
 

@@ -15,14 +15,14 @@ from omegaconf import DictConfig, OmegaConf
 from her.cli import hydra_app
 from her.cli.main import STARTED
 from her.cli.sweep import sweep
-from her.config.compose import from_stored
-from her.config.schema import Settings
-from her.config.validation import validate
 from her.core import dotted
 from her.errors import HerError
 from her.failure import ending_all_ranks, wait_for_lower_ranks
+from her.formats.run_folder import RunFolder
 from her.parallel import connect, launched
-from her.training.run_folder import RunFolder
+from her.settings.compose import from_stored
+from her.settings.schema import Settings
+from her.settings.validation import validate
 
 if TYPE_CHECKING:
     from her.training.loop import Result
@@ -76,7 +76,7 @@ def read_settings(config: DictConfig) -> Settings:
     settings = validate(Settings, hydra_app.values(config))
     if not settings.resume:
         return settings
-    from her.config.resume import stored_settings
+    from her.app.resume import stored_settings
 
     typed = [hydra_app.key_of(word) for word in HydraConfig.get().overrides.task]
     if "env.id" in typed:
@@ -100,7 +100,7 @@ def _sweep_job(config: DictConfig, run_dir: str) -> "Result":
 
 
 def train(settings: Settings, started: float) -> "Result":
-    from her.config.run import run
+    from her.app.train import run
     from her.training.display import outcome
 
     parallel = connect()

@@ -27,19 +27,18 @@ def make_pool(
     spec: EnvSpec,
     size: int,
     workers: int = 0,
-    join_in: bool = False,
+    local: int = 0,
     optional: bool = False,
 ) -> Pool:
-    """`size` environments, dealt out to `workers` subprocesses and, if `join_in`, this process.
+    """`size` environments: `local` of them in this process, and the rest in `workers` others.
 
     If subprocesses are `optional`, environments that cannot be made in one stay in this process.
     """
-    local = join_in or workers == 0
-    groups = min(size, workers + local)
-    sizes = [len(range(group, size, groups)) for group in range(groups)]
-    pools: list[Pool] = [RemotePool(make_env, spec, n, optional) for n in sizes[local:]]
-    if local:
-        pools.insert(0, LocalPool(make_env, spec, sizes[0]))
+    remote = size - local if workers else 0
+    sizes = [len(range(worker, remote, workers)) for worker in range(min(workers, remote))]
+    pools: list[Pool] = [RemotePool(make_env, spec, n, optional) for n in sizes]
+    if remote < size:
+        pools.insert(0, LocalPool(make_env, spec, size - remote))
     return pools[0] if len(pools) == 1 else JoinedPool(pools)
 
 

@@ -53,7 +53,7 @@ class Seq2Seq(nn.Module):
         return sentence
 
 
-class Narrator:
+class InstructionModel:
     """Trains on four of five successes, from all ranks, and measures itself on the fifth."""
 
     def __init__(self, spec: EnvSpec, parallel: Parallel, rng: np.random.Generator) -> None:

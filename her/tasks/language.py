@@ -15,7 +15,7 @@ from her.replay.buffer import EpisodeBuffer
 from her.replay.goals import Relabel
 from her.spec import Entry, EnvSpec
 from her.tasks.base import Task, TaskContext
-from her.tasks.hipss import Narrator
+from her.tasks.hipss import InstructionModel
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def steps_to_event(ag: Array) -> Array:
 class LanguageTask(Task):
     """`g` is the instruction, and `ag` is zero except after an event: a step that satisfied
     another sentence than the one given. HEIR takes that sentence from the environment, and HIPSS
-    from a narrator that learns it.
+    from a model that learns it.
 
     Such rewards cannot be recomputed. Steps keep the environment's, on a scale where success is 0
     and a usual step -1, and a relabelled step succeeds only at its event. As for other goals, an
@@ -64,7 +64,7 @@ class LanguageTask(Task):
     ) -> None:
         self._read_language, self._hindsight, self._gate = read_language, hindsight, gate
         self._encoder, self._width, self._replay_k = encoder, width, replay_k
-        self.narrator: Narrator | None = None
+        self.instruction_model: InstructionModel | None = None
 
     def wrapper(self, env: Env) -> Language:
         self.language = self._read_language(env)
@@ -85,7 +85,7 @@ class LanguageTask(Task):
         self._ends_on_success = True
         spec = replace(spec, vocabulary=self.language.vocabulary, info=(Entry(("_event",), ()),))
         if self._hindsight == "hipss":
-            self.narrator = Narrator(spec, context.parallel, context.rng)
+            self.instruction_model = InstructionModel(spec, context.parallel, context.rng)
         return spec
 
     def encoder(self, goal_width: int) -> Encoder:
@@ -97,14 +97,14 @@ class LanguageTask(Task):
                 if episode.r[t] > self._step_reward:
                     self._success_reward = float(episode.r[t])
                 self._ends_on_success = bool(episode.terminated and t == len(episode) - 1)
-        if self.narrator:
-            self.narrator.learn(episodes)
+        if self.instruction_model:
+            self.instruction_model.learn(episodes)
 
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
         ag = episode.ag * (self._hindsight == "heir")
-        if self.narrator and self.narrator.accuracy >= self._gate:
+        if self.instruction_model and self.instruction_model.accuracy >= self._gate:
             for event in np.flatnonzero(episode.ag.any(axis=1)):
-                ag[event] = self.narrator.describe([episode.o[: event + 1]])[0]
+                ag[event] = self.instruction_model.describe([episode.o[: event + 1]])[0]
         ahead = steps_to_event(ag)
         return replace(episode, ag=ag, info=ahead[:, None].astype(float)), False
 
@@ -121,20 +121,20 @@ class LanguageTask(Task):
         return replace(batch, r=r, terminated=batch.terminated | (won & self._ends_on_success))
 
     def assess(self, episodes: list[Episode]) -> Metrics:
-        return self.narrator.figures() if self.narrator else {}
+        return self.instruction_model.figures() if self.instruction_model else {}
 
     def notes(self) -> dict[str, str]:
-        return {"hipss/samples": self.narrator.samples()} if self.narrator else {}
+        return {"hipss/samples": self.instruction_model.samples()} if self.instruction_model else {}
 
     def state(self) -> State:
         return {
             "rewards": [self._step_reward, self._success_reward],
             "ends_on_success": self._ends_on_success,
-            "narrator": self.narrator.state() if self.narrator else None,
+            "narrator": self.instruction_model.state() if self.instruction_model else None,
         }
 
     def load(self, state: State) -> None:
         self._step_reward, self._success_reward = state["rewards"]
         self._ends_on_success = state["ends_on_success"]
-        if self.narrator:
-            self.narrator.load(state["narrator"])
+        if self.instruction_model:
+            self.instruction_model.load(state["narrator"])

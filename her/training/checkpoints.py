@@ -12,10 +12,10 @@ import numpy as np
 from her import storage
 from her.core import Array, State
 from her.errors import HerError
+from her.formats.run_folder import RunFolder
 from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer, split_rows
 from her.training.algorithm import Algorithm
-from her.training.run_folder import RunFolder
 
 
 class Checkpoints:

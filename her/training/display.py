@@ -7,9 +7,9 @@ import time
 from tqdm import tqdm
 
 from her.core import Metrics
+from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer
-from her.training.testing import TestResult
 
 BAR = "{percentage:3.0f}% |{bar}| {n:,}/{total:,} {unit}{postfix}, {remaining} left"
 

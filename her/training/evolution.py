@@ -7,7 +7,7 @@ import torch
 
 from her.core import Array, Observation, State
 from her.evolution import diversity, strategy
-from her.evolution.pool import Workers
+from her.evolution.executors import Workers
 from her.evolution.worker import Job, Outcome, batched_outputs, features
 from her.nn.actor import Actor, load_weights, weights
 from her.nn.optim import Optimizer

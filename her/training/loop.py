@@ -9,14 +9,14 @@ from pathlib import Path
 
 from her import storage
 from her.core import Metrics, State
+from her.formats.run_folder import RunFolder
 from her.parallel import Parallel
 from her.training.algorithm import Algorithm
 from her.training.checkpoints import Checkpoints
+from her.training.epoch_test import EpochTest, TestResult, sort_key
 from her.training.interrupts import deferred_signals
 from her.training.log import Log
-from her.training.run_folder import RunFolder
 from her.training.statistics import merge_ranks, per_dimension
-from her.training.testing import TestResult, Tests, merit
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Loop:
     def __init__(
         self,
         algorithm: Algorithm,
-        tests: Tests,
+        tests: EpochTest,
         schedule: Schedule,
         folder: RunFolder,
         parallel: Parallel,
@@ -131,8 +131,6 @@ class Loop:
         return Result(self._folder.path, history, at.last, algorithm.env_steps, signal)
 
     def _mention_idle_settings(self) -> None:
-        if not self._algorithm.updates:
-            log.warning("Nothing was learned, as updates wait for whole episodes. Raise steps.")
         undefined = math.isnan(self._at.last.get("test/success_rate", 0))
         if undefined and self._schedule.stop_at_success is not None:
             log.warning("stop_at_success had no effect: no test could tell success from failure.")
@@ -166,7 +164,7 @@ class Loop:
             "time/steps_per_s": speed,
             **{f"time/{name}_s": seconds for name, seconds in algorithm.clock.seconds.items()},
         }
-        score = list(merit(result.metrics, "test/"))
+        score = list(sort_key(result.metrics, "test/"))
         is_best = at.best is None or score >= at.best  # of equals, the later has trained longer
         at.best = score if is_best else at.best
         if not self.log:

@@ -16,9 +16,9 @@ from her.errors import HerError
 from her.nn.actor import Actor
 from her.parallel import Parallel
 from her.training.algorithm import Algorithm
+from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer
-from her.training.testing import TestResult
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from torch import nn
 from her.agents.base import Transitions
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
-from her.config.agents import make_agent, make_context
-from her.config.algorithms import make_algorithm
+from her.app.agents import make_agent, make_context
+from her.app.algorithms import make_algorithm
 from her.core import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments

@@ -9,8 +9,8 @@ from helpers import QUICK, ROOT, her, ok, refusal, rows, spawn, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import her as library
-from her.config.files import options
-from her.config.knowledge import KNOWLEDGE
+from her.app.knowledge import KNOWLEDGE
+from her.settings.files import options
 
 
 def settings(folder):

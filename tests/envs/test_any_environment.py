@@ -7,7 +7,7 @@ import toys
 from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, refusal, train
 
 import her as library
-from her.config.algorithms import make_algorithm
+from her.app.algorithms import make_algorithm
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import load_policy
-from her.config.algorithms import make_algorithm
-from her.config.without_replay import make_worker
+from her.app.algorithms import make_algorithm
+from her.app.without_replay import make_worker
 from her.evolution import diversity, strategy
 from her.evolution.worker import Job, batched_outputs
 from her.nn.actor import weights

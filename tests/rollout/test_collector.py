@@ -6,7 +6,7 @@ from helpers import problem
 
 from her.rollout.exploration import Exploration, Guide
 from her.rollout.learner import EpisodeLearner
-from her.rollout.tester import summarise, wilson_interval
+from her.rollout.test_worker import summarise, wilson_interval
 from her.spec import Actions
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import HerError, load_policy, sentences
-from her.config.algorithms import make_algorithm
+from her.app.algorithms import make_algorithm
 from her.envs.builtin.language import HELD_OUT
 from her.envs.instructions import read_language
 from her.envs.make import Registered

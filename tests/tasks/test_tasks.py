@@ -8,10 +8,10 @@ import pytest
 import torch
 from helpers import QUICK, batch, curve, evaluate, her, ok, problem, random_episodes, refusal, train
 
-from her.config.algorithms import make_algorithm
+from her.app.algorithms import make_algorithm
 from her.core import Observation, Step
 from her.envs.make import Registered
-from her.replay.datasets import read_dataset, write_dataset
+from her.formats.datasets import read_dataset, write_dataset
 from her.tasks.distance import DistanceTask
 from her.tasks.recorded import under_task
 from her.training.experience import batches

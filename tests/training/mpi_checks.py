@@ -7,8 +7,8 @@ import torch
 from helpers import problem
 
 from her.agents.base import Transitions
-from her.config.agents import make_agent
-from her.config.algorithms import make_algorithm
+from her.app.agents import make_agent
+from her.app.algorithms import make_algorithm
 from her.nn.actor import weights
 from her.nn.optim import Optimizer
 from her.parallel import connect

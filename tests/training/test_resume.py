@@ -13,9 +13,9 @@ from helpers import ENVIRON, QUICK, command, curve, her, ok, refusal, rows, spaw
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from her import storage
+from her.formats.run_folder import RunFolder
 from her.replay.buffer import split_rows
 from her.training.checkpoints import read_replay
-from her.training.run_folder import RunFolder
 
 KILLS = int(os.environ.get("HER_TEST_KILLS", 3))
 SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps

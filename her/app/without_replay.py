@@ -7,20 +7,20 @@ from dataclasses import replace
 import torch
 
 from her.agents.reinforce import Reinforce
-from her.config.agents import make_context
-from her.config.problem import Problem, read_problem
-from her.config.schema import EsSettings, ReinforceSettings, Settings
+from her.app.agents import make_context
+from her.app.problem import Problem, read_problem
 from her.core import Array
 from her.envs.builtin.point_targets import Targets
 from her.envs.make import EnvFactory, Registered
 from her.envs.pool import Pool
 from her.errors import HerError
-from her.evolution.pool import InProcess, OnRay, Workers
+from her.evolution.executors import InProcess, OnRay, Workers
 from her.evolution.strategy import noise_table
 from her.evolution.worker import Worker
 from her.nn.actor import Actor
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
+from her.settings.schema import EsSettings, ReinforceSettings, Settings
 from her.tasks.base import Task
 from her.training.evolution import Evolution, Search
 from her.training.on_policy import OnPolicy

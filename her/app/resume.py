@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from her import storage
-from her.config.compose import from_stored, resumed
-from her.config.schema import Settings
 from her.core import State
 from her.errors import HerError
+from her.formats.run_folder import RunFolder
 from her.policy import load_actor
+from her.settings.compose import from_stored, resumed
+from her.settings.schema import Settings
 from her.spec import EnvSpec
 from her.training.log import read_progress
-from her.training.run_folder import RunFolder
 
 
 def stored_settings(given: State) -> Settings:

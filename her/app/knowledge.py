@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from her.config.schema import MirrorSettings, Settings
 from her.errors import HerError
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.exploration import Guide
+from her.settings.schema import MirrorSettings, Settings
 from her.spec import EnvSpec
 
 KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sparse_at")

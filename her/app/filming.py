@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from her import sentences
-from her.config.problem import Problem
+from her.app.problem import Problem
 from her.core import Array, Episode
 from her.envs import rendering
 from her.envs.pool import Pool

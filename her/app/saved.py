@@ -2,13 +2,13 @@
 
 import contextlib
 
-from her.config.compose import from_stored
-from her.config.problem import Problem, read_problem
-from her.config.schema import LanguageSettings, OtherEnv
+from her.app.problem import Problem, read_problem
 from her.core import State
 from her.errors import HerError
 from her.nn.actor import Actor
 from her.parallel import Parallel
+from her.settings.compose import from_stored
+from her.settings.schema import LanguageSettings, OtherEnv
 from her.spec import EnvSpec
 
 

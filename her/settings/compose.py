@@ -5,11 +5,11 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from her.config.files import CONF, options
-from her.config.schema import Settings
-from her.config.validation import unknown_key, validate
 from her.core import State, dotted
 from her.errors import HerError, nearest
+from her.settings.files import CONF, options
+from her.settings.schema import Settings
+from her.settings.validation import unknown_key, validate
 
 # What may change when a run is resumed: its end, and the machine that it runs on.
 RESUME_MAY_CHANGE = (

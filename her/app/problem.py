@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,8 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from her.config.schema import Settings
-from her.config.tasks import make_task
+from her.app.tasks import make_task
 from her.envs.builtin.plane import Plane
 from her.envs.make import Env, EnvFactory, Registered, Wrapped
 from her.envs.pool import Pool
@@ -21,6 +21,7 @@ from her.envs.spaces import Keys
 from her.errors import HerError
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
+from her.settings.schema import Settings
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext
 
@@ -58,9 +59,14 @@ class Problem:
 
     @property
     def num_envs(self) -> int:
-        """By default up to four, and fewer where episodes are long, so that some end soon."""
-        given = self.settings.env.num_envs
-        return max(1, min(4, 200 // self.spec.horizon)) if given == "auto" else given
+        """By default four, and fewer where episodes are long, so that some end soon.
+
+        Ranks that split a cycle's steps split the environments too.
+        """
+        if self.settings.env.num_envs != "auto":
+            return self.settings.env.num_envs
+        ranks = self.parallel.size if self.settings.cycle_steps == "auto" else 1
+        return max(1, min(4, 200 // self.spec.horizon) // ranks)
 
     @property
     def workers(self) -> int:
@@ -70,21 +76,26 @@ class Problem:
         spare_core = self.parallel.cores() > self.settings.threads
         return int(spare_core and self.play.step_seconds > SLOW_STEP)
 
-    def pool(self, size: int, workers: int, join_in: bool = False) -> Pool:
+    def pool(self, size: int, workers: int, local: int = 0) -> Pool:
+        """`size` environments: `local` in this process, and the rest in `workers` others."""
         optional = self.settings.env.workers == "auto"
-        pool = make_pool(self.make_env, self.spec, size, workers, join_in, optional)
+        pool = make_pool(self.make_env, self.spec, size, workers, local, optional)
         self.resources.callback(pool.close)
         return pool
+
+    def shared_pool(self, size: int) -> Pool:
+        """For when this process has nothing else to do, and so takes an equal share."""
+        return self.pool(size, self.workers, local=math.ceil(size / (self.workers + 1)))
 
     def collector(
         self, pool: Pool, rng: np.random.Generator | None = None, **options: Any
     ) -> StepCollector:
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
-    def training_collector(self) -> StepCollector:
+    def training_collector(self, local: int = 0) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
-        pool = self.pool(self.num_envs, self.workers)
+        pool = self.pool(self.num_envs, self.workers, local)
         return self.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
 
 

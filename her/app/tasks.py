@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
-from her.config import schema
 from her.envs.instructions import read_language
 from her.envs.make import import_user_module
 from her.errors import HerError, describe
 from her.replay.coasting import Coasting
+from her.settings import schema
 from her.tasks.base import Task
 from her.tasks.diayn import Diayn
 from her.tasks.distance import DistanceTask

@@ -10,7 +10,7 @@ from her.rollout.collector import StepCollector
 from her.rollout.learner import Behaviour
 
 
-class Tester:
+class TestWorker:
     def __init__(self, collector: StepCollector, parallel: Parallel) -> None:
         self._collector, self._parallel = collector, parallel
 

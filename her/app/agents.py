@@ -12,10 +12,10 @@ from her.agents.ddpg import DDPG
 from her.agents.dqn import DQN
 from her.agents.sac import SAC
 from her.agents.td3 import TD3
-from her.config import schema
-from her.config.problem import Problem
+from her.app.problem import Problem
 from her.errors import HerError
 from her.nn.inputs import Inputs
+from her.settings import schema
 
 
 def make_context(problem: Problem) -> AgentContext:

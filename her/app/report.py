@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from her.config.knowledge import declared, in_use
-from her.config.problem import Problem
+from her.app.knowledge import declared, in_use
+from her.app.problem import Problem
 from her.envs.probe import FALLBACK_HORIZON
 from her.tasks.goal import GoalTask
 from her.training.algorithm import Algorithm

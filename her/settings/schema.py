@@ -226,7 +226,7 @@ class Settings(Section):
     agent: AgentSettings = Field(discriminator="name")
     task: TaskSettings = Field(discriminator="name")
 
-    cycle_steps: Count | None
+    cycle_steps: Count | Auto | None
     n_batches: Count
     n_cycles: Count
     overlap: bool

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from her.core import Episode, Metrics
 from her.nn.actor import Actor
 from her.rollout.seeds import seeds_for_test
-from her.rollout.tester import Tester, summarise
+from her.rollout.test_worker import TestWorker, summarise
 from her.tasks.base import Task
 
 NEAR = 0.1  # a test this close to the target is worth more episodes
@@ -20,10 +20,10 @@ class TestResult:
 
 
 @dataclass(frozen=True)
-class Tests:
+class EpochTest:
     """Short tests, lengthened when they come near a target, so that luck cannot meet it."""
 
-    tester: Tester
+    tester: TestWorker
     task: Task
     seed: int
     n_test_rollouts: int
@@ -34,7 +34,7 @@ class Tests:
         seeds = seeds_for_test(self.seed, progress, max(short, self.n_confirm_rollouts))
         played = [self.tester.play(member.greedy, seeds[:short]) for member in members]
         scores = [summarise(episodes) for episodes in played]
-        best = max(range(len(members)), key=lambda i: (merit(scores[i]), scores[i]["return"]))
+        best = max(range(len(members)), key=lambda i: (sort_key(scores[i]), scores[i]["return"]))
         if target is not None and scores[best]["success_rate"] >= target - NEAR - 1e-9:
             played[best] += self.tester.play(members[best].greedy, seeds[short:])
             scores[best] = summarise(played[best])
@@ -45,7 +45,7 @@ class Tests:
         return TestResult({f"test/{key}": value for key, value in metrics.items()}, best, played)
 
 
-def merit(score: Metrics, prefix: str = "") -> tuple[float, float]:
+def sort_key(score: Metrics, prefix: str = "") -> tuple[float, float]:
     """Higher is better: by success, or by return as long as there is none."""
     success = score[f"{prefix}success_rate"]
     return (0.0, score[f"{prefix}return"]) if math.isnan(success) or not success else (success, 0.0)

@@ -6,30 +6,29 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from her.config.algorithms import make_algorithm, start_from_saved
-from her.config.filming import film
-from her.config.problem import Problem, read_problem
-from her.config.report import problems, summary
-from her.config.resume import open_saved
-from her.config.saved import check_fit
-from her.config.schema import Settings
+from her.app.algorithms import make_algorithm, start_from_saved
+from her.app.diagnosis import diagnose
+from her.app.epoch_test import make_epoch_test
+from her.app.filming import film
+from her.app.problem import Problem, read_problem
+from her.app.report import problems, summary
+from her.app.resume import open_saved
+from her.app.saved import check_fit
 from her.core import Metrics, State, dotted
 from her.envs.make import EnvFactory
+from her.formats.run_folder import RunFolder, new_path
 from her.parallel import Parallel
 from her.rollout.seeds import evaluation_seeds
-from her.rollout.tester import Tester
+from her.settings.schema import Settings
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 from her.training.display import Display
+from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Loop, Observer, Result, Schedule
 from her.training.pictures import Maps, Videos
-from her.training.run_folder import RunFolder, new_path
-from her.training.testing import TestResult, Tests
 
 log = logging.getLogger(__name__)
-
-TEST_ENVS = 10
 
 
 def run(
@@ -62,7 +61,7 @@ def run(
         if known:
             check_fit(known, problem.spec)
         algorithm = make_algorithm(problem, make_env, task)
-        tests = _make_tests(problem)
+        tests = make_epoch_test(problem)
         if settings.init_from and not saved:
             start_from_saved(settings.init_from, algorithm, parallel)
         if not settings.run_dir:
@@ -110,7 +109,11 @@ def run(
             ]
         for observer in observers:
             resources.callback(observer.close)
-        return loop.run(observers, started)
+        result = loop.run(observers, started)
+        if first and not result.signal:
+            for text in diagnose(problem, algorithm, result.history):
+                log.warning(text)
+        return result
 
 
 def _observers(
@@ -129,14 +132,6 @@ def _observers(
         )
     if on_test:
         yield _Callback(on_test)
-
-
-def _make_tests(problem: Problem) -> Tests:
-    given = problem.settings
-    size = min(TEST_ENVS, max(1, problem.parallel.share(given.n_test_rollouts)))
-    pool = problem.pool(size, problem.workers, join_in=True)
-    tester = Tester(problem.collector(pool), problem.parallel)
-    return Tests(tester, problem.task, given.seed, given.n_test_rollouts, given.n_confirm_rollouts)
 
 
 @contextlib.contextmanager

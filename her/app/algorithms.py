@@ -1,14 +1,14 @@
 """From settings to the way of learning that they call for."""
 
-from her.config.off_policy import make_off_policy, make_offline
-from her.config.problem import Problem
-from her.config.saved import check_fit
-from her.config.schema import EsSettings, ReinforceSettings
-from her.config.without_replay import make_evolution, make_on_policy
+from her.app.off_policy import make_off_policy, make_offline
+from her.app.problem import Problem
+from her.app.saved import check_fit
+from her.app.without_replay import make_evolution, make_on_policy
 from her.envs.make import EnvFactory
 from her.errors import HerError
 from her.parallel import Parallel
 from her.policy import load_actor, read_policy
+from her.settings.schema import EsSettings, ReinforceSettings
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 

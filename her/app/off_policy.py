@@ -1,17 +1,15 @@
 """From settings to an algorithm with a replay buffer."""
 
 import math
-from pathlib import Path
-
-import psutil
 
 from her.agents.cloning import FilteredCloning, OfflineCloning
-from her.config.agents import make_agent
-from her.config.knowledge import make_guide, make_symmetries, make_translations
-from her.config.problem import Problem
+from her.app.agents import make_agent
+from her.app.knowledge import make_guide, make_symmetries, make_translations
+from her.app.memory import make_buffer
+from her.app.problem import Problem
 from her.errors import HerError
+from her.formats.datasets import read_dataset
 from her.replay.buffer import EpisodeBuffer, row_type
-from her.replay.datasets import read_dataset
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
 from her.rollout.exploration import Exploration
@@ -33,7 +31,7 @@ def make_offline(problem: Problem, dataset: str) -> Offline:
 def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel = problem.settings, problem.parallel
     shown = math.ceil(given.demo_share * given.batch_size) if given.demos else 0
-    sources = [Source(_buffer(problem), _sampler(problem), given.batch_size - shown)]
+    sources = [Source(make_buffer(problem), _sampler(problem), given.batch_size - shown)]
     sources += [_recorded(problem, given.demos, shown)] if given.demos else []
     guide = make_guide(given, problem.spec)
     collector = problem.training_collector()
@@ -92,37 +90,3 @@ def _sampler(problem: Problem) -> Sampler:
         priority_share=given.priority_share,
         symmetries=[*make_symmetries(given, problem.spec), *make_translations(given, problem.spec)],
     )
-
-
-def _buffer(problem: Problem) -> EpisodeBuffer:
-    size, horizon, dtype = (
-        problem.settings.buffer_size,
-        problem.spec.horizon,
-        row_type(problem.spec),
-    )
-    if size < horizon:
-        raise HerError(f"buffer_size={size} cannot hold one episode. Make it {horizon} or more.")
-    capacity = size + math.ceil(size / horizon)  # each episode takes a row for its last state
-    row_bytes = EpisodeBuffer.bytes_per_row(dtype) * problem.parallel.ranks_on_host
-    free = _free_memory()
-    if capacity * row_bytes > free or capacity > EpisodeBuffer.MAX_ROWS:
-        rows = min(0.8 * free / row_bytes, EpisodeBuffer.MAX_ROWS)
-        fits = rows * horizon / (horizon + 1)
-        unit = 10 ** max(0, int(math.log10(max(fits, 1))) - 1)
-        raise HerError(
-            f"buffer_size={size} needs {capacity * row_bytes / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB are free. buffer_size={int(fits // unit * unit)} would fit."
-        )
-    return EpisodeBuffer(dtype, capacity)
-
-
-def _free_memory() -> int:
-    """In bytes. A container or a batch job may be allowed less than the machine has."""
-    limits = [psutil.virtual_memory().available]
-    own = Path("/proc/self/cgroup")
-    group = own.read_text().strip().rpartition("::/")[2] if own.is_file() else ""
-    for folder in (Path(group), *Path(group).parents):
-        file = Path("/sys/fs/cgroup") / folder / "memory.max"
-        if "\n" not in group and file.is_file() and file.read_text().strip().isdigit():
-            limits.append(int(file.read_text()))
-    return min(limits)

@@ -1,0 +1,1 @@
+"""Files: checkpoints, run folders, datasets and exported policies."""
