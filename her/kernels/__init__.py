@@ -1,0 +1,1 @@
+"""Native code for small networks on a CPU, and its bindings. None of it links against torch."""
