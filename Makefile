@@ -4,28 +4,36 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 UV := $(BIN)/uv pip install --quiet --constraint constraints.txt --python $(BIN)/python
 TORCH := torch==2.13.0
 EXTRAS := mpi,panda,highway,datasets,ray,onnx,sweep,dev
-OPENGL := libegl1 libgl1 libgl1-mesa-dri
+# The tests render without a display, and run the kernels for ARM under emulation.
+DEBIAN := libegl1 libgl1 libgl1-mesa-dri gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+WARNINGS := -std=gnu11 -Wall -Wextra -Werror -fsyntax-only
 # The tests start many interpreters, and each would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test mypy pytest install opengl
+.PHONY: train test mypy pytest install system
 
 train: install
 	$(BIN)/python train.py $(ARGS)
 
-test: .venv/all opengl
+test: system .venv/all .venv/kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	for flags in '' '-mavx2 -mfma' '-mavx512f -mavx512dq -mfma'; do \
+	  [ "$$(uname -m)" = x86_64 ] || flags=; $(CC) $(WARNINGS) $$flags her/kernels/*.c || exit; done
 	$(MAKE) --no-print-directory -j 2 mypy pytest
 
 mypy: .venv/all
 	$(BIN)/mypy
 
-pytest: .venv/all
+pytest: .venv/all .venv/kernels
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
-install: .venv/core
+install: .venv/core .venv/kernels
+
+# Without a compiler, training runs on torch and says so.
+.venv/kernels: $(wildcard her/kernels/*.[ch]) | .venv/core
+	-$(BIN)/python -m her.kernels.build --if-missing && touch $@
 
 # On Linux, the usual build of torch brings gigabytes of CUDA. Without a GPU, take the CPU build.
 .venv/core: pyproject.toml constraints.txt
@@ -42,8 +50,7 @@ install: .venv/core
 	$(UV) --no-deps lanro-gym==0.2.1
 	touch $@
 
-# The video tests render without a display.
-opengl:
-	@if command -v dpkg >/dev/null && ! dpkg -s $(OPENGL) >/dev/null 2>&1; then \
-	  if [ "$$(id -u)" = 0 ]; then apt-get update -qq && apt-get install -y -qq $(OPENGL); \
-	  else echo "The tests need OpenGL. Run: sudo apt-get install $(OPENGL)"; exit 1; fi; fi
+system:
+	@if command -v dpkg >/dev/null && ! dpkg -s $(DEBIAN) >/dev/null 2>&1; then \
+	  if [ "$$(id -u)" = 0 ]; then apt-get update -qq && apt-get install -y -qq $(DEBIAN); \
+	  else echo "The tests need more packages. Run: sudo apt-get install $(DEBIAN)"; exit 1; fi; fi

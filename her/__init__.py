@@ -8,18 +8,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from her.api import train
+    from her import ext
+    from her.api import evaluate, load_run, train
     from her.errors import HerError
     from her.policy import load_policy
     from her.tasks.base import Task
+    from her.tasks.goal import GoalTask
 
 __version__ = "0.1.0"
-__all__ = ["HerError", "Task", "load_policy", "train"]
+__all__ = ["GoalTask", "HerError", "Task", "evaluate", "ext", "load_policy", "load_run", "train"]
 
-_MODULES = {"HerError": "errors", "Task": "tasks.base", "load_policy": "policy", "train": "api"}
+_MODULES = {
+    **dict.fromkeys(("train", "evaluate", "load_run"), "api"),
+    **{
+        "load_policy": "policy",
+        "Task": "tasks.base",
+        "GoalTask": "tasks.goal",
+        "HerError": "errors",
+    },
+}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ext":
+        return importlib.import_module("her.ext")
     if name not in _MODULES:
         raise AttributeError(f"module 'her' has no attribute {name!r}")
     return getattr(importlib.import_module(f"her.{_MODULES[name]}"), name)

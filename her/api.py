@@ -1,68 +1,133 @@
-"""Training from Python."""
+"""The Python interface."""
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from her.app.resume import stored_settings
+import gymnasium as gym
+import numpy as np
+
+from her.app import evaluate as evaluation
+from her.app.observers import OnTest
+from her.app.resume import settings_for
+from her.app.saved_run import Run
 from her.app.train import run
-from her.core import Metrics
+from her.core import State
 from her.envs.make import EnvFactory
-from her.errors import HerError
+from her.errors import HerError, nearest
 from her.failure import ending_all_ranks
+from her.imports import name_of
+from her.nested import merged, nest
 from her.parallel import connect
-from her.settings.compose import compose, default_agent
-from her.settings.schema import Settings
-from her.settings.validation import validate
+from her.policy import pretrained_names
+from her.settings.compose import Request
+from her.settings.files import is_yaml, options, search_path
+from her.settings.schema import EvaluateSettings
 from her.tasks.base import Task
 from her.training.loop import Result
+from her.validation import validate
+from her.watchdog import watched
 
 
 def train(
-    env: EnvFactory | str,
+    env: EnvFactory | str | os.PathLike[str] | None = None,
     *,
-    agent: str | None = None,
-    task: str | Task | None = None,
+    agent: str | type | Mapping[str, Any] | None = None,
+    task: str | type | Mapping[str, Any] | Task | None = None,
     recipe: str | None = None,
-    on_test: Callable[[Metrics], object] | None = None,
+    on_test: OnTest | None = None,
     verbose: bool = True,
     settings: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> Result:
-    """Train on the environments that `env()` makes, or on a Gymnasium id.
+    """Train on a preset, a YAML file, a Gymnasium id, or the environments that `env()` makes.
 
     Any other keyword is a setting, as on the command line: `steps`, `seed`, `run_dir`, `resume`
-    and so on. Dotted ones go in `settings`, as in `settings={"agent.lr": 3e-4}`.
+    and so on. Dotted ones go in `settings`, as in `settings={"agent.lr": 3e-4}`. A plug-in may be
+    given as its class.
 
-    `on_test` gets each row of `progress.csv`, on rank 0, and may return True to stop the run.
+    `on_test(row)` or `on_test(row, policy)` gets each row of `progress.csv`, on rank 0. It stops
+    the run by returning True.
     """
     started = time.monotonic()
-    if not isinstance(env, str) and not callable(env):
-        raise HerError(
-            "her.train needs several environments. Pass a function that makes one, such as "
-            "`lambda: MyEnv()`, or a Gymnasium id."
-        )
-    given = {**(settings or {}), **more, **({"env.id": env} if isinstance(env, str) else {})}
-    given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
-    own_task, task_name = (task, "custom") if isinstance(task, Task) else (None, task)
+    own_task = task if isinstance(task, Task) else None
+    groups = {"agent": agent, "task": "custom" if own_task else task, "recipe": recipe}
+    request = Request()
+    for key, value in [*groups.items(), *(settings or {}).items(), *more.items()]:
+        if value is not None or key not in groups:
+            request.add(key, _plain(value))
+    _add_env(request, env)
     parallel = connect()
     with ending_all_ranks(parallel):
-        if given.get("resume"):
-            names = {"agent.name": agent, "task.name": task_name, "recipe": recipe}
-            given |= {key: name for key, name in names.items() if name}
-            chosen = parallel.broadcast(stored_settings(given) if parallel.rank == 0 else None)
-            assert chosen
-        else:
-            task_name = task_name or "goal"
-            values = compose(agent or default_agent(task_name), task_name, recipe or "fast", given)
-            chosen = validate(Settings, values)
+        chosen = parallel.broadcast(settings_for(request) if parallel.rank == 0 else None)
+        assert chosen
         return run(
             chosen,
             parallel,
             started=started,
-            make_env=None if isinstance(env, str) else env,
+            make_env=env if callable(env) else None,
             task=own_task,
             on_test=on_test,
             verbose=verbose,
         )
+
+
+def evaluate(
+    run: str | os.PathLike[str] | None = None,
+    *,
+    env: EnvFactory | str | None = None,
+    task: Task | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **more: Any,
+) -> State:
+    """Test a run, a checkpoint file or a pretrained policy. The result is `her evaluate`'s JSON.
+
+    Keywords are that command's settings, and dotted ones go in `settings`. `env` and `task` are for
+    a run that was trained with a factory or a Task object.
+    """
+    given = {**(settings or {}), **more, **({"env.id": env} if isinstance(env, str) else {})}
+    if run is not None:
+        is_pretrained = run in pretrained_names() and not os.path.exists(run)
+        given["pretrained" if is_pretrained else "run"] = run
+    values = merged(*(nest(key, _plain(value)) for key, value in given.items()))
+    make_env = env if callable(env) else None
+    with watched():
+        return evaluation.evaluate(validate(EvaluateSettings, values), make_env, task)
+
+
+def load_run(run: str | os.PathLike[str], *, trust: bool = False) -> Run:
+    """Open a run's folder. With `trust`, its plug-ins may be code that lies beside it."""
+    return Run(run, trust)
+
+
+def _add_env(request: Request, env: object) -> None:
+    if isinstance(env, str | os.PathLike):
+        name, presets = os.fspath(env), options("env", search_path())
+        misspelt = (
+            name not in gym.registry and not {"-", ":"} & set(name) and nearest(name, presets)
+        )
+        request.add("env" if name in presets or is_yaml(name) or misspelt else "env.id", name)
+    elif callable(env):
+        if "resume" not in request.given:
+            request.choices.setdefault("env", "custom")
+    elif env is not None:
+        raise HerError(
+            "her.train needs several environments. Pass a function that makes one, such as "
+            "`lambda: MyEnv()`, or a Gymnasium id."
+        )
+    elif not (request.given.keys() & {"resume", "env.id"} or "env" in request.choices):
+        raise HerError("her.train needs a preset, a Gymnasium id or a factory, or else resume=DIR.")
+
+
+def _plain(value: Any) -> Any:
+    """A value as YAML would hold it."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return name_of(value) if isinstance(value, type) else value

@@ -147,17 +147,10 @@ def visited(episodes: list[Episode]) -> Observation:
     )
 
 
-def dotted(values: State, prefix: str = "") -> State:
-    """Nested settings under dotted keys."""
-    flat: State = {}
-    for key, value in values.items():
-        nested = isinstance(value, dict) and value
-        flat |= dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
-
-
 class Hooks(Protocol):
     """What a task may do to episodes while they are collected."""
+
+    may_set_goals: bool
 
     def start(self, first: Observation, seeds: Array) -> Observation: ...
 

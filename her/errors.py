@@ -11,6 +11,14 @@ class HerError(Exception):
     """Bad input or a fault outside the program. The message names the cause and the fix."""
 
 
+class Diverged(HerError):
+    def __init__(self, what: str, value: float) -> None:
+        super().__init__(
+            f"{what} became {str(value).replace('nan', 'NaN')}. The last checkpoint is whole. "
+            "Lower agent.lr, or task.lr if there is one, or find huge rewards with `her check`."
+        )
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that suggests the choice most like `word`, or "" if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}

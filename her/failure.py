@@ -16,22 +16,33 @@ if TYPE_CHECKING:
 
 
 def report(error: BaseException, where: str = "") -> None:
-    """Print one line. The traceback of anything unforeseen goes to a file."""
+    """Print one line."""
     if os.environ.get("HER_DEBUG"):
         traceback.print_exception(error)
+    print(f"error{where}: {explain(error)}", file=sys.stderr, flush=True)
+
+
+def explain(error: BaseException) -> str:
+    """One line for the user. The traceback of anything unforeseen goes to a file."""
     if isinstance(error, HerError):
-        text = str(error)
-    elif isinstance(error, KeyboardInterrupt):
-        text = "Interrupted. The last checkpoint, if there is one, is whole."
-    else:
-        text = f"{describe(error)}."
-        with (
-            contextlib.suppress(OSError),
-            tempfile.NamedTemporaryFile("w", prefix="her-", suffix=".txt", delete=False) as file,
-        ):
-            traceback.print_exception(error, file=file)
-            text += f" Details are in {file.name}"
-    print(f"error{where}: {text}", file=sys.stderr, flush=True)
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. The last checkpoint, if there is one, is whole."
+    if isinstance(error, SystemExit):
+        caller = traceback.extract_tb(error.__traceback__)[-1]
+        return (
+            f"{caller.name} called sys.exit({error.code!r}) ({caller.filename}, line "
+            f"{caller.lineno}), so the work is unfinished. Remove that call; to stop training "
+            "early, return True from on_test."
+        )
+    text = f"{describe(error)}."
+    with (
+        contextlib.suppress(OSError),
+        tempfile.NamedTemporaryFile("w", prefix="her-", suffix=".txt", delete=False) as file,
+    ):
+        traceback.print_exception(error, file=file)
+        text += f" Details are in {file.name}"
+    return text
 
 
 def wait_for_lower_ranks(rank: int) -> None:

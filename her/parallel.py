@@ -1,26 +1,25 @@
 """One process, or several MPI ranks. Every rank must make the same calls in the same order."""
 
+import contextlib
 import functools
 import os
 import sys
 import time
-import warnings
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
 
 from her.core import Array
-from her.errors import HerError, install_hint
+from her.errors import HerError
+from her.launchers import start_mpi
 
 T = TypeVar("T")
 
-# Where launchers put the number of ranks and the rank: MPICH and Intel MPI, Open MPI, SLURM.
-LAUNCHERS = {
-    "PMI_SIZE": "PMI_RANK",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
-}
+
+class OtherRankFailed(HerError):
+    """Raised on the ranks that have no error of their own."""
 
 
 class Parallel:
@@ -52,6 +51,11 @@ class Parallel:
     def abort(self) -> None:
         """End the other ranks, which would otherwise wait for this one for ever."""
 
+    @contextlib.contextmanager
+    def failing_together(self, explain: Callable[[Exception], str]) -> Iterator[None]:
+        """An error on one rank ends the block on all of them, and they can go on afterwards."""
+        yield
+
     def total(self, count: int) -> int:
         return sum(self.gather(count))
 
@@ -73,11 +77,58 @@ class Mpi(Parallel):
         self.ranks_on_host = host.size
         self._cores = share_of_cores(usable_cores(), host.allgather(usable_cores()))
         self._crowded = min(self._world.allgather(self._cores)) < 1
+        self._failing_together = False
 
     def cores(self) -> int:
         return max(1, int(self._cores))
 
     def average(self, array: Array) -> None:
+        self._check_ranks()
+        self._sum(array)
+        np.divide(array, self.size, out=array)
+
+    def gather(self, value: T) -> list[T]:
+        self._check_ranks()
+        return self._world.allgather(value)
+
+    def gather_to_first(self, value: T) -> list[T]:
+        self._check_ranks()
+        return self._world.gather(value) or []
+
+    def broadcast(self, value: T) -> T:
+        self._check_ranks()
+        return self._world.bcast(value)
+
+    def scatter(self, values: list[T]) -> T:
+        self._check_ranks()
+        return self._world.scatter(values if self.rank == 0 else None)
+
+    @contextlib.contextmanager
+    def failing_together(self, explain: Callable[[Exception], str]) -> Iterator[None]:
+        """Each collective call first asks whether a rank has failed. A failed rank says so once."""
+        self._failing_together = True
+        try:
+            yield
+            self._check_ranks()
+        except OtherRankFailed:
+            raise
+        except Exception as error:
+            self._exchange_errors(explain(error))
+            raise
+        finally:
+            self._failing_together = False
+
+    def _check_ranks(self) -> None:
+        if self._failing_together and (errors := self._exchange_errors(None)):
+            raise OtherRankFailed(errors[0])
+
+    def _exchange_errors(self, own: str | None) -> list[str]:
+        failures = np.array([int(own is not None)])
+        self._sum(failures)
+        errors = self._world.allgather(own) if failures[0] else []
+        return [f"On rank {rank}: {text}" for rank, text in enumerate(errors) if text is not None]
+
+    def _sum(self, array: Array) -> None:
         if self._crowded:
             # MPI waits by spinning, which would keep the core from the ranks that it waits for.
             request = self._world.Iallreduce(self._mpi.IN_PLACE, array)
@@ -85,19 +136,6 @@ class Mpi(Parallel):
                 os.sched_yield()
         else:
             self._world.Allreduce(self._mpi.IN_PLACE, array)
-        np.divide(array, self.size, out=array)
-
-    def gather(self, value: T) -> list[T]:
-        return self._world.allgather(value)
-
-    def gather_to_first(self, value: T) -> list[T]:
-        return self._world.gather(value) or []
-
-    def broadcast(self, value: T) -> T:
-        return self._world.bcast(value)
-
-    def scatter(self, values: list[T]) -> T:
-        return self._world.scatter(values if self.rank == 0 else None)
 
     def abort(self) -> None:
         sys.stdout.flush()
@@ -119,35 +157,8 @@ def share_of_cores(own: set[int], on_host: list[set[int]]) -> Fraction:
     return sum(shares, Fraction())
 
 
-def launched() -> tuple[int, int]:
-    """(rank, size) according to the launcher's environment variables."""
-    for size, rank in LAUNCHERS.items():
-        if size in os.environ:
-            return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return 0, 1
-
-
 @functools.cache
 def connect() -> Parallel:
     """Join the other ranks if a launcher started several. Otherwise MPI is never loaded."""
-    _, size = launched()
-    if size == 1:
-        return Parallel()
-    try:
-        import mpi4py
-
-        mpi4py.rc.thread_level = "funneled"
-        with warnings.catch_warnings(action="ignore"):  # of a foreign launcher, refused below
-            from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise HerError(
-            f"{size} ranks were started, but no MPI library could be loaded. Load your "
-            f"cluster's MPI module, or install one. {install_hint('mpi')}"
-        ) from error
-    if MPI.COMM_WORLD.size != size:
-        raise HerError(
-            f"The launcher started {size} ranks that cannot see each other: it belongs to another "
-            f"MPI than the one that Python loads ({MPI.get_vendor()[0]}). Use that MPI's own "
-            f"launcher, such as {os.path.join(sys.prefix, 'bin', 'mpirun')}."
-        )
-    return Mpi(MPI)
+    mpi = start_mpi()
+    return Mpi(mpi) if mpi else Parallel()

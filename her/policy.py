@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from her import storage
 from her.core import Array, Observation, State
 from her.errors import HerError, nearest
+from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.sentences import with_word_indices
 
@@ -24,6 +25,19 @@ class Policy:
 
     def __call__(self, observation: Any, skill: int | Array | None = None) -> Array:
         """`skill` chooses among the skills of a policy that `task=diayn` trained."""
+        seen, batch = self.read(observation, skill)
+        u = self._actor.greedy(seen)
+        return self._actor.spec.actions.to_env(u if batch else u[0])
+
+    @property
+    def module(self) -> Actor:
+        """The torch module, from rows of flat (o, g, ag) to actions in [-1, 1]."""
+        return self._actor
+
+    def read(
+        self, observation: Any, skill: int | Array | None = None
+    ) -> tuple[Observation, tuple[int, ...]]:
+        """The rows that `module` takes, and the shape of the batch: () for one observation."""
         spec = self._actor.spec
         batch = spec.observations.batch_shape(observation)
         if spec.vocabulary and isinstance(observation, Mapping):
@@ -32,8 +46,7 @@ class Policy:
         o, g, ag = (x.reshape(*(batch or (1,)), x.shape[-1]) for x in seen)
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
-        u = self._actor.greedy(Observation(o.astype(spec.o_dtype), g, ag))
-        return spec.actions.to_env(u if batch else u[0])
+        return Observation(o.astype(spec.o_dtype), g, ag), batch
 
     def _addition(self, skill: int | Array | None, rows: int) -> Array:
         """A skill's number becomes one-hot. Floats are what a custom task added to `g`."""
@@ -47,14 +60,40 @@ class Policy:
         return np.broadcast_to(np.eye(width)[chosen], (rows, width))
 
 
+class PolicyFile(dict[str, Any]):
+    """The content of a policy file. A part that is malformed, or needed and missing, is named."""
+
+    def __init__(self, path: Path, content: Any) -> None:
+        self.path = path
+        if not isinstance(content, dict):
+            raise _damaged(self, "it holds no policy")
+        super().__init__(content)
+        for part in ("settings", "task", "training"):
+            if not isinstance(self.get(part, {}), dict):
+                raise _damaged(self, f"its part '{part}' is malformed")
+        for section in ("env", "agent", "task") if "settings" in self else ():
+            values = self["settings"].get(section)
+            if not isinstance(values, dict) or not (section == "env" or "name" in values):
+                raise _damaged(self, f"its settings for '{section}' are missing or malformed")
+
+    def __missing__(self, part: str) -> NoReturn:
+        raise _damaged(self, f"it has no '{part}'")
+
+
 def load_policy(
-    run: str | os.PathLike[str], checkpoint: str = "best", member: int | None = None
+    run: str | os.PathLike[str],
+    checkpoint: str = "best",
+    member: int | None = None,
+    *,
+    trust: bool = False,
 ) -> Policy:
     """Load a policy from a run folder, a checkpoint file, or the name of a pretrained one.
 
-    `member` chooses another policy of a population than its best.
+    `member` chooses another policy of a population than its best. With `trust`, an encoder of
+    the user's own may be code that lies beside the run.
     """
-    return Policy(load_actor(read_policy(run, checkpoint), member))
+    with refusing_code_beside(run, trust):
+        return Policy(load_actor(read_policy(run, checkpoint), member))
 
 
 def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
@@ -69,17 +108,49 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
             )
     elif not path.exists() and str(run) in pretrained_names():
         path = pretrained_path(str(run))
-    return storage.load(path, "checkpoint")
+    return PolicyFile(path, storage.load(path, "checkpoint"))
 
 
 def load_actor(saved: State, member: int | None = None) -> Actor:
+    """Only a policy that gives a finite action of the right shape is returned."""
     try:
         members = saved["members"]
         if member is not None and not 0 <= member < len(members):
             raise HerError(f"There is no member {member}. Choose 0 to {len(members) - 1}.")
-        return Actor.from_state(members[saved["best_member"] if member is None else member])
-    except (KeyError, TypeError, IndexError, RuntimeError) as error:
-        raise HerError("The checkpoint is damaged: it holds no whole policy.") from error
+        state = members[saved["best_member"] if member is None else member]
+        for name, values in state["weights"].items():
+            if not np.isfinite(values).all():
+                raise _damaged(saved, f"its weights hold NaN or infinity, in {name}")
+        actor = Actor.from_state(state)
+        usable = _is_usable(actor)
+    except HerError:
+        raise
+    except Exception as error:  # any value in the file may be of any type
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise _damaged(saved, f"it holds no whole policy ({cause})") from error
+    if not usable:
+        raise _damaged(saved, "its policy gives no finite action of the size that it describes")
+    return actor
+
+
+def _is_usable(actor: Actor) -> bool:
+    spec, actions = actor.spec, actor.spec.actions
+    for entry in spec.observations.o + spec.observations.g + spec.observations.ag:
+        entry.unflatten(np.zeros((1, entry.width)))
+    o, g = np.zeros((1, spec.o_width), spec.o_dtype), np.zeros((1, spec.g_width))
+    u = actor.greedy(Observation(o, g, np.zeros((1, spec.ag_width))))
+    if actions.classes:
+        fits = actor.net.sizes[-1] == len(actions.choices)
+    else:
+        low, high = actions.bounds
+        fits = low.shape == high.shape == (actions.width,) and bool((low <= high).all())
+    scales = (actor.inputs.normalizer.std > 0).all()
+    return bool(fits and scales and np.isfinite(u).all() and np.isfinite(actions.to_env(u)).all())
+
+
+def _damaged(saved: State, cause: str) -> HerError:
+    name = saved.path if isinstance(saved, PolicyFile) else "The checkpoint"
+    return HerError(f"{name} is damaged: {cause}. Restore it from a copy, or use another one.")
 
 
 def pretrained_names() -> list[str]:

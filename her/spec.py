@@ -3,6 +3,7 @@
 A spec is plain data, saved with every policy, so that a policy runs without its environment.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -24,6 +25,7 @@ class Entry:
     dtype: str = "float64"
     classes: int = 0  # above zero, a discrete value that becomes a one-hot vector
     first_class: int = 0
+    newest: tuple[int, ...] = ()  # of stacked frames, the flat indices of the one that is read
 
     @property
     def name(self) -> str:
@@ -31,7 +33,7 @@ class Entry:
 
     @cached_property
     def width(self) -> int:
-        return self.classes or math.prod(self.shape)
+        return self.classes or len(self.newest) or math.prod(self.shape)
 
     def find(self, observation: Any) -> Array:
         """A copy of the entry, since environments may reuse their arrays."""
@@ -54,7 +56,18 @@ class Entry:
             )
         if self.classes:
             return (value[..., None] == self.first_class + np.arange(self.classes)).astype(float)
-        return value.reshape(*batch, self.width)
+        flat = value.reshape(*batch, math.prod(self.shape))
+        return flat[..., list(self.newest)] if self.newest else flat
+
+    def unflatten(self, rows: Array) -> Array:
+        """The inverse of `read` for a batch. Every frame of a stack is a copy of the newest."""
+        if self.classes:
+            rows = rows.argmax(axis=1) + self.first_class
+        elif self.newest:
+            frames = math.prod(self.shape) // self.width
+            interleaved = self.newest[-1] - self.newest[0] >= self.width
+            rows = rows.repeat(frames, axis=1) if interleaved else np.tile(rows, frames)
+        return rows.reshape(-1, *self.shape).astype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -80,7 +93,10 @@ class Observations:
 
 @dataclass(frozen=True)
 class Actions:
-    """Continuous actions between `low` and `high`, or a choice among `classes`."""
+    """Continuous actions between `low` and `high`, or a choice among `classes`.
+
+    A choice that has a `shape` is one of all the integer arrays from `low` to `high`.
+    """
 
     shape: tuple[int, ...] = ()
     low: tuple[float, ...] = ()
@@ -92,7 +108,16 @@ class Actions:
     @property
     def width(self) -> int:
         """Columns of `u`."""
-        return math.prod(self.shape)
+        return 1 if self.classes else math.prod(self.shape)
+
+    @cached_property
+    def choices(self) -> Array:
+        """The environment's action for each of the `classes`."""
+        if not self.shape:
+            return self.first_class + np.arange(self.classes, dtype=np.int64)
+        ranges = (range(int(a), int(b) + 1) for a, b in zip(self.low, self.high, strict=True))
+        combinations = np.array(list(itertools.product(*ranges)), self.dtype)
+        return combinations.reshape(self.classes, *self.shape)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -101,7 +126,7 @@ class Actions:
     def to_env(self, u: Array) -> Array:
         """`u` in the environment's own units."""
         if self.classes:
-            return u[..., 0].astype(np.int64) + self.first_class
+            return self.choices.take(u[..., 0].astype(np.int64), axis=0)
         low, high = self.bounds
         action = np.minimum(np.maximum((high + low) / 2 + (high - low) / 2 * u, low), high)
         return action.astype(self.dtype).reshape(u.shape[:-1] + self.shape)
@@ -109,9 +134,12 @@ class Actions:
     def from_env(self, actions: Array) -> Array:
         """The inverse of `to_env`, for a batch."""
         flat = np.reshape(actions, (len(actions), -1))
+        low, high = self.bounds
+        if self.classes and self.shape:
+            index = np.ravel_multi_index((flat - low).astype(int).T, (high - low + 1).astype(int))
+            return np.array(index, np.float32)[:, None]
         if self.classes:
             return (flat - self.first_class).astype(np.float32)
-        low, high = self.bounds
         u = (2 * flat - high - low) / np.where(high > low, high - low, 1)
         return u.clip(-1, 1).astype(np.float32)
 
@@ -125,7 +153,7 @@ class Actions:
 class EnvSpec:
     observations: Observations
     actions: Actions
-    horizon: int  # the most steps that an episode takes
+    horizon: int  # episodes are cut after this many steps
     success_key: str | None = None
     info: tuple[Entry, ...] = ()  # what the reward function reads from `info`
     o_dtype: str = "float32"  # goals are always float64, so that their rewards stay exact
@@ -133,6 +161,14 @@ class EnvSpec:
     goal_spread: float = 1.0  # a typical distance between goals, per coordinate
     task_goal_width: int = 0  # columns of `g` that a task adds after the environment's
     vocabulary: tuple[str, ...] = ()  # if given, goals are sentences of indices into it
+    seen_length: int | None = None  # without a declared limit, the longest random episode
+    own_process: bool = False  # whether each instance of the environment needs a process to itself
+    nonpositive_values: bool | None = None  # whether a goal task keeps values at or below zero
+
+    @property
+    def episode_length(self) -> int:
+        """How long episodes are expected to be. It sets defaults, and cuts nothing."""
+        return self.seen_length or self.horizon
 
     @property
     def o_width(self) -> int:
@@ -167,4 +203,5 @@ class EnvSpec:
             "actions": Actions(**frozen(state["actions"])),
             "info": entries(state["info"]),
         }
-        return cls(**frozen(state) | nested)
+        before_it_was_stored: State = {"nonpositive_values": True}
+        return cls(**before_it_was_stored | frozen(state) | nested)

@@ -6,10 +6,12 @@ of file and a tree of values, in which `{"__array__": name}` stands for another 
 
 import contextlib
 import json
+import math
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +20,13 @@ import numpy as np
 from her.core import Array, State
 from her.errors import HerError
 
-FORMAT = 1
+FORMAT = 2
+READ_BYTES = 2**20  # how much of a lazily loaded array is read at a time
+# What reading a damaged archive can raise.
+DAMAGE = (
+    *(OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 
 
 @contextlib.contextmanager
@@ -64,28 +72,77 @@ def save(path: Path, kind: str, content: State) -> None:
         np.savez(file, allow_pickle=False, header=np.frombuffer(header.encode(), "u1"), **arrays)
 
 
-def load(path: Path, kind: str) -> State:
+def load(path: Path, kind: str, lazy: bool = False) -> State:
+    """With `lazy`, each array stays in the file, and a `StoredArray` stands for it."""
     if not path.is_file():
         raise HerError(f"There is no {kind} at {path}. Check the path.")
-    try:
+    with _reading(path, kind):
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
 
-            def insert(node: State) -> State | Array:
-                return archive[node["__array__"]] if "__array__" in node else node
+            def insert(node: State) -> State | Array | StoredArray:
+                if "__array__" not in node:
+                    return node
+                name = node["__array__"]
+                return StoredArray(path, kind, name) if lazy else archive[name]
 
             header = json.loads(archive["header"].tobytes(), object_hook=insert)
         check_format(header["format"], path)
         found, content = header["kind"], header["content"]
-    except (
-        *(OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError),
-        *(zipfile.BadZipFile, zlib.error),
-    ) as error:
-        raise HerError(
-            f"{path} is damaged, or is no {kind}. Restore it from a copy, or use another one."
-        ) from error
     if found != kind:
         raise HerError(f"{path} holds a {found}, not a {kind}. Check the path.")
     return content
+
+
+def is_whole(path: Path) -> bool:
+    """Whether the archive is there, and matches its checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except DAMAGE:
+        return False
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A one-dimensional array in a file."""
+
+    path: Path
+    kind: str
+    name: str
+
+    def __len__(self) -> int:
+        with self._open() as (_, length, _):
+            return length
+
+    def pieces(self, skip: int = 0) -> Iterator[Array]:
+        """Its entries after the first `skip`, a few at a time."""
+        with self._open() as (member, length, dtype):
+            count = math.ceil(READ_BYTES / dtype.itemsize)
+            for start in range(0, length, count):
+                piece = np.frombuffer(member.read(count * dtype.itemsize), dtype)
+                if start + len(piece) > skip:
+                    yield piece[max(0, skip - start) :]
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[tuple[IO[bytes], int, np.dtype[Any]]]:
+        with (
+            _reading(self.path, self.kind),
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(f"{self.name}.npy") as member,
+        ):
+            np.lib.format.read_magic(member)
+            (length,), _, dtype = np.lib.format.read_array_header_1_0(member)
+            yield member, length, dtype
+
+
+@contextlib.contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise HerError(
+            f"{path} is damaged, or is no {kind}. Restore it from a copy, or use another one."
+        ) from error
 
 
 def check_format(version: int, path: Path) -> None:

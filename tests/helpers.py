@@ -10,14 +10,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from her.app.agents import build_agent, make_context
 from her.app.problem import read_problem
 from her.cli.main import main
 from her.core import Batch, Episode
 from her.parallel import Parallel
-from her.settings.compose import compose, default_agent
-from her.settings.schema import Settings
-from her.settings.validation import validate
+from her.settings.compose import Request, compose
 from her.spec import Actions, Entry, EnvSpec, Observations
+from her.training.updater import Updater
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -84,10 +84,23 @@ def curve(folder):
     return [{k: repr(v) for k, v in row.items() if timeless(k)} for row in rows(folder)]
 
 
+def composed(**values):
+    request = Request()
+    for key, value in values.items():
+        request.add(key, value)
+    return compose(request)
+
+
 def problem(env_id, task="goal", agent=None, parallel=None, **overrides):
-    overrides = {"env.id": env_id, "env.workers": 0} | overrides
-    values = compose(agent or default_agent(task), task, "general", overrides)
-    return read_problem(validate(Settings, values), parallel or Parallel(), contextlib.ExitStack())
+    groups = {"task": task, "recipe": "general"} | ({"agent": agent} if agent else {})
+    settings = composed(**groups, **{"env.id": env_id, "env.workers": 0} | overrides)
+    return read_problem(settings, parallel or Parallel(), contextlib.ExitStack())
+
+
+def updater(problem):
+    return Updater(
+        build_agent(problem.settings.agent, make_context(problem)), problem.settings.polyak
+    )
 
 
 def random_episodes(problem, count):

@@ -1,4 +1,4 @@
-"""The manual agrees with `conf/`, and its quick examples run as written."""
+"""The manual agrees with the code, and its quick examples run as written."""
 
 import re
 import shlex
@@ -10,29 +10,39 @@ import pytest
 import yaml
 from helpers import BIN, ROOT, her, ok, rows
 
-from her.core import dotted
-from her.settings.files import CONF
+from her import ext, registry
+from her.nested import dotted
+from her.settings.schema import BUDGET, EvaluateSettings, Settings
+from her.validation import defaults_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()
 
 
-def keys(file):
-    content = yaml.safe_load(file.read_text())
-    return dotted({key: value for key, value in content.items() if key != "defaults"})
-
-
 def test_the_reference_has_every_key_and_default():
     listed = dict(re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|", REFERENCE, re.MULTILINE))
-    for key, default in keys(CONF / "train.yaml").items():
-        assert yaml.safe_load(listed[key]) == default, key
-    grouped = {
-        key for group in ("agent", "task") for f in (CONF / group).iterdir() for key in keys(f)
+    for key, default in dotted(defaults_of(Settings) | {"budget": BUDGET}).items():
+        if key not in ("agent.name", "task.name", "recipe"):
+            assert yaml.safe_load(listed[key]) == default, key
+    own = {
+        f"{kind}.{key}"
+        for kind in ("agent", "task")
+        for name in registry.KINDS[kind].built_in
+        for key in ["name", *registry.find(kind, name).Settings.model_fields]
     }
-    assert {key for key in grouped if key.startswith(("agent.", "task."))} == set(
-        re.findall(r"`((?:agent|task)\.\w+)`", REFERENCE)
-    )
-    assert [key for key in keys(CONF / "evaluate.yaml") if f"`{key}`" not in REFERENCE] == []
+    assert own == set(re.findall(r"`((?:agent|task)\.\w+)`", REFERENCE))
+    assert [
+        key for key in dotted(defaults_of(EvaluateSettings)) if f"`{key}`" not in REFERENCE
+    ] == []
+
+
+def test_the_page_on_extending_has_every_name_and_field_that_a_plug_in_sees():
+    page = (ROOT / "docs/extending.md").read_text()
+    for name in ext.__all__:
+        kind = getattr(ext, name)
+        fields = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
+        public = [name, *(field for field in fields if not field.startswith("_"))]
+        assert [word for word in public if not re.search(rf"`(\w+\.)*{word}\b", page)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -79,3 +89,10 @@ def test_your_own_task(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     follow("tasks.md", "Your own task")
     assert rows("runs/circle")[-1]["test/success_rate"] >= 0.9
+
+
+def test_extending(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    follow("extending.md", "A first plug-in", "Agents")
+    assert rows("runs/smooth")[-1]["train/jitter"] > 0
+    assert rows("runs/plain")[-1]["test/success_rate"] >= 0.9

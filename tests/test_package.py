@@ -1,48 +1,44 @@
-"""Installed outside the checkout. The new environments borrow this one's libraries."""
+"""The package, installed with and without a compiler."""
 
 import json
-import shutil
+import re
 import subprocess
-import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
-from helpers import QUICK, ROOT, ok, rows
-
-
-def run(*words, **options):
-    return ok(subprocess.run(list(map(str, words)), capture_output=True, text=True, **options))
+from helpers import QUICK, refusal, rows
+from installing import install, run
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_trains_and_has_its_policies(source, tmp_path):
-    copy = tmp_path / "source"
-    for name in ("her", "conf"):
-        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, copy)
-    if source == "wheel":  # built from the sdist
-        run(sys.executable, "-m", "build", "--no-isolation", copy)
-        (target,) = copy.glob("dist/*.whl")
-    else:
-        who = "-c", "user.name=test", "-c", "user.email=test@example.com"
-        for words in (["init"], ["add", "."], [*who, "commit", "-m", "All"]):
-            run("git", *words, cwd=copy)
-        target = f"git+{copy.as_uri()}"
-    venv.create("env")
-    (site,) = Path("env").glob("lib/*/site-packages")
-    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    offline = "--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"
-    run("env/bin/python", "-m", "pip", "install", *offline, target)
-    shutil.rmtree(copy)
-
-    assert (site / "her/conf/train.yaml").exists()
-    assert run("env/bin/python", "-c", "import her; print(her.__file__)").stdout.startswith(
-        str(tmp_path)
+def test_without_a_compiler_it_installs_and_trains_on_torch(source):
+    install(Path.cwd(), source, compiler=False)
+    result = run("env/bin/her", "train", "env=point", *QUICK, "steps=200", "run_dir=run")
+    assert re.search("kernels +torch", result.stdout)
+    assert "not built" in result.stderr
+    assert rows("run")[-1]["updates"] > 0
+    native = ["env/bin/her", "train", "resume=run", "steps=300", "kernels=native"]
+    assert "python -m her.kernels.build" in refusal(
+        subprocess.run(native, capture_output=True, text=True)
     )
-    run("env/bin/her", "train", *QUICK, "steps=100", "env.workers=1", "run_dir=run")
+    if source == "wheel":
+        run("env/bin/python", "-m", "her.kernels.build")
+        run(*native)
+        assert "kernels: native" in Path("run/versions-from-200.yaml").read_text()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_has_its_kernels_and_its_policies(source):
+    install(Path.cwd(), source)
+    run(
+        "env/bin/her",
+        "train",
+        *QUICK,
+        "steps=100",
+        "env.workers=1",
+        "run_dir=run",
+        "kernels=native",
+    )
     assert rows("run")[-1]["env_steps"] == 100
     if source == "wheel":
         figures = run(

@@ -4,3 +4,5 @@ env:
   id: her/PointMaze-v0
 budget: {general: 20_000}
 n_cycles: 20
+# For task=rnd.
+task: {frequency: 4.0}

@@ -1,26 +1,32 @@
-"""What all agents that learn from a replay buffer share."""
+"""What an agent is given, and what it declares."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from her.core import Array, Batch, Observation, State
-from her.nn.actor import Actor, load_weights, weights
+from her.agents.cloning import Cloning
+from her.components import Component, Section
+from her.core import Array, Observation
+from her.errors import HerError
+from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
+from her.nn.optim import Target
 from her.parallel import Parallel
 from her.spec import EnvSpec
 
 Losses = dict[str, Tensor]
+Noise = Callable[[Tensor], Tensor]
+"""Gives standard normal noise in a tensor's shape."""
 
 
 class Transitions(NamedTuple):
-    """A normalised batch on the agent's device. The target is `r + discount * Q(state2, goal2)`."""
+    """A normalised batch on the agent's device."""
 
     state: Tensor
     goal: Tensor
@@ -29,6 +35,11 @@ class Transitions(NamedTuple):
     discount: Tensor
     state2: Tensor
     goal2: Tensor
+    value_range: tuple[float, float]  # of any discounted sum of the task's rewards
+
+    def target(self, next_value: Tensor) -> Tensor:
+        """r + discount * next_value, clipped to the range of values"""
+        return torch.addcmul(self.r, self.discount, next_value).clamp(*self.value_range)
 
 
 @dataclass(frozen=True)
@@ -38,77 +49,84 @@ class AgentContext:
     spec: EnvSpec
     inputs: Inputs
     encoder: Encoder
-    value_range: Callable[[], tuple[float, float]]  # targets are clipped to it; it may widen
+    reward_range: tuple[float, float]
+    values_are_distances: bool  # minus a distance to a goal, which the metric critic is built for
     parallel: Parallel
     rng: np.random.Generator
     device: torch.device
+    cloning: Cloning | None = None  # with a dataset or demonstrations
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """Of a batch's `state`, `goal` and `u`."""
+        return self.inputs.state_width, self.encoder.width, self.spec.actions.width
 
     def actor(
-        self, hidden: list[int], outputs: int, layer_norm: bool, activation: str = "relu", *,
+        self,
+        hidden: list[int],
+        outputs: int,
+        layer_norm: bool = True,
+        activation: str = "relu",
+        *,
         squash: bool = True,
-    ) -> Actor:  # fmt: skip
+    ) -> Actor:
+        """A policy whose `net` maps a state and a goal, joined, to `outputs` numbers."""
         sizes = [self.inputs.state_width + self.encoder.width, *hidden, outputs]
         net = MLP(sizes, layer_norm, activation).to(self.device)
         return Actor(self.spec, self.inputs, self.encoder.to(self.device), net, squash)
 
+    def encoded(self, batch: Transitions) -> Transitions:
+        """The batch with its goals passed through the encoder."""
+        if self.encoder.passes_through:
+            return batch
+        goal = self.encoder(batch.goal).float()
+        with torch.no_grad():  # a sentence is the same after the action; a relative goal is not
+            goal2 = goal.detach() if self.spec.vocabulary else self.encoder(batch.goal2).float()
+        if not goal.shape == goal2.shape == (len(batch.goal), self.encoder.width):
+            raise HerError(
+                f"The encoder gave the shape {tuple(goal.shape)} for {len(batch.goal)} goals. It "
+                f"must always give one row of {self.encoder.width} features per goal."
+            )
+        return batch._replace(goal=goal, goal2=goal2)
 
-class Stateful(Protocol):
-    def state(self) -> State: ...
+    def noise(self, like: Tensor) -> Tensor:
+        drawn = self.rng.standard_normal(like.shape, dtype=np.float32)
+        return torch.from_numpy(drawn).to(like.device)
 
-    def load(self, state: State) -> None: ...
+
+@dataclass(frozen=True)
+class Trained:
+    """Adam moves `module`'s parameters down the loss named `loss`, once in `every` updates."""
+
+    module: nn.Module
+    loss: str
+    lr: float
+    every: int = 1
+    waits_for_critic: bool = False  # a new critic would ruin a policy that `init_from` gave
 
 
-class Agent:
-    """Subclasses set `actor`, list their optimisers and targets in `parts`, and define `update`."""
+class Agent(Component):
+    """Subclasses set `actor`, `trained` and `targets` in `__init__`, and define `losses`."""
+
+    required: ClassVar[tuple[str, ...]] = ("losses",)
+    actions: ClassVar[tuple[str, ...]] = ("continuous",)
+    """The kinds that it can take: "continuous", "discrete" or both."""
 
     actor: Actor
-    parts: dict[str, Stateful]
 
-    def __init__(self, context: AgentContext) -> None:
-        self.context = context
-        self.updates = 0
+    def __init__(self, settings: Section, context: AgentContext) -> None:
+        self.settings, self.context = settings, context
+        self.trained: dict[str, Trained] = {}
+        self.targets: dict[str, Target[Any]] = {}
+
+    def losses(self, batch: Transitions, noise: Noise, due: set[str]) -> Losses:
+        """At least the losses named in `due`. Every entry is one number, and is logged."""
+        raise NotImplementedError
 
     def behave(self, observation: Observation) -> Array:
         """The action during training, before exploration is added."""
         return self.actor.greedy(observation)
 
-    def update(self, batch: Transitions) -> Losses:
-        raise NotImplementedError
-
-    def protect_actor(self) -> None:
-        """The actor has been given trained weights, which the rest has yet to catch up with."""
-
-    def prepare(self, batch: Batch, discount: Array) -> Transitions:
-        inputs = self.context.inputs
-        state, goal = inputs.of(Observation(batch.o, batch.g, batch.ag))
-        state2, goal2 = inputs.of(Observation(batch.o2, batch.g, batch.ag2))
-        rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
-        tensors = state, goal, *rest, state2, goal2
-        return Transitions(*(tensor.to(self.context.device) for tensor in tensors))
-
-    def encoded(self, batch: Transitions) -> Transitions:
-        """Pass the goals through the encoder, which learns from the critic's loss alone."""
-        if not self.context.spec.vocabulary:
-            return batch
-        goal = self.actor.encoder(batch.goal)
-        return batch._replace(goal=goal, goal2=goal.detach())
-
-    def bootstrap(self, batch: Transitions, next_value: Tensor) -> Tensor:
-        return torch.addcmul(batch.r, batch.discount, next_value).clamp_(
-            *self.context.value_range()
-        )
-
-    def noise_like(self, x: Tensor) -> Tensor:
-        noise = self.context.rng.standard_normal(x.shape, dtype=np.float32)
-        return torch.from_numpy(noise).to(x.device)
-
-    def state(self) -> State:
-        """Equal on all ranks."""
-        parts = {name: part.state() for name, part in self.parts.items()}
-        return {"updates": self.updates, "inputs": weights(self.context.inputs), **parts}
-
-    def load(self, state: State) -> None:
-        self.updates = state["updates"]
-        load_weights(self.context.inputs, state["inputs"])
-        for name, part in self.parts.items():
-            part.load(state[name])
+    def q(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
+        """The value of each row's action. Curricula and `her.load_run` read it."""
+        raise HerError(f"{type(self).__name__} has no critic. Give it a method q(state, goal, u).")

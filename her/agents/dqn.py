@@ -1,51 +1,46 @@
-"""Double DQN (van Hasselt et al. 2016), for discrete actions."""
+"""Double DQN (van Hasselt et al. 2016), for discrete actions.
+
+`her/kernels/dqn.c` computes the gradient of this same loss without autograd.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from her.agents.base import Agent, AgentContext, Losses, Transitions
-from her.nn.optim import Optimizer, Target
+from her.agents.actor_critic import Activation
+from her.agents.base import Agent, AgentContext, Losses, Noise, Trained, Transitions
+from her.components import Count, Positive, Section, Widths
+from her.nn.optim import Target
 
 
 class DQN(Agent):
-    def __init__(
-        self,
-        context: AgentContext,
-        *,
-        hidden: list[int],
-        layer_norm: bool = True,
-        lr: float = 1e-3,
-        polyak: float = 0.95,
-        targets_every: int = 2,
-    ) -> None:
-        super().__init__(context)
-        self.actor = context.actor(hidden, context.spec.actions.classes, layer_norm)
-        learning = nn.ModuleList([self.actor.net, context.encoder])
-        self._optimizer = Optimizer(learning, lr, context.parallel)
-        self._target = Target(self.actor.net, self._optimizer.flat, polyak)
-        self._targets_every = targets_every
-        self.parts = {"network": self._optimizer, "target": self._target}
+    """y = r + discount * Q'(state2, goal2, argmax Q(state2, goal2)), with Q' the target of Q."""
 
-    def protect_actor(self) -> None:
-        self._target.load(
-            {"w": nn.utils.parameters_to_vector(self.actor.net.parameters()).detach()}
-        )
+    class Settings(Section):
+        critic_hidden: Widths = [128, 128]
+        layer_norm: bool = True
+        activation: Activation = "relu"
+        lr: Positive = 1e-3
+        targets_every: Count = 2
 
-    def next_value(self, state: Tensor, goal: Tensor) -> Tensor:
-        """The target network's value of the action that the current network prefers."""
-        x = torch.cat([state, goal], dim=1)
-        return self._target.net(x).gather(1, self.actor.net(x).argmax(dim=1, keepdim=True))[:, 0]
+    actions = ("discrete",)
 
-    def update(self, batch: Transitions) -> Losses:
-        self.updates += 1
-        batch = self.encoded(batch)
+    def __init__(self, settings: Settings, context: AgentContext) -> None:
+        super().__init__(settings, context)
+        style = settings.layer_norm, settings.activation
+        self.actor = context.actor(settings.critic_hidden, context.spec.actions.classes, *style)
+        self.target = Target(self.actor.net, settings.targets_every)
+        with_encoder = nn.ModuleList([self.actor.net, context.encoder])
+        self.trained = {"network": Trained(with_encoder, "critic_loss", settings.lr)}
+        self.targets = {"target": self.target}
+
+    def q(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
+        return self.actor.net(state, goal).gather(1, u.long())[:, 0]
+
+    def losses(self, batch: Transitions, noise: Noise, due: set[str]) -> Losses:
         with torch.no_grad():
-            target = self.bootstrap(batch, self.next_value(batch.state2, batch.goal2))
-        values = self.actor.net(torch.cat([batch.state, batch.goal], dim=1))
-        q = values.gather(1, batch.u.long())[:, 0]
-        loss = mse_loss(q, target)
-        self._optimizer.minimize(loss)
-        if self.updates % self._targets_every == 0:
-            self._target.follow()
-        return {"critic_loss": loss, "mean_q": q.detach().mean()}
+            x2 = torch.cat([batch.state2, batch.goal2], dim=1)
+            preferred = self.actor.net(x2).argmax(dim=1, keepdim=True)
+            y = batch.target(self.target.net(x2).gather(1, preferred)[:, 0])
+        q = self.q(batch.state, batch.goal, batch.u)
+        return {"critic_loss": mse_loss(q, y), "mean_q": q.detach().mean()}

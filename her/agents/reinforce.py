@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from her.agents.base import Agent, AgentContext, Losses
-from her.core import Array, Observation
+from her.components import Count, Positive, Section, Widths
+from her.core import Array, Observation, State
+from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
 from her.nn.normalizer import merge, moments
 from her.nn.optim import Optimizer
@@ -17,22 +19,31 @@ BASELINE_STEPS = 10
 class Reinforce(Agent):
     """A softmax over discrete actions, or a Gaussian with one learned deviation per entry."""
 
-    def __init__(
-        self, context: AgentContext, *, hidden: list[int], lr: float, baseline: bool
-    ) -> None:
-        super().__init__(context)
-        actions = context.spec.actions
+    class Settings(Section):
+        hidden: Widths = [32, 32]
+        lr: Positive = 1e-2
+        baseline: bool = True
+        batch_steps: Count = 1000
+
+    required = ()
+    actions = ("continuous", "discrete")
+    defaults = {"n_cycles": 10}
+
+    def __init__(self, settings: Settings, context: AgentContext) -> None:
+        super().__init__(settings, context)
+        self.updates = 0
+        actions, lr = context.spec.actions, settings.lr
         outputs = actions.classes or actions.width
-        self.actor = context.actor(hidden, outputs, False, "tanh", squash=False)
+        self.actor = context.actor(settings.hidden, outputs, False, "tanh", squash=False)
         self.log_std = nn.Parameter(torch.full((actions.width,), -0.5, device=context.device))
         policy = nn.ModuleList([self.actor.net, nn.ParameterList([self.log_std])])
         self._policy_optimizer = Optimizer(policy, lr, context.parallel)
-        self.parts = {"policy": self._policy_optimizer}
+        self._optimizers = {"policy": self._policy_optimizer}
         self._value: MLP | None = None
-        if baseline:
+        if settings.baseline:
             self._value = MLP([self.actor.net.sizes[0], 64, 64, 1]).to(context.device)
             self._value_optimizer = Optimizer(self._value, lr, context.parallel)
-            self.parts["value"] = self._value_optimizer
+            self._optimizers["value"] = self._value_optimizer
 
     @torch.no_grad()
     def behave(self, observation: Observation) -> Array:
@@ -41,7 +52,7 @@ class Reinforce(Agent):
         if self.context.spec.actions.classes:
             scores = outputs.cpu().numpy() + self.context.rng.gumbel(size=outputs.shape)
             return scores.argmax(axis=1)[:, None]
-        return (outputs + self.log_std.exp() * self.noise_like(outputs)).cpu().numpy()
+        return (outputs + self.log_std.exp() * self.context.noise(outputs)).cpu().numpy()
 
     def log_probability(self, x: Tensor, u: Tensor) -> Tensor:
         """For Gaussians, up to a constant."""
@@ -75,3 +86,13 @@ class Reinforce(Agent):
         """By the mean and deviation over all ranks."""
         count, mean, squares = merge(*self.context.parallel.gather(moments(x.cpu().numpy())))
         return (x - float(mean)) / (float(np.sqrt(squares / count)) + 1e-8)
+
+    def state(self) -> State:
+        optimizers = {name: optimizer.state() for name, optimizer in self._optimizers.items()}
+        return {"updates": self.updates, "inputs": weights(self.context.inputs), **optimizers}
+
+    def load(self, state: State) -> None:
+        self.updates = state["updates"]
+        load_weights(self.context.inputs, state["inputs"])
+        for name, optimizer in self._optimizers.items():
+            optimizer.load(state[name])

@@ -8,21 +8,34 @@ from pathlib import Path
 
 import numpy as np
 
-from her.core import Array, Metrics, State, dotted
+from her.core import Array, Metrics, State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
-from her.training.log import read_progress
+from her.nested import dotted, is_under
+from her.training.progress import read_progress
 
 log = logging.getLogger(__name__)
 
 # Settings that do not change what is learned, or only for how long.
 IGNORED = (
     *("seed", "run_dir", "resume", "steps", "stop_at_success", "target_success", "video_every"),
-    *("env.workers", "env.render", "agent.workers", "agent.address"),
+    *(
+        "env.workers",
+        "env.shortcut",
+        "env.render",
+        "agent.workers",
+        "agent.address",
+        "kernels",
+        "checkpoint_every",
+    ),
+    *("logger", "trust", "drop_lost_replay", "check_dataset"),
 )
 # Choices that bring other settings with them, which a label then need not repeat.
 LEADING = {"env.preset": "env", "env.id": "env.id", "task.name": "task", "agent.name": "agent"}
 LEADING |= {"recipe": "recipe"}
+LEADING |= {
+    f"{key}.name": key for key in ("agent.critic", "replay_strategy", "curriculum", "encoder")
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,9 @@ def group_runs(runs: list[Run]) -> dict[str, list[Run]]:
 
     keys: list[str] = []
     for key in dict.fromkeys([*LEADING, *(key for run in runs for key in run.settings)]):
-        if key not in IGNORED and groups([*keys, key]) > groups(keys):
+        if not any(is_under(key, ignored) for ignored in IGNORED) and groups([*keys, key]) > groups(
+            keys
+        ):
             keys.append(key)
     grouped: dict[str, list[Run]] = {}
     for run in runs:

@@ -1,17 +1,41 @@
 """From settings to the test that ends each epoch."""
 
-from her.app.problem import Problem
+import torch
+
+from her.app.problem import Problem, read_problem
+from her.app.saved import check_fit, test_version
+from her.envs.make import EnvFactory
 from her.rollout.test_worker import TestWorker
+from her.tasks.base import Task
+from her.tasks.goal import GoalTask
 from her.training.epoch_test import EpochTest
 
-TEST_ENVS = 10
+TEST_ENVS = 10  # over all ranks
 
 
-def make_epoch_test(problem: Problem) -> EpochTest:
-    given = problem.settings
-    size = min(TEST_ENVS, max(1, problem.parallel.share(given.n_test_rollouts)))
-    pool = problem.shared_pool(size)
-    tester = TestWorker(problem.collector(pool), problem.parallel)
-    return EpochTest(
-        tester, problem.task, given.seed, given.n_test_rollouts, given.n_confirm_rollouts
-    )
+def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task | None) -> Problem:
+    """With `env.test_kwargs`, tests have their own environment, and their own copy of the task.
+
+    `make_env` and `task` are the user's own, if any. The task must not have been set up.
+    """
+    if not problem.settings.env.test_kwargs:
+        return problem
+    settings, make_env = test_version(problem.settings, make_env)
+    with torch.random.fork_rng(devices=[]):
+        tested = read_problem(settings, problem.parallel, problem.resources, make_env, task)
+    check_fit(problem.spec, tested.spec)
+    return tested
+
+
+def make_epoch_test(tested: Problem, trained: Task) -> EpochTest:
+    given = tested.settings
+    size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
+    tester = TestWorker(tested.collector(tested.shared_pool(size)), tested.parallel)
+
+    def follow_training() -> None:
+        # All that a GoalTask knows is about its environment, and the test's differs.
+        if tested.task is not trained and type(trained) is not GoalTask:
+            tested.task.load(trained.state())
+
+    rollouts = given.n_test_rollouts, given.n_confirm_rollouts
+    return EpochTest(tester, tested.task, given.seed, *rollouts, follow_training)

@@ -52,12 +52,13 @@ def show(problem: Problem, policy: Behaviour, seeds: Array) -> list[Episode]:
 
 def _pool(problem: Problem, mode: str, workers: int) -> contextlib.closing[Pool]:
     """One environment that has proved able to render."""
-    make_env = problem.make_env
+    make_env, optional = problem.make_env, not problem.spec.own_process
+    workers = workers if optional else 1
     if problem.settings.env.id is None:  # a factory takes no arguments, and sets its own mode
-        pool = make_pool(make_env, problem.spec, 1, workers, optional=True)
+        pool = make_pool(make_env, problem.spec, 1, workers, optional=optional)
     elif mode in problem.env.metadata.get("render_modes", ()):
         pool = make_pool(
-            lambda: make_env(render_mode=mode), problem.spec, 1, workers, optional=True
+            lambda: make_env(render_mode=mode), problem.spec, 1, workers, optional=optional
         )
     else:
         raise HerError(f"The environment cannot render: its render_modes lack '{mode}'. Add it.")

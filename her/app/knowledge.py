@@ -12,7 +12,7 @@ KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sp
 
 
 def declared(settings: Settings) -> list[str]:
-    values = vars(settings) | vars(settings.task)
+    values = vars(settings) | settings.task.given
     return [name for name in KNOWLEDGE if values.get(name) not in (None, [])]
 
 

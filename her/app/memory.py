@@ -1,44 +1,113 @@
 """The replay buffer's size, and whether a run fits into memory."""
 
+import itertools
 import math
-from pathlib import Path
 
-import psutil
-
+from her.app.free_memory import free_memory
 from her.app.problem import Problem
 from her.errors import HerError
+from her.nested import dotted
 from her.replay.buffer import EpisodeBuffer, row_type
+
+MOST_AUTO_STEPS = 1_000_000
+AUTO_BATCH = 256  # over all ranks
+# A weight has a target copy, Adam's two moments and a gradient, and a save copies those.
+BYTES_PER_WEIGHT = 40
+# For each row of a batch: a hidden unit's values and gradients, and an input's copies in sampling.
+BYTES_PER_UNIT = 16
+BYTES_PER_INPUT = 96
+
+
+def check_memory(problem: Problem) -> None:
+    """Refuse networks and batches that cannot fit, before any of them is made."""
+    free, needs = free_memory(problem.parallel.ranks_on_host), _learning_bytes(problem)
+    if sum(needs.values()) > free:
+        raise HerError(
+            f"Training needs about {_gb(sum(needs.values()))} of memory, and {_gb(free)} are free"
+            f"{_per_rank(problem)}. Most is for {max(needs, key=needs.__getitem__)}: make that "
+            "smaller."
+        )
 
 
 def make_buffer(problem: Problem) -> EpisodeBuffer:
-    size, horizon, dtype = (
-        problem.settings.buffer_size,
-        problem.spec.horizon,
-        row_type(problem.spec),
-    )
-    if size < horizon:
-        raise HerError(f"buffer_size={size} cannot hold one episode. Make it {horizon} or more.")
-    capacity = size + math.ceil(size / horizon)  # each episode takes a row for its last state
-    row_bytes = EpisodeBuffer.bytes_per_row(dtype) * problem.parallel.ranks_on_host
-    free = _free_memory()
-    if capacity * row_bytes > free or capacity > EpisodeBuffer.MAX_ROWS:
-        rows = min(0.8 * free / row_bytes, EpisodeBuffer.MAX_ROWS)
-        fits = rows * horizon / (horizon + 1)
+    size, horizon, dtype = buffer_steps(problem), problem.spec.horizon, row_type(problem.spec)
+    usual = problem.spec.episode_length
+    if size < usual:
+        raise HerError(f"buffer_size={size} cannot hold one episode. Make it {usual} or more.")
+    row_bytes = EpisodeBuffer.bytes_per_row(dtype)
+    free = free_memory(problem.parallel.ranks_on_host) - sum(_learning_bytes(problem).values())
+    most_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS)
+    capacity = max(_rows(size, usual), horizon + 1)
+    if capacity > most_rows:
+        fits = 0.8 * most_rows * horizon / (horizon + 1)
         unit = 10 ** max(0, int(math.log10(max(fits, 1))) - 1)
         raise HerError(
-            f"buffer_size={size} needs {capacity * row_bytes / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB are free. buffer_size={int(fits // unit * unit)} would fit."
+            f"A buffer of {size:,} steps needs {_gb(capacity * row_bytes)} of memory, and "
+            f"{_gb(max(0, free))} are free for it{_per_rank(problem)}. "
+            f"buffer_size={int(fits // unit * unit)} would fit."
         )
+    if problem.settings.buffer_size == "auto":
+        # So that nothing leaves it: episodes of one step take two rows, and a last cycle of whole
+        # episodes overruns the budget. Rows that are never written take no memory.
+        roomy = min(2 * (size + problem.num_envs * horizon), _rows(MOST_AUTO_STEPS, usual))
+        capacity = max(roomy, capacity) if roomy <= 0.8 * most_rows else capacity
     return EpisodeBuffer(dtype, capacity)
 
 
-def _free_memory() -> int:
-    """In bytes. A container or a batch job may be allowed less than the machine has."""
-    limits = [psutil.virtual_memory().available]
-    own = Path("/proc/self/cgroup")
-    group = own.read_text().strip().rpartition("::/")[2] if own.is_file() else ""
-    for folder in (Path(group), *Path(group).parents):
-        file = Path("/sys/fs/cgroup") / folder / "memory.max"
-        if "\n" not in group and file.is_file() and file.read_text().strip().isdigit():
-            limits.append(int(file.read_text()))
-    return min(limits)
+def buffer_steps(problem: Problem) -> int:
+    """The steps that each rank's buffer holds. With `auto`, its share of the budget."""
+    given = problem.settings
+    if given.buffer_size != "auto":
+        return given.buffer_size
+    share = math.ceil(given.steps / problem.parallel.size)
+    return max(problem.spec.episode_length, min(share, MOST_AUTO_STEPS))
+
+
+def _rows(steps: int, horizon: int) -> int:
+    """Each episode takes one more row, for its last state."""
+    return steps + math.ceil(steps / horizon)
+
+
+def _learning_bytes(problem: Problem) -> dict[str, int]:
+    """An estimate of what one rank needs beside its buffer, by the setting that causes it."""
+    given, spec = problem.settings, problem.spec
+    flat = dotted(given.model_dump(include={"agent", "task"}))
+    inputs = spec.o_width + spec.ag_width + spec.g_width + spec.actions.width
+    needs, units = {}, 0
+    for key, widths in flat.items():
+        if key in ("agent.actor_hidden", "agent.critic_hidden", "agent.hidden", "task.hidden"):
+            copies = _critic_networks(problem) if key == "agent.critic_hidden" else 1
+            needs[f"{key}={widths}"] = copies * _weights([inputs, *widths]) * BYTES_PER_WEIGHT
+            units += copies * sum(widths)
+    row_bytes = units * BYTES_PER_UNIT + inputs * BYTES_PER_INPUT
+    if given.agent.name == "es":  # every perturbation of a job has weights of its own
+        policies = flat["agent.population"] + min(flat["agent.pairs"], flat["agent.pairs_per_job"])
+        weights = _weights([inputs] + [flat["agent.width"]] * flat["agent.depth"])
+        needs[f"agent.width={flat['agent.width']}"] = policies * weights * BYTES_PER_WEIGHT
+    elif given.agent.name == "reinforce":
+        rows = flat["agent.batch_steps"]
+        needs[f"agent.batch_steps={rows}"] = rows * row_bytes
+    else:
+        rows = given.batch_size if isinstance(given.batch_size, int) else AUTO_BATCH
+        needs[f"batch_size={given.batch_size}"] = rows * row_bytes
+    return needs
+
+
+def _critic_networks(problem: Problem) -> int:
+    """A metric critic is made of two networks."""
+    agent = problem.settings.agent
+    kind = getattr(agent, "critic", "mlp")
+    metric = kind == "metric" or (kind == "auto" and problem.task.metric_critic)
+    return agent.given.get("critics", 1) * (2 if metric else 1)
+
+
+def _weights(widths: list[int]) -> int:
+    return sum(before * after for before, after in itertools.pairwise(widths))
+
+
+def _gb(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
+def _per_rank(problem: Problem) -> str:
+    return " on each rank" if problem.parallel.size > 1 else ""

@@ -7,27 +7,37 @@ import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 
 from her.app.tasks import make_task
 from her.envs.builtin.plane import Plane
-from her.envs.make import Env, EnvFactory, Registered, Wrapped
+from her.envs.make import Env, EnvFactory, Registered, WithWrappers, Wrapped
 from her.envs.pool import Pool
 from her.envs.probe import Play, play
 from her.envs.remote import make_pool
 from her.envs.rendering import has_display
-from her.envs.spaces import Keys
+from her.envs.sharing import Conflict, find_conflict
+from her.envs.shortcut import WithShortcut, add_shortcut
+from her.envs.spaces import Keys, refuse_nested_goals
 from her.errors import HerError
+from her.imports import find_class
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
 from her.settings.schema import Settings
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext
+from her.tasks.goal import GoalTask
 
 log = logging.getLogger(__name__)
 
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
+# What a resumed run takes from its checkpoint, since an unseeded environment may show less now.
+KEPT_ON_RESUME = (
+    *("horizon", "seen_length", "success_key", "o_dtype", "ag_in_o", "goal_spread"),
+    "nonpositive_values",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class Problem:
     parallel: Parallel
     resources: contextlib.ExitStack  # closes environments and subprocesses
     generation: int = 0  # tells apart the random streams after each change in the number of ranks
+    conflict: Conflict | None = None  # why instances of the environment cannot share a process
+    shortcut: bool = False  # whether training's environments get one
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -58,6 +70,12 @@ class Problem:
         return self.env.unwrapped if isinstance(self.env.unwrapped, Plane) else None
 
     @property
+    def goal_task(self) -> GoalTask | None:
+        """The task, or the one that it adds novelty to, if that relabels with compute_reward."""
+        task = _base(self.task)
+        return task if isinstance(task, GoalTask) and task.has_goals else None
+
+    @property
     def num_envs(self) -> int:
         """By default four, and fewer where episodes are long, so that some end soon.
 
@@ -66,7 +84,7 @@ class Problem:
         if self.settings.env.num_envs != "auto":
             return self.settings.env.num_envs
         ranks = self.parallel.size if self.settings.cycle_steps == "auto" else 1
-        return max(1, min(4, 200 // self.spec.horizon) // ranks)
+        return max(1, min(4, 200 // self.spec.episode_length) // ranks)
 
     @property
     def workers(self) -> int:
@@ -76,15 +94,23 @@ class Problem:
         spare_core = self.parallel.cores() > self.settings.threads
         return int(spare_core and self.play.step_seconds > SLOW_STEP)
 
-    def pool(self, size: int, workers: int, local: int = 0) -> Pool:
-        """`size` environments: `local` in this process, and the rest in `workers` others."""
+    def pool(self, size: int, workers: int, local: int = 0, shortcut: bool = False) -> Pool:
+        """`size` environments: `local` in this process, and the rest in `workers` others.
+
+        If instances would disturb each other, each gets a subprocess to itself instead.
+        """
         optional = self.settings.env.workers == "auto"
-        pool = make_pool(self.make_env, self.spec, size, workers, local, optional)
+        if self.spec.own_process:
+            workers, local, optional = size, 0, False
+        make_env = WithShortcut(self.make_env) if shortcut else self.make_env
+        pool = make_pool(make_env, self.spec, size, workers, local, optional)
         self.resources.callback(pool.close)
         return pool
 
     def shared_pool(self, size: int) -> Pool:
         """For when this process has nothing else to do, and so takes an equal share."""
+        if self.spec.own_process:  # more processes than cores would only take memory
+            size = min(size, self.parallel.cores())
         return self.pool(size, self.workers, local=math.ceil(size / (self.workers + 1)))
 
     def collector(
@@ -95,7 +121,7 @@ class Problem:
     def training_collector(self, local: int = 0) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
-        pool = self.pool(self.num_envs, self.workers, local)
+        pool = self.pool(self.num_envs, self.workers, local, self.shortcut)
         return self.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
 
 
@@ -112,7 +138,7 @@ def read_problem(
 ) -> Problem:
     """Probe the environment, with the `effort` that `play` takes, and set up the task.
 
-    What a `known` spec found by probing stays, since an unseeded environment may show less now.
+    Every rank gets what rank 0 found. `known` is the spec of the run that is being resumed.
     """
     given = settings.env
     if make_env is None and given.id is None:
@@ -126,6 +152,10 @@ def read_problem(
         log.warning("There is no display, so render_mode=human is left out.")
         del kwargs["render_mode"]
     make_env = make_env or Registered(str(given.id), kwargs)
+    if given.wrappers:
+        classes = [find_class(w.name, gym.Wrapper, "gymnasium.Wrapper") for w in given.wrappers]
+        arguments = [wrapper.given for wrapper in given.wrappers]
+        make_env = WithWrappers(make_env, list(zip(classes, arguments, strict=True)))
     env = make_env()
     if not hasattr(env, "has_wrapper_attr"):
         raise HerError(f"The factory returned {env!r}. It must return one gymnasium.Env.")
@@ -134,16 +164,22 @@ def read_problem(
     env = wrap(env) if wrap else env
     observation_keys = tuple(given.observation_keys) if given.observation_keys else None
     keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
+    if isinstance(_base(task), GoalTask) and hasattr(env, "observation_space"):
+        refuse_nested_goals(env.observation_space, keys)
+    shortcut = given.shortcut and add_shortcut(env)  # so that the probe times training's steps
     limits = given.max_path_length, task.time_limit
     seen = play(env, keys, min(filter(None, limits), default=None), **effort)
-    spec = replace(parallel.broadcast(seen.spec), task_goal_width=task.goal_width)
+    if parallel.size > 1:
+        seen = parallel.broadcast(seen.portable())
+    spec = replace(seen.spec, task_goal_width=task.goal_width)
     if known:
-        found = "horizon", "success_key", "o_dtype", "ag_in_o", "goal_spread"
-        spec = replace(spec, **{name: getattr(known, name) for name in found})
+        spec = replace(spec, **{name: getattr(known, name) for name in KEPT_ON_RESUME})
+    if getattr(settings.agent, "critic", None) == "metric":
+        spec = replace(spec, nonpositive_values=True)
 
     gamma = settings.gamma
     if gamma == "auto":
-        gamma = float(np.clip(1 - 1 / (settings.lookahead * spec.horizon), 0.9, 0.99))
+        gamma = float(np.clip(1 - 1 / (settings.lookahead * spec.episode_length), 0.9, 0.99))
     problem = Problem(
         settings,
         Wrapped(make_env, wrap),
@@ -156,6 +192,19 @@ def read_problem(
         resources,
         generation,
     )
-    torch.manual_seed(settings.seed)  # for initial weights; nothing later draws from it
+    torch.manual_seed(settings.seed)  # for initial weights
     context = TaskContext(env, seen, gamma, parallel, problem.rng("learning"))
-    return replace(problem, spec=task.setup(spec, context))
+    spec = task.setup(spec, context)
+
+    first = parallel.rank == 0
+    conflict = parallel.broadcast(
+        find_conflict(env, seen, problem.make_env, resources) if first else None
+    )
+    if conflict and conflict.fatal and given.workers == 0:
+        raise HerError(f"{conflict.cause} Leave out env.workers=0, so that each gets a process.")
+    spec = replace(spec, own_process=bool(conflict) and given.workers != 0)
+    return replace(problem, spec=spec, conflict=conflict, shortcut=shortcut)
+
+
+def _base(task: Task) -> Task:
+    return getattr(task, "base", task)

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
-
+from her.app.hindsight import goals_differ_in_form, unused_goals, why_off
 from her.app.knowledge import declared, in_use
+from her.app.memory import buffer_steps
 from her.app.problem import Problem
-from her.envs.probe import FALLBACK_HORIZON
+from her.app.torch_setup import kernels_name
+from her.envs.reward import RewardProfile
+from her.replay.goals import Hindsight
 from her.tasks.goal import GoalTask
+from her.tasks.inference import DRIFT
 from her.training.algorithm import Algorithm
 
 
@@ -21,37 +24,50 @@ def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
         {
             "environment": f"{given.env.id or 'from a factory'}, task {given.task.name}",
             "sizes": f"observation {spec.o_width}, goal {spec.g_width}, action {actions}, "
-            f"horizon {spec.horizon}",
+            f"horizon {spec.episode_length}"
+            + (f" in random play, cut at {spec.horizon:,}" if spec.seen_length else ""),
+            "hindsight": _hindsight(problem),
+            **_success_columns(problem),
             "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
             "ranks": f"{problem.parallel.size}, on {algorithm.actor.device}",
+            "kernels": kernels_name(),
+            **({"shortcut": "joints are looked up once, in training"} if problem.shortcut else {}),
             "budget": f"{given.steps:,} {'updates' if given.dataset else 'steps'}{resumed}",
+            **({} if algorithm.buffer is None else {"buffer": f"{buffer_steps(problem):,} steps"}),
             "run folder": str(run_dir),
         }
     )
 
 
 def readings(problem: Problem) -> dict[str, str]:
-    """Everything that `her check` has to say about a usable environment."""
-    spec, play, task = problem.spec, problem.play, problem.task
+    """How an environment and a task will be read, for `her check`."""
+    spec, play, task = problem.spec, problem.play, problem.goal_task
     layout, actions = spec.observations, spec.actions
     ended = play.steps.terminated.sum()
     lines = {
         "observation": f"{spec.o_width} numbers from {', '.join(e.name for e in layout.o)}"
         + ("" if spec.ag_in_o else ", and the achieved goal, which they lack"),
-        "goal": f"{spec.g_width} numbers" if spec.g_width else "none, so nothing is relabelled",
+        "goal": (f"{spec.g_width} numbers" if spec.g_width else "none")
+        + ", from the newest of the stacked frames" * any(entry.newest for entry in layout.g),
+        "hindsight": _hindsight(problem),
         "action": f"one of {actions.classes}"
         if actions.classes
         else f"{actions.width} numbers, from {_short(actions.low)} to {_short(actions.high)}",
-        "horizon": f"{spec.horizon} steps (time limit: {play.horizon_source})",
+        "horizon": f"{spec.seen_length} steps in random play ({play.horizon_source}); "
+        f"longer episodes are cut at {spec.horizon:,}"
+        if spec.seen_length
+        else f"{spec.horizon} steps (time limit: {play.horizon_source})",
         "reward range": f"{play.steps.r.min():g} to {play.steps.r.max():g} in random play",
         "success": f"info['{spec.success_key}']" if spec.success_key else "no key in info",
         "termination": f"{ended} of {play.episode.max() + 1} random episodes terminated",
     }
-    if isinstance(task, GoalTask) and task.has_goals:
+    if task:
         profile = task.profile
         kind = "sparse" if profile.sparse else "dense"
         lines["reward range"] = (
             f"{kind}: {profile.best + 0:g} at the goal, {profile.typical:.3g} away"
+            if profile.peaks
+            else f"dense, with no peak at the goal: {profile.typical:.3g} up to {profile.best:.3g}"
         )
         if not spec.success_key and profile.sparse:
             lines["success"] += f", so a reward of {profile.best:g}"
@@ -60,19 +76,32 @@ def readings(problem: Problem) -> dict[str, str]:
             f"agrees with step on {profile.agreement:.0%} of steps; "
             f"{profile.batch_problem or 'agrees with itself on batches'}"
         )
-        lines["goal moves"] = f"in {moving_share(problem, task):.0%} of random episodes"
     lines["seeding"] = "repeats" if play.repeats else "does not repeat"
+    lines["instances"] = "cannot share a process" if problem.conflict else "independent"
     lines["speed"] = f"{1 / play.step_seconds:,.0f} steps per second"
     return lines
 
 
-def problems(problem: Problem, thorough: bool = False) -> list[str]:
+def problems(problem: Problem) -> list[str]:
     """What will not stop training but may harm it, each with its fix."""
-    play, task, found = problem.play, getattr(problem.task, "base", problem.task), []
+    play, found = problem.play, []
+    if reason := unused_goals(problem):
+        found.append(f"Hindsight is off: {reason}")
+    own_task = not type(problem.task).__module__.startswith("her.")
+    if own_task and problem.spec.ag_width and problem.task.relabeller(Hindsight()) is None:
+        found.append(
+            f"Hindsight is off: the environment has goals, but {type(problem.task).__name__} does "
+            "not relabel them. To keep hindsight, subclass her.GoalTask instead of her.Task."
+        )
+    if problem.conflict and not problem.spec.own_process:
+        found.append(
+            f"{problem.conflict.cause} env.workers=0 keeps them together all the same, so results "
+            "may be wrong. Leave it out to give each a process."
+        )
     if play.horizon_source == "none":
         found.append(
             f"The environment has no fixed time limit, so episodes are cut after "
-            f"{FALLBACK_HORIZON} steps. Choose a limit with env.max_path_length."
+            f"{problem.spec.horizon} steps. Choose a limit with env.max_path_length."
         )
     if not play.repeats:
         found.append(
@@ -88,14 +117,55 @@ def problems(problem: Problem, thorough: bool = False) -> list[str]:
     key = problem.settings.env.success_key
     if key and not any(key in info for info in play.infos):
         found.append(f"Random play never showed info['{key}']. Steps without it count as failures.")
-    if not isinstance(task, GoalTask) or not task.has_goals:
-        return found
+    if task := problem.goal_task:
+        found += _reward_problems(problem, task.profile)
+        if goals_differ_in_form(problem):
+            found.append(
+                "Achieved goals do not resemble real ones: their entries are tied to each other, "
+                "and those of real goals are not. Hindsight then teaches little about real goals. "
+                "Give both the same form, such as one place each."
+            )
+    return found
+
+
+def decisions(problem: Problem) -> list[str]:
+    """What was done about an unusual environment, each with the setting that overrides it."""
+    made = []
+    if problem.conflict and problem.spec.own_process:
+        override = "" if problem.conflict.fatal else ", unless env.workers=0"
+        made.append(f"{problem.conflict.cause} Each gets a process of its own{override}.")
+    if problem.goal_task and not problem.spec.nonpositive_values:
+        made.append(_why_values_are_unbounded(problem.goal_task))
+    return made
+
+
+def _why_values_are_unbounded(task: GoalTask) -> str:
     profile = task.profile
+    cause = "The reward does not peak at the goal"
+    if profile.peaks:
+        cause = "The reward has a bonus away from the goal, which is kept under every goal"
+    return f"{cause}. So the critic is an MLP with unclipped targets, unless agent.critic=metric."
+
+
+def _reward_problems(problem: Problem, profile: RewardProfile) -> list[str]:
+    found = [DRIFT] if profile.drifts else []
     if profile.batch_problem:
         fix = "Vectorise it over the first axis, with axis=-1 in reductions, to train faster."
         fix = "What it reads there is stored with each step." if profile.info else fix
         found.append(f"compute_reward {profile.batch_problem}, so it is called row by row. {fix}")
-    if profile.agreement < 0.5:
+    if profile.changed_by:
+        found.append(
+            f"The wrapper {profile.changed_by} changes the goals, and compute_reward beneath it "
+            "gets the changed ones. If their units or meaning differ, give the wrapper a "
+            "compute_reward of its own."
+        )
+    if profile.reads_state:
+        found.append(
+            "compute_reward reads something that step sets, such as the last action. It is called "
+            "as after a reset, and what step paid beyond that is kept under every goal. If that "
+            "part depends on the goal, pass what it needs in info."
+        )
+    elif profile.agreement < 0.5:
         found.append(
             f"compute_reward equals the reward of step on only {profile.agreement:.0%} of steps. "
             "A constant scale or offset is ignored. Any other difference is kept under every "
@@ -106,20 +176,23 @@ def problems(problem: Problem, thorough: bool = False) -> list[str]:
             "With a dense reward and no success key, only an episode that terminates near its "
             "goal counts as a success. Set info['is_success'], or name a key with env.success_key."
         )
-    if thorough and not moving_share(problem, task):
-        found.append(
-            "Random play never moved the achieved goal, and hindsight learns nothing until it "
-            "does. Raise random_hold, start some episodes near the object, or declare a guide."
-        )
     return found
 
 
-def moving_share(problem: Problem, task: GoalTask) -> float:
-    """The share of random episodes in which the achieved goal leaves its first success radius."""
+def _hindsight(problem: Problem) -> str:
+    reason = why_off(problem)
+    return f"off, because {reason}" if reason else "on"
+
+
+def _success_columns(problem: Problem) -> dict[str, str]:
+    """Which figure to read, as far as random play tells. The end of the run says more."""
+    if not (problem.spec.success_key or problem.goal_task):
+        return {}
     play = problem.play
-    firsts = play.before.ag[np.searchsorted(play.episode, play.episode)]
-    moved = ~task.reached(play.steps.ag, firsts)
-    return len(set(play.episode[moved])) / len(set(play.episode))
+    replaced = (play.steps.g != play.before.g).any(axis=1)[play.steps.success == 1]
+    if replaced.sum() > len(replaced) / 2:
+        return {"success": "read test/any_step_success_rate, since reached goals are replaced"}
+    return {"success": "test/success_rate is at the last step, test/any_step_success_rate at any"}
 
 
 def table(lines: dict[str, str]) -> str:

@@ -1,26 +1,102 @@
 """From a run folder back to its settings and its state."""
 
+import logging
 from pathlib import Path
 
 from her import storage
 from her.core import State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
+from her.imports import refusing_code_beside
+from her.nested import dotted
 from her.policy import load_actor
-from her.settings.compose import from_stored, resumed
+from her.settings.compose import Request, compose
 from her.settings.schema import Settings
+from her.settings.stored import from_stored, may_change, resumed
 from her.spec import EnvSpec
-from her.training.log import read_progress
+from her.training.loop import Result
+from her.training.progress import read_progress
+
+log = logging.getLogger(__name__)
 
 
-def stored_settings(given: State) -> Settings:
-    """The settings with which to go on with the run in `given["resume"]`."""
-    given = dict(given)
-    run_dir = given.pop("resume")
-    if Path(given.pop("run_dir", None) or run_dir).resolve() != Path(run_dir).resolve():
+def settings_for(request: Request) -> Settings:
+    """Those of a new run, or those with which to go on with the one that `resume` names."""
+    folders = {key: request.given.get(key) for key in ("resume", "run_dir")}
+    if folders["resume"] is None:
+        settings = compose(request)
+        if not settings.resume:
+            return settings
+        folders["resume"] = settings.resume  # a preset names it
+    elif "${" in str(folders["resume"]):
+        folders["resume"] = compose(request).resume
+    path = str(folders["resume"])
+    if Path(str(folders["run_dir"] or path)).resolve() != Path(path).resolve():
         raise HerError("A resumed run stays in its folder. Leave run_dir out, or copy the folder.")
-    stored = from_stored(RunFolder(run_dir).read_config())
-    return resumed(stored, given).model_copy(update={"run_dir": run_dir, "resume": run_dir})
+    folder = RunFolder(path)
+    stored = read_settings(folder).model_copy(update={"trust": False, "drop_lost_replay": False})
+    if not folder.config.exists():
+        log.warning("%s is missing, so the checkpoint's settings are used.", folder.config)
+    with refusing_code_beside(path, request.given.get("trust") is True):
+        return resumed(stored, request).model_copy(update={"run_dir": path, "resume": path})
+
+
+def read_settings(folder: RunFolder) -> Settings:
+    """Those in `config.yaml`, which must agree with the ones that the checkpoint was made with."""
+    latest = folder.checkpoint("latest")
+    if not latest.exists():
+        return _read_config(folder)
+    saved = storage.load(latest, "checkpoint", lazy=True)
+    if "settings" not in saved:
+        raise HerError(f"{latest} holds no settings. Restore it from a copy.")
+    trained = from_stored(saved["settings"])
+    if not folder.config.exists():
+        return trained
+    fix = "delete the file to go on with the settings in the checkpoint."
+    try:
+        settings, written = _read_config(folder), dotted(folder.read_config())
+    except HerError as error:
+        raise HerError(f"{error} Or {fix}") from error
+    for key in dotted(saved["settings"]):
+        if not any(f"{other}.".startswith(f"{key}.") for other in written):
+            raise HerError(f"{folder.config} is incomplete: it lacks {key}. Restore it, or {fix}")
+    old, new = dotted(trained.model_dump()), dotted(settings.model_dump())
+    for key in new | old:
+        if old.get(key) != new.get(key) and not may_change(key):
+            raise HerError(
+                f"{folder.config} has {key}={new.get(key)!r}, but the run was trained with "
+                f"{old.get(key)!r}, and a resumed run keeps its settings. Undo the edit, or {fix}"
+            )
+    return settings
+
+
+def _read_config(folder: RunFolder) -> Settings:
+    config = folder.read_config()
+    try:
+        return from_stored(config)
+    except HerError as error:
+        raise HerError(f"{folder.config} is damaged. {error}") from error
+    except (TypeError, AttributeError) as error:  # a section is no mapping
+        raise HerError(f"{folder.config} is damaged. Restore it from a copy.") from error
+
+
+def finished_run(settings: Settings) -> Result | None:
+    """How the run that `settings` resumes has ended, if nothing is left of its budget."""
+    folder = RunFolder(settings.resume or "")
+    if not settings.resume or not folder.checkpoint("latest").exists():
+        return None
+    saved = storage.load(folder.checkpoint("latest"), "checkpoint", lazy=True)
+    if "training" not in saved or saved["settings"]["steps"] != settings.steps:
+        return None
+    run, goal = saved["training"]["run"], settings.stop_at_success
+    last = run["at"]["last"]
+    succeeded = goal is not None and last.get("test/success_rate", -1) >= goal
+    if run["progress"] < settings.steps and not succeeded:
+        return None
+    history = read_progress(folder.progress)
+    if len(history) != run["log"]["rows"]:  # resuming writes the table anew
+        return None
+    return Result(folder.path, history, last, saved["env_steps"])
 
 
 def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, EnvSpec | None]:
@@ -33,6 +109,8 @@ def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, Env
     if "training" not in saved:
         raise HerError(f"{latest} holds only a policy. Start a new run from it with init_from.")
     done = saved["training"]["run"]["progress"]
-    if settings.steps <= done and settings.steps < from_stored(folder.read_config()).steps:
+    if settings.steps <= done and settings.steps < read_settings(folder).steps:
         raise HerError(f"steps is the total, and the run has done {done:,} already. Give more.")
+    for rank in saved["training"]["ranks"]:  # older es and reinforce runs keep it with the policy
+        rank["algorithm"].setdefault("task", saved["task"])
     return saved["training"], load_actor(saved).spec

@@ -1,32 +1,73 @@
 """From a saved policy back to the problem that it was trained on."""
 
 import contextlib
+import functools
+import inspect
 
 from her.app.problem import Problem, read_problem
 from her.core import State
+from her.envs.make import EnvFactory
 from her.errors import HerError
+from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.parallel import Parallel
-from her.settings.compose import from_stored
-from her.settings.schema import LanguageSettings, OtherEnv
+from her.settings.schema import OtherEnv, Settings
+from her.settings.stored import from_stored
 from her.spec import EnvSpec
+from her.tasks.base import Task
 
 
 def reopen(
-    saved: State, actor: Actor, resources: contextlib.ExitStack, other: OtherEnv | None = None
+    saved: State,
+    actor: Actor,
+    resources: contextlib.ExitStack,
+    other: OtherEnv | None = None,
+    make_env: EnvFactory | None = None,
+    task: Task | None = None,
+    for_tests: bool = False,
 ) -> Problem:
     """With `other`, the same task in another environment, or in this one with other arguments."""
     settings = from_stored(saved["settings"])
+    if other and other.id not in (None, settings.env.id):
+        settings.env.kwargs, settings.env.test_kwargs = {}, {}
+    if for_tests:
+        settings, make_env = test_version(settings, make_env)
     if other:
-        kept = settings.env.kwargs if other.id in (None, settings.env.id) else {}
+        kept = settings.env.kwargs
         settings.env.id, settings.env.kwargs = other.id or settings.env.id, kept | other.kwargs
         settings.env.max_path_length = other.max_path_length or settings.env.max_path_length
-    if isinstance(settings.task, LanguageSettings):
-        settings.task.vocabulary = list(actor.spec.vocabulary)
-    problem = read_problem(settings, Parallel(), resources)
+    if "vocabulary" in settings.task.given and actor.spec.vocabulary:
+        settings.task = settings.task.model_copy(update={"vocabulary": [*actor.spec.vocabulary]})
+    problem = read_problem(settings, Parallel(), resources, make_env, task)
     check_fit(actor.spec, problem.spec)
-    problem.task.load(saved["task"])
+    try:
+        problem.task.load(saved["task"])
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError, RuntimeError) as error:
+        raise HerError(
+            "The checkpoint is damaged: the state of its task is incomplete or malformed. Restore "
+            "it from a copy, or use another one."
+        ) from error
     return problem
+
+
+def test_version(
+    settings: Settings, make_env: EnvFactory | None
+) -> tuple[Settings, EnvFactory | None]:
+    """The settings and the factory with `env.test_kwargs` in force."""
+    given = settings.env
+    env = given.model_copy(update={"kwargs": given.kwargs | given.test_kwargs})
+    if make_env and given.test_kwargs:
+        try:
+            inspect.signature(make_env).bind(**given.test_kwargs)
+        except TypeError as error:
+            raise HerError(f"The factory cannot take env.test_kwargs: {error}.") from error
+        make_env = functools.partial(make_env, **given.test_kwargs)
+    return settings.model_copy(update={"env": env}), make_env
+
+
+def guard_of(settings: Settings) -> contextlib.AbstractContextManager[None]:
+    """A resumed run's settings come from a file, so they may not import what came with it."""
+    return refusing_code_beside(settings.resume or "", settings.trust or not settings.resume)
 
 
 def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
@@ -36,6 +77,7 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "goal size": spec.g_width,
             "action size": spec.actions.width,
             "number of discrete actions": spec.actions.classes,
+            "shape of a discrete action": spec.actions.shape if spec.actions.classes else (),
             "vocabulary": spec.vocabulary[1:],
         }
 

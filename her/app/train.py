@@ -1,32 +1,34 @@
 """From settings to a finished run."""
 
 import contextlib
+import copy
 import logging
-from collections.abc import Callable, Iterator
 
-import torch
-
+from her import registry
 from her.app.algorithms import make_algorithm, start_from_saved
 from her.app.diagnosis import diagnose
-from her.app.epoch_test import make_epoch_test
-from her.app.filming import film
-from her.app.problem import Problem, read_problem
-from her.app.report import problems, summary
+from her.app.epoch_test import make_epoch_test, read_test_problem
+from her.app.memory import check_memory
+from her.app.observers import OnTest, make_observers
+from her.app.problem import read_problem
+from her.app.report import decisions, problems, summary
 from her.app.resume import open_saved
-from her.app.saved import check_fit
-from her.core import Metrics, State, dotted
+from her.app.saved import check_fit, guard_of
+from her.app.torch_setup import choose_kernels, for_small_networks, kernels_name
+from her.app.unused import unused_settings
+from her.core import State
 from her.envs.make import EnvFactory
 from her.formats.run_folder import RunFolder, new_path
+from her.kernels import library
+from her.nested import dotted
 from her.parallel import Parallel
-from her.rollout.seeds import evaluation_seeds
 from her.settings.schema import Settings
+from her.signals import pass_on
 from her.tasks.base import Task
-from her.training.algorithm import Algorithm
-from her.training.display import Display
-from her.training.epoch_test import TestResult
-from her.training.log import Log
+from her.training.logger import LoggerContext
 from her.training.loop import Loop, Observer, Result, Schedule
-from her.training.pictures import Maps, Videos
+from her.training.pictures import Maps
+from her.watchdog import watched
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +40,16 @@ def run(
     started: float,
     make_env: EnvFactory | None = None,
     task: Task | None = None,
-    on_test: Callable[[Metrics], object] | None = None,
+    on_test: OnTest | None = None,
     verbose: bool = True,
 ) -> Result:
     """Train to the end. Nothing is written until the settings have proved usable."""
     first = parallel.rank == 0
-    with contextlib.ExitStack() as resources:
-        resources.enter_context(_torch_state(min(settings.threads, parallel.cores())))
+    with watched(), contextlib.ExitStack() as resources:
+        resources.enter_context(guard_of(settings))
+        resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
+        kernels, kernels_note = choose_kernels(settings, parallel)
+        resources.enter_context(library.using(kernels))
         folder = RunFolder(settings.run_dir or "")
         resources.callback(lambda: folder.close())
         if first and settings.run_dir and not settings.resume:
@@ -55,20 +60,24 @@ def run(
         )
         regrouped = saved is not None and len(saved["ranks"]) != parallel.size
         generation = saved["run"]["at"]["cycles"] if saved and regrouped else 0
+        task_for_tests = copy.deepcopy(task) if settings.env.test_kwargs else None
         problem = read_problem(
             settings, parallel, resources, make_env, task, generation=generation, known=known
         )
         if known:
             check_fit(known, problem.spec)
+        check_memory(problem)
         algorithm = make_algorithm(problem, make_env, task)
-        tests = make_epoch_test(problem)
+        tested = read_test_problem(problem, make_env, task_for_tests)
+        tests = make_epoch_test(tested, problem.task)
         if settings.init_from and not saved:
-            start_from_saved(settings.init_from, algorithm, parallel)
+            start_from_saved(settings.init_from, algorithm, parallel, settings.trust)
         if not settings.run_dir:
             env = settings.env
             name = env.preset if env.preset not in (None, "custom") else env.id
             folder = RunFolder(parallel.broadcast(new_path(name, settings.seed) if first else ""))
-        config = settings.model_copy(update={"run_dir": str(folder.path), "resume": None})
+        this_time_only = {"resume": None, "drop_lost_replay": False, "trust": False}
+        config = settings.model_copy(update={"run_dir": str(folder.path), **this_time_only})
         stored = config.model_dump(mode="json")
 
         def policy_state(best_member: int) -> State:
@@ -94,17 +103,25 @@ def run(
             maps.coverage if maps else None,
         )
         if saved:
-            loop.restore(saved)
+            loop.restore(saved, settings.drop_lost_replay)
         observers: list[Observer] = []
         if first:
             (folder.write_config if settings.resume else folder.create)(stored)
-            loop.open_log(dotted(stored))
-            for text in problems(problem):
+            folder.record_versions(kernels_name(), algorithm.progress)
+            logger = None
+            if settings.logger:
+                logger = registry.build(
+                    "logger", settings.logger, LoggerContext(folder.path, stored)
+                )
+                resources.callback(logger.close)
+            loop.open_log(dotted(stored), logger)
+            notes = *decisions(problem), *problems(problem), *unused_settings(problem)
+            for text in filter(None, [kernels_note, *notes]):
                 log.warning(text)
             if verbose:
                 print(summary(problem, algorithm, folder.path), flush=True)
             observers = [
-                *_observers(problem, algorithm, on_test, verbose),
+                *make_observers(tested, algorithm, folder, loop.policy_file, on_test, verbose),
                 *([maps] if maps else []),
             ]
         for observer in observers:
@@ -113,44 +130,5 @@ def run(
         if first and not result.signal:
             for text in diagnose(problem, algorithm, result.history):
                 log.warning(text)
-        return result
-
-
-def _observers(
-    problem: Problem,
-    algorithm: Algorithm,
-    on_test: Callable[[Metrics], object] | None,
-    verbose: bool,
-) -> Iterator[Observer]:
-    given = problem.settings
-    if verbose:
-        yield Display(algorithm.progress, given.steps, "updates" if given.dataset else "steps")
-    if given.video_every:
-        seeds = evaluation_seeds(given.seed, 1)
-        yield Videos(
-            lambda actor: film(problem, actor.greedy, seeds, 1), algorithm, given.video_every
-        )
-    if on_test:
-        yield _Callback(on_test)
-
-
-@contextlib.contextmanager
-def _torch_state(threads: int) -> Iterator[None]:
-    """Set torch up for small networks, and leave it to the caller as it was."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # Adam's averages decay into denormals, which are slow
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(before)
-
-
-class _Callback(Observer):
-    def __init__(self, on_test: Callable[[Metrics], object]) -> None:
-        self._on_test = on_test
-
-    def test(self, row: Metrics, result: TestResult, events: Log, progress: int) -> bool:
-        return bool(self._on_test(row))
+    pass_on(result.signal)
+    return result

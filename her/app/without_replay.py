@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from her.agents.es import ES
 from her.agents.reinforce import Reinforce
 from her.app.agents import make_context
 from her.app.problem import Problem, read_problem
@@ -20,26 +21,25 @@ from her.evolution.worker import Worker
 from her.nn.actor import Actor
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
-from her.settings.schema import EsSettings, ReinforceSettings, Settings
+from her.settings.schema import Settings
+from her.tasks.absorbing import rewards_to_horizon
 from her.tasks.base import Task
 from her.training.evolution import Evolution, Search
 from her.training.on_policy import OnPolicy
 
 
-def make_on_policy(problem: Problem, given: ReinforceSettings) -> OnPolicy:
+def make_on_policy(problem: Problem, given: Reinforce.Settings) -> OnPolicy:
     _check_task(problem)
-    agent = Reinforce(
-        make_context(problem), hidden=given.hidden, lr=given.lr, baseline=given.baseline
-    )
-    return OnPolicy(agent, problem.training_collector(), problem.gamma, given.batch_steps)
+    agent, collector = Reinforce(given, make_context(problem)), problem.training_collector()
+    return OnPolicy(agent, problem.task, collector, problem.gamma, given.batch_steps)
 
 
 def make_evolution(
-    problem: Problem, given: EsSettings, make_env: EnvFactory | None, task: Task | None
+    problem: Problem, given: ES.Settings, make_env: EnvFactory | None, task: Task | None
 ) -> Evolution:
     """`make_env` and `task` are the user's own, if any, from which workers make theirs."""
     _check_task(problem)
-    if problem.parallel.size > 1 or problem.settings.device != "cpu":
+    if problem.parallel.size > 1 or problem.settings.device not in ("cpu", "auto"):
         raise HerError("agent=es runs on CPUs, without mpirun. Spread it with agent.workers=N.")
     if given.address and not given.workers:
         raise HerError("agent.address needs workers to run there. Add agent.workers=N.")
@@ -60,19 +60,23 @@ def make_evolution(
         sigma=given.sigma,
         lr=given.lr,
         diversity_weights=[0.0, 0.5] if given.diversity == "thompson" else [given.diversity],
+        embedding=given.embedding,
         embedding_states=given.embedding_states,
         length_scale=given.length_scale,
     )
-    return Evolution(members, table, workers, search, problem.rng("learning"))
+    return Evolution(members, problem.task, table, workers, search, problem.rng("learning"))
 
 
-def make_worker(problem: Problem, given: EsSettings, table: Array) -> Worker:
+def make_worker(problem: Problem, given: ES.Settings, table: Array, remote: bool = False) -> Worker:
+    """A `remote` worker has a copy of the task, which follows the state of the run's."""
     spec, envs = problem.spec, problem.settings.env.num_envs
     size = 2 * min(given.pairs, given.pairs_per_job) if envs == "auto" else envs
     pool = _quickest_pool(problem, size)
     spec = replace(spec, horizon=min(spec.horizon, given.rollout_length or spec.horizon))
     collector = StepCollector(pool, spec, problem.task, problem.rng("episodes"), keep_episodes=0)
-    return Worker(collector, _members(problem, given, 1)[0], table, given.sigma, given.reward_shift)
+    actor, load_task = _members(problem, given, 1)[0], problem.task.load if remote else None
+    rewards = functools.partial(rewards_to_horizon, problem.task, spec.horizon)
+    return Worker(collector, actor, table, given.sigma, rewards, given.reward_shift, load_task)
 
 
 def _quickest_pool(problem: Problem, size: int) -> Pool:
@@ -85,27 +89,19 @@ def _quickest_pool(problem: Problem, size: int) -> Pool:
 
 def _remote_worker(
     settings: Settings,
-    given: EsSettings,
+    given: ES.Settings,
     make_env: EnvFactory | None,
     task: Task | None,
     table: Array,
 ) -> Worker:
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     problem = read_problem(settings, Parallel(), contextlib.ExitStack(), make_env, task)
-    return make_worker(problem, given, table)
+    return make_worker(problem, given, table, remote=True)
 
 
-def _members(problem: Problem, given: EsSettings, count: int) -> list[Actor]:
-    context, actions = make_context(problem), problem.spec.actions
-    hidden = [given.width] * given.depth
-    outputs = actions.classes or actions.width
-    members = [context.actor(hidden, outputs, False, "tanh", squash=False) for _ in range(count)]
-    with torch.no_grad():  # they start out almost still, so that the first perturbations matter
-        for member in members:
-            for parameter in member.net.layers[-1].parameters():
-                parameter.mul_(0.01)
-    return members
+def _members(problem: Problem, given: ES.Settings, count: int) -> list[Actor]:
+    on_cpu = replace(problem, settings=problem.settings.model_copy(update={"device": "cpu"}))
+    return ES(given.model_copy(update={"population": count}), make_context(on_cpu)).members
 
 
 def _check_task(problem: Problem) -> None:

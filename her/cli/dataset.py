@@ -1,40 +1,50 @@
 """`her dataset`"""
 
 import contextlib
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from omegaconf import DictConfig
 
 from her.app.problem import Problem
 from her.app.saved import reopen
-from her.cli import hydra_app
+from her.cli.command import run_command
+from her.cli.overrides import Arguments, read_arguments, read_flat
 from her.core import Array, Episode, Observation
 from her.envs.make import clean_stdout
 from her.errors import HerError
 from her.formats.datasets import check_new_dataset, write_dataset
 from her.formats.run_folder import RunFolder
+from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.policy import load_actor, read_policy
 from her.replay.buffer import split_rows, to_episode
 from her.settings.schema import DatasetSettings
-from her.settings.validation import validate
-from her.training.checkpoints import read_replay
+from her.tasks.language import LanguageTask
+from her.training.segments import read_replay
+from her.watchdog import watched
+
+log = logging.getLogger(__name__)
 
 
-def main(arguments: list[str]) -> None:
-    hydra_app.launch("dataset", arguments, _job)
+def main(words: list[str]) -> None:
+    run_command(DatasetSettings, read_arguments(words), _job)
 
 
-def _job(config: DictConfig) -> None:
-    given = validate(DatasetSettings, hydra_app.values(config))
+def _job(arguments: Arguments) -> None:
+    given = read_flat(DatasetSettings, arguments)
     if not (given.run and given.out):
         raise HerError("Say what to export and where, as in: her dataset run=DIR out=demos-v0")
-    if not given.episodes and (given.random or not Path(given.run).expanduser().is_dir()):
+    with watched(), refusing_code_beside(given.run, given.trust):
+        _export(given.run, given.out, given)
+
+
+def _export(run: str, out: str, given: DatasetSettings) -> None:
+    if not given.episodes and (given.random or not Path(run).expanduser().is_dir()):
         raise HerError("Only a run folder holds experience. For new rollouts, add episodes=N.")
-    check_new_dataset(given.out)
-    saved = read_policy(given.run, given.checkpoint if given.episodes else "latest")
+    check_new_dataset(out)
+    saved = read_policy(run, given.checkpoint if given.episodes else "latest")
     actor = load_actor(saved)
     if not given.episodes and saved["settings"]["task"].get("coasting"):
         raise HerError(
@@ -46,14 +56,21 @@ def _job(config: DictConfig) -> None:
             episodes = _rollouts(problem, actor, given)
             about = "Uniformly random actions." if given.random else "Rollouts of a greedy policy."
         else:
-            stored = read_replay(RunFolder(given.run), saved["training"])
+            stored = read_replay(RunFolder(run), saved["training"])
             episodes = [to_episode(rows) for part in stored for rows in split_rows(part)]
             about = "The replay buffer of a training run."
+            if isinstance(problem.task, LanguageTask) and not problem.task.stores_env_hindsight:
+                episodes = [replace(e, ag=np.zeros_like(e.ag)) for e in episodes]
+                about += " It has no hindsight instructions."
+                log.warning(
+                    "This run did not keep the environment's hindsight instructions, so the "
+                    "dataset has none. For new episodes that have them, add episodes=N."
+                )
         if not episodes:
-            raise HerError(f"The run in {given.run} has finished no episode yet. Train it longer.")
+            raise HerError(f"The run in {run} has finished no episode yet. Train it longer.")
         own_goals = problem.spec.g_width - problem.spec.task_goal_width
         episodes = [problem.task.strip(replace(e, g=e.g[:, :own_goals])) for e in episodes]
-        folder = write_dataset(given.out, episodes, problem.spec, problem.env, about)
+        folder = write_dataset(out, episodes, problem.spec, problem.env, about)
     print(f"Wrote {len(episodes):,} episodes, {sum(map(len, episodes)):,} steps, to {folder}")
 
 

@@ -1,119 +1,26 @@
 """`her evaluate`"""
 
-import contextlib
 import json
-import math
-from collections import defaultdict
-from pathlib import Path
 
-import numpy as np
-import torch
-from omegaconf import DictConfig
-
-from her import sentences
-from her.app.filming import film, show
-from her.app.problem import Problem
-from her.app.saved import reopen
-from her.cli import hydra_app
-from her.core import Act, Array, Episode, Observation, State
-from her.envs import rendering
-from her.envs.make import clean_stdout
-from her.errors import HerError
-from her.nn.actor import Actor
-from her.policy import load_actor, pretrained_path, read_policy
-from her.rollout.seeds import evaluation_seeds
-from her.rollout.test_worker import summarise, wilson_interval
+from her.cli.command import run_command
+from her.cli.overrides import Arguments, read_arguments, read_flat
+from her.core import State
 from her.settings.schema import EvaluateSettings
-from her.settings.validation import validate
-from her.tasks.diayn import Diayn
-
-ENVS = 10
+from her.watchdog import watched
 
 
-def main(arguments: list[str]) -> None:
-    hydra_app.launch("evaluate", arguments, _job)
+def main(words: list[str]) -> None:
+    run_command(EvaluateSettings, read_arguments(words), _job)
 
 
-def _job(config: DictConfig) -> None:
-    given = validate(EvaluateSettings, hydra_app.values(config))
-    if (given.run is None) == (given.pretrained is None):
-        raise HerError("Say which policy to evaluate, with either run=DIR or pretrained=NAME.")
-    if given.video:
-        rendering.check_video_path(Path(given.video))
-    saved = read_policy(given.run or pretrained_path(str(given.pretrained)), given.checkpoint)
-    torch.set_num_threads(1)
-    with clean_stdout():
-        figures = evaluate(saved, given)
+def _job(arguments: Arguments) -> None:
+    given = read_flat(EvaluateSettings, arguments)
+    from her.app.evaluate import evaluate
+    from her.envs.make import clean_stdout
+
+    with watched(), clean_stdout():
+        figures = evaluate(given)
     print(json.dumps(figures) if given.as_json else _in_words(figures))
-
-
-def evaluate(saved: State, given: EvaluateSettings) -> State:
-    actor = load_actor(saved, given.member)
-    with contextlib.ExitStack() as resources:
-        problem = reopen(saved, actor, resources, given.env)
-        seeds = _seeds(problem, given)
-        if given.video:
-            frames, fps = film(problem, actor.greedy, seeds[: given.video_episodes])
-            rendering.write_video(Path(given.video).expanduser(), frames, fps)
-        if given.render:
-            episodes = show(problem, actor.greedy, seeds)
-        else:
-            pool = problem.shared_pool(min(ENVS, len(seeds)))
-            act = _misinformed(problem, actor, seeds) if given.shuffle_instructions else None
-            collector = problem.collector(pool)
-            episodes = collector.collect_episodes(
-                act or (lambda seen, _: actor.greedy(seen)), seeds
-            )
-        return _figures(problem, episodes) | ({"video": given.video} if given.video else {})
-
-
-def _seeds(problem: Problem, given: EvaluateSettings) -> Array:
-    """A seed's remainder chooses the skill, so consecutive seeds show them all in turn."""
-    skills = problem.spec.task_goal_width if isinstance(problem.task, Diayn) else 0
-    if given.skill != "all" and given.skill >= skills:
-        fix = f"Choose 0 to {skills - 1}, or all." if skills else "Leave skill out."
-        raise HerError(f"The policy has no skill {given.skill}. {fix}")
-    seeds = evaluation_seeds(given.seed, given.episodes)
-    if not skills:
-        return seeds
-    first, count = seeds[0] - seeds[0] % skills, np.arange(given.episodes)
-    return first + (count if given.skill == "all" else count * skills + given.skill)
-
-
-def _misinformed(problem: Problem, actor: Actor, seeds: Array) -> Act:
-    """A control: the policy is told another episode's instruction, and judged by its own."""
-    if not problem.spec.vocabulary:
-        raise HerError("Only a policy of task=language has instructions. Leave the shuffling out.")
-    pool, slot = problem.pool(1, workers=0), np.array([0])
-    others = np.vstack([pool.reset(slot, seed[None] + len(seeds)).g for seed in seeds[:ENVS]])
-
-    def act(seen: Observation, slots: Array) -> Array:
-        return actor.greedy(seen._replace(g=others[slots]))
-
-    return act
-
-
-def _figures(problem: Problem, episodes: list[Episode]) -> State:
-    means = summarise(episodes)
-    rate = None if math.isnan(means["success_rate"]) else means["success_rate"]
-    figures: State = {
-        "success_rate": rate,
-        "success_interval": None if rate is None else wilson_interval(rate, len(episodes)),
-        "mean_return": means["return"],
-        "mean_env_return": means["env_return"],
-        "mean_length": means["length"],
-        "episodes": len(episodes),
-        **problem.task.assess(episodes),
-    }
-    if problem.spec.vocabulary:
-        groups = defaultdict(list)
-        for episode in episodes:
-            groups[sentences.decode(episode.g[0], problem.spec.vocabulary)].append(episode)
-        figures["instructions"] = {
-            sentence: {key: summarise(group)[key] for key in ("success_rate", "episodes")}
-            for sentence, group in sorted(groups.items())
-        }
-    return figures
 
 
 def _in_words(figures: State) -> str:
@@ -122,6 +29,8 @@ def _in_words(figures: State) -> str:
         low, high = figures["success_interval"]
         success = f"success {figures['success_rate']:.1%} (95% interval {low:.1%} to {high:.1%})"
         lines[0] = f"{success}, {lines[0]}"
+        if figures["any_step_success_rate"] > figures["success_rate"]:
+            lines.append(f"success at any step {figures['any_step_success_rate']:.1%}")
     lines += [
         f"{k.replace('_', ' ')} {v:.1%}" for k, v in figures.items() if k.endswith("accuracy")
     ]

@@ -11,12 +11,16 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", required=True, type=Path, help="the .onnx file to write")
     parser.add_argument("--checkpoint", default="best", choices=["best", "latest"])
     parser.add_argument("--member", type=int, help="another member of a population than its best")
+    parser.add_argument("--trust", action="store_true", help="allow code that lies beside the run")
     given = parser.parse_args(arguments)
 
     from her.formats.onnx import export_onnx
+    from her.imports import refusing_code_beside
     from her.policy import load_actor, read_policy
 
-    saved = read_policy(given.run.removeprefix("run="), given.checkpoint)
-    actor = load_actor(saved, given.member)
+    run = given.run.removeprefix("run=")
+    saved = read_policy(run, given.checkpoint)
+    with refusing_code_beside(run, given.trust):
+        actor = load_actor(saved, given.member)
     inputs = export_onnx(actor, given.out, saved["settings"]["task"]["name"] == "diayn")
     print(f"Wrote {given.out}, with the inputs {', '.join(inputs)} and the output action.")

@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
 
     from her.analysis.figure import draw, table
     from her.analysis.runs import find_runs, group_runs
-    from her.settings.compose import completed
+    from her.settings.stored import completed
 
     runs = find_runs(given.runs, completed)
     x = COLUMNS[given.x or ("updates" if all(r.settings.get("dataset") for r in runs) else "steps")]

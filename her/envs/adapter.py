@@ -1,6 +1,7 @@
 """One environment, seen as flat arrays."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,14 @@ from her.errors import HerError, describe
 from her.spec import Entry, EnvSpec
 
 SUCCESS_KEYS = ("is_success", "success")
+RESET_FORM = (
+    "Define it as reset(self, *, seed=None, options=None), call super().reset(seed=seed) in it, "
+    "and return (observation, info)."
+)
+STEP_FORM = (
+    "The environment's step must return (observation, reward, terminated, truncated, info). For "
+    "one written for the old Gym, use the shimmy package."
+)
 
 
 class Adapter:
@@ -20,6 +29,7 @@ class Adapter:
         self.env = env
         self.spec = spec
         self.info: dict[str, Any] = {}  # the last step's, as the environment gave it
+        self.reset_info: dict[str, Any] = {}
 
     def reset(self, seed: int) -> Observation:
         try:
@@ -27,24 +37,26 @@ class Adapter:
         except HerError:
             raise
         except Exception as error:
-            raise HerError(f"The environment's reset failed: {describe(error)}.") from error
+            old_gym = re.search(r"keyword argument '(seed|options)'|values to unpack", str(error))
+            fix = f" {RESET_FORM}" if old_gym else ""
+            raise HerError(f"The environment's reset failed: {describe(error)}.{fix}") from error
         if not (isinstance(result, tuple) and len(result) == 2):
-            raise HerError("The environment's reset must return (observation, info).")
+            raise HerError(f"The environment's reset must return two values. {RESET_FORM}")
+        self.reset_info = result[1] if isinstance(result[1], dict) else {}
         return self._read(result[0])
 
     def step(self, u: Array) -> Step:
-        action = self.spec.actions.to_env(u)
+        actions = self.spec.actions
+        action = actions.to_env(u)
         try:
-            result = self.env.step(int(action) if self.spec.actions.classes else action)
+            result = self.env.step(int(action) if actions.classes and not actions.shape else action)
         except HerError:
             raise
         except Exception as error:
-            raise HerError(f"The environment's step failed: {describe(error)}.") from error
+            fix = f" {STEP_FORM}" if "(expected 5, got 4)" in str(error) else ""  # in a wrapper
+            raise HerError(f"The environment's step failed: {describe(error)}.{fix}") from error
         if len(result) != 5:
-            raise HerError(
-                "The environment's step must return (observation, reward, terminated, truncated, "
-                "info). For one written for the old Gym, use the shimmy package."
-            )
+            raise HerError(STEP_FORM)
         observation, reward, terminated, truncated, info = result
         self.info = info if isinstance(info, dict) else {}
         seen = self._read(observation)

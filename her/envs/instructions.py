@@ -11,6 +11,7 @@ from her.envs.make import Env
 from her.errors import HerError, nearest
 
 HINDSIGHT = "hindsight_instruction"
+EVENT = "_event"  # an entry of `info` that the language task adds for itself
 SAMPLED_RESETS = 300  # from which to gather the words of an environment that lists none
 
 

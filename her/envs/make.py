@@ -10,18 +10,15 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
 
-from her.errors import HerError, describe, install_hint, nearest
+from her.errors import HerError, describe, nearest
+from her.imports import EXTRAS, import_user_module
 
 Env = gym.Env[Any, Any]
 EnvFactory = Callable[[], Env]
-
-# Packages that register environments on import, and the extras that install them.
-EXTRAS = {"panda_gym": "panda", "highway_env": "highway"}
 
 
 @dataclass(frozen=True)
@@ -45,31 +42,42 @@ class Registered:
 
 
 @dataclass(frozen=True)
+class WithWrappers:
+    """A factory for environments in the user's wrappers, the innermost first."""
+
+    inner: Callable[..., Env]
+    wrappers: list[tuple[type, dict[str, Any]]]
+
+    def __call__(self, **kwargs: Any) -> Env:
+        env = self.inner(**kwargs)
+        for wrapper, arguments in self.wrappers:
+            try:
+                env = wrapper(env, **arguments)
+            except Exception as error:
+                raise HerError(
+                    f"The wrapper {wrapper.__name__} could not be made: {describe(error)}. Check "
+                    "env.wrappers."
+                ) from error
+        return env
+
+
+@dataclass(frozen=True)
 class Wrapped:
     """A factory for environments with a task's wrapper."""
 
     inner: Callable[..., Env]
     wrap: Callable[[Env], Env] | None
+    # Instances that the probe made and needs no more. They are handed out first, to save time.
+    spares: list[Env] = field(default_factory=list, init=False, compare=False)
 
     def __call__(self, **kwargs: Any) -> Env:
+        if self.spares and not kwargs:
+            return self.spares.pop()
         env = self.inner(**kwargs)
         return self.wrap(env) if self.wrap else env
 
-
-def import_user_module(name: str) -> ModuleType:
-    """Import a module that is installed, or lies in the working folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except HerError:
-        raise
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or "?"):
-            fix = "Install it, or run from the folder that holds it."
-            fix = install_hint(EXTRAS[name]) if name in EXTRAS else fix
-            raise HerError(f"There is no module named {name}. {fix}") from error
-        raise HerError(f"Importing {name} failed: {describe(error)}.") from error
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"spares": []}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """A little random play, from which everything that an environment does not declare is read."""
 
+import contextlib
 import copy
+import pickle
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,15 +12,18 @@ import numpy as np
 
 from her.core import Array, Observation, Step
 from her.envs.adapter import SUCCESS_KEYS, Adapter
+from her.envs.goal_wrappers import with_newest_frame
 from her.envs.make import Env
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.errors import HerError, nearest
 from her.spec import Entry, EnvSpec, Observations
 
 SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
-FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is found either
+FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is declared,
+HORIZON_MARGIN = 10  # or at this multiple of the longest random episode, if that is more
 SEARCH_EPISODES = 8
 EXTRA_RESETS = 12
+REPLAYED_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,18 @@ class Play:
     horizon_source: str
     repeats: bool  # the same seed and actions gave the same observations
     step_seconds: float
+    reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
+
+    def portable(self) -> "Play":
+        """A copy for other ranks, without the entries of `info` that cannot be sent."""
+        return replace(self, infos=[_picklable(info) for info in self.infos])
 
 
 def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
          steps_each: int = 30) -> Play:  # fmt: skip
     """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
 
-    Where no time limit is declared, more are played to their end, to find one.
+    Where no time limit is declared, more are played to their end, to see how long they are.
     """
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
@@ -52,25 +62,27 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         describe_actions(env.action_space),
         horizon=min(limits, default=FALLBACK_HORIZON),
     )
+    spec = with_newest_frame(env, spec)
     adapter = Adapter(env, spec)
     whole = min([SEARCH_STEPS, *limits])
     started = time.perf_counter()
-    paths = [_random_path(adapter, 0, whole)]
+    paths = [random_path(adapter, 0, whole)]
     searching = not limits and paths[0][-1][1].terminated
     for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
-        paths.append(_random_path(adapter, seed, whole if searching else min(whole, steps_each)))
+        paths.append(random_path(adapter, seed, whole if searching else min(whole, steps_each)))
     before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
     step_seconds = (time.perf_counter() - started) / len(steps)
 
-    again = _random_path(adapter, 0, min(len(paths[0]), 10))
+    again = random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
     pairs = zip(paths[0], again, strict=False)
     repeats = all(np.array_equal(np.hstack(a[1][:3]), np.hstack(b[1][:3])) for a, b in pairs)
     firsts = [adapter.reset(episodes + seed) for seed in range(EXTRA_RESETS)]
 
     source = "max_episode_steps" if spec.horizon == declared else "env.max_path_length"
     if not limits:
-        horizon, source = _observed_limit(paths)
-        spec = replace(spec, horizon=horizon)
+        length, source = _observed_length(paths)
+        horizon = max(FALLBACK_HORIZON, HORIZON_MARGIN * (length or 0))
+        spec = replace(spec, horizon=horizon, seen_length=length)
     seen = Step(*map(np.array, zip(*steps, strict=True)))
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     spec = replace(
@@ -91,6 +103,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         horizon_source=source,
         repeats=repeats,
         step_seconds=step_seconds,
+        reset_keys=tuple(map(str, adapter.reset_info)),
     )
 
 
@@ -105,7 +118,7 @@ def declared_limit(env: Env) -> int | None:
 _Path = list[tuple[Observation, Step, dict[str, Any]]]
 
 
-def _random_path(adapter: Adapter, seed: int, length: int) -> _Path:
+def random_path(adapter: Adapter, seed: int, length: int) -> _Path:
     path: _Path = []
     before = adapter.reset(seed)
     for u in adapter.spec.actions.random(np.random.default_rng(seed), length):
@@ -121,15 +134,26 @@ def _plain_copy(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
 
 
-def _observed_limit(paths: list[_Path]) -> tuple[int, str]:
-    """The horizon of an environment that declares none, and how it was found."""
+def _picklable(info: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for key, value in info.items():
+        with contextlib.suppress(Exception):
+            kept[key] = pickle.loads(pickle.dumps(value))
+    return kept
+
+
+def _observed_length(paths: list[_Path]) -> tuple[int | None, str]:
+    """How long the environment let random episodes last, and how it ended them.
+
+    This is no limit: a better policy may be given more time.
+    """
     longest = max(map(len, paths))
     ends = [path[-1][1] for path in paths if len(path) == longest]
     if any(end.truncated and not end.terminated for end in ends):
         return longest, "the environment truncates itself"
     if sum(bool(end.terminated) for end in ends) >= max(2, len(paths) / 3):
         return longest, "the environment terminates then at the latest"
-    return FALLBACK_HORIZON, "none"
+    return None, "none"
 
 
 def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:

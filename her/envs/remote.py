@@ -4,22 +4,35 @@ The subprocess is a fresh interpreter that runs this module. Unlike `multiproces
 forks (unsafe under MPI and OpenGL) nor imports the user's script again, and it never loads torch.
 """
 
+import contextlib
 import functools
 import os
+import pickle
+import select
 import signal
 import socket
 import subprocess
 import sys
+import time
 from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from her.core import Array, Observation, Step
 from her.envs.make import EnvFactory
 from her.envs.pool import JoinedPool, LocalPool, Pool
 from her.errors import HerError, describe
+from her.failure import explain
+from her.signals import survive_signals
 from her.spec import EnvSpec
+
+# The input of this script ends when the trainer does, however that happens. The subprocess then
+# has a moment to close its environments, and is killed together with whatever they started.
+# A thread could not do this, since a simulator may hang while it holds the interpreter's lock.
+GUARD = "trap '' INT TERM USR1 USR2; read _; sleep 2; kill -s KILL 0"
+STAY_AWAKE = 0.01  # seconds
 
 
 def make_pool(
@@ -50,9 +63,9 @@ class RemotePool:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # for GUARD
                 start_new_session=True,  # Ctrl-C is for the trainer, which saves first
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             )
@@ -83,10 +96,12 @@ class RemotePool:
     def send(self, slots: Array, u: Array) -> None:
         if self._fallback:
             return self._fallback.send(slots, u)
-        self._request(("step", slots, u))
+        self._request(("step", _pack(slots), _pack(u)))
 
     def receive(self) -> Step:
-        return self._fallback.receive() if self._fallback else self._reply()
+        if self._fallback:
+            return self._fallback.receive()
+        return Step(*map(_unpack, self._reply()))
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         if self._fallback:
@@ -98,21 +113,25 @@ class RemotePool:
         if fallback := vars(self).get("_fallback"):
             fallback.close()
         self._connection.close()
-        try:
+        assert self._process.stdin
+        if self._process.stdin.closed:
+            return
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # nothing of it is left
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._process.stdin.close()
 
     def _request(self, message: Any) -> None:
         try:
-            self._connection.send(message)
+            self._connection.send_bytes(pickle.dumps(message))
         except OSError as error:
             raise self._death() from error
 
     def _reply(self) -> Any:
         try:
-            reply = self._connection.recv()
+            reply = _receive(self._connection)
         except (EOFError, OSError) as error:
             raise self._death() from error
         if isinstance(reply, HerError):
@@ -127,6 +146,25 @@ class RemotePool:
             f"An environment subprocess died ({cause}). To see why, run it in the main process "
             "with env.workers=0."
         )
+
+
+def _pack(array: Array) -> tuple[bytes, str, tuple[int, ...]]:
+    """For what is sent at every step: these plain values pickle much faster than an array."""
+    return array.tobytes(), array.dtype.str, array.shape
+
+
+def _unpack(packed: tuple[bytes, str, tuple[int, ...]]) -> Array:
+    data, dtype, shape = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def _receive(connection: Connection) -> Any:
+    """Waking a core that has gone to sleep takes long, so stay awake for a moment first."""
+    deadline, poller = time.perf_counter() + STAY_AWAKE, select.poll()
+    poller.register(connection, select.POLLIN)
+    while not poller.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
+    return connection.recv()
 
 
 def _pickled(recipe: object) -> bytes:
@@ -144,18 +182,18 @@ def _serve(connection: Connection) -> None:
         if isinstance(recipe, Exception):
             raise recipe
         pool = LocalPool(*recipe)
-    except Exception as error:
-        connection.send(str(error) if isinstance(error, HerError) else f"{describe(error)}.")
+    except (Exception, SystemExit) as error:
+        connection.send(_message(error))
         return
     connection.send(None)
     try:
         while True:
-            request = connection.recv()
+            request = _receive(connection)
             try:
                 reply = _answer(pool, *request)
-            except Exception as error:
-                reply = HerError(str(error) if isinstance(error, HerError) else describe(error))
-            connection.send(reply)
+            except (Exception, SystemExit) as error:
+                reply = HerError(_message(error))
+            connection.send_bytes(pickle.dumps(reply))
     finally:
         pool.close()
 
@@ -165,14 +203,19 @@ def _answer(pool: Pool, command: str, slots: Any, argument: Any) -> Any:
         return pool.reset(slots, argument)
     if command == "render":
         return pool.render(slots, **argument)
-    pool.send(slots, argument)
-    return pool.receive()
+    pool.send(_unpack(slots), _unpack(argument))
+    return [_pack(column) for column in pool.receive()]
+
+
+def _message(error: BaseException) -> str:
+    return explain(error) if isinstance(error, HerError | SystemExit) else f"{describe(error)}."
 
 
 if __name__ == "__main__":
     # A scheduler signals every process of a job, and the trainer needs this one to stop cleanly.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(number, signal.SIG_IGN)
+    survive_signals()
+    subprocess.Popen(["/bin/sh", "-c", GUARD], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
         _serve(Connection(int(sys.argv[1])))
     except (EOFError, ConnectionError):

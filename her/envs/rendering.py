@@ -36,6 +36,8 @@ def prepare_offscreen() -> None:
 
 
 def captioned(frame: Array, text: str) -> Array:
+    if np.ndim(frame) != 3:
+        raise HerError("Rendering failed: render() returned no image in mid-episode.")
     image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
     if text:
         size = max(12, image.height // 18)
@@ -45,6 +47,7 @@ def captioned(frame: Array, text: str) -> Array:
 
 
 def as_gif(frames: Sequence[Array], fps: float) -> bytes:
+    _check_frames(frames)
     first, *rest = map(Image.fromarray, frames)
     file = io.BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0)
@@ -52,6 +55,7 @@ def as_gif(frames: Sequence[Array], fps: float) -> bytes:
 
 
 def write_video(path: Path, frames: Sequence[Array], fps: float) -> None:
+    _check_frames(frames)
     with storage.atomic(path) as file:
         if path.suffix.lower() == ".gif":
             file.write(as_gif(frames, fps))
@@ -67,6 +71,13 @@ def write_video(path: Path, frames: Sequence[Array], fps: float) -> None:
         for frame in frames:
             writer.send(np.ascontiguousarray(frame))
         writer.close()
+
+
+def _check_frames(frames: Sequence[Array]) -> None:
+    if not frames:
+        raise HerError("Rendering failed before the first frame, so there is no video.")
+    if len({frame.shape for frame in frames}) > 1:
+        raise HerError("Rendering failed: render() returned images of different sizes.")
 
 
 def check_video_path(path: Path) -> None:

@@ -12,6 +12,7 @@ from her.spec import Actions, Entry, Observations
 
 Space = spaces.Space[Any]
 MAX_OBSERVATION_WIDTH = 5000
+MAX_COMBINATIONS = 256  # of discrete actions, each of which is an output of the network
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,60 @@ def describe_actions(space: Space) -> Actions:
     if isinstance(space, spaces.Discrete):
         return Actions(classes=int(space.n), first_class=int(space.start), dtype="int64")
     if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
-        raise HerError(
-            f"Actions of the kind {space} are not supported. Use a Box of floats or a Discrete "
-            "space, for example through a gymnasium.ActionWrapper."
-        )
+        return _combinations(space)
     if not space.is_bounded():
         raise HerError(f"The action space {space} has no bounds. Give it finite ones.")
     low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
     return Actions(space.shape, low, high, str(space.dtype))
+
+
+def find_goals(space: Space, keys: Keys, path: str = "observation") -> str | None:
+    """Where in `space` the first dictionary with both goals lies, if there is one."""
+    parts: dict[Any, Space] = {}
+    if isinstance(space, spaces.Dict):
+        parts = dict(space.spaces)
+    elif isinstance(space, spaces.Tuple):
+        parts = dict(enumerate(space.spaces))
+    if keys.goal in parts and keys.achieved in parts:
+        return path
+    inside = (find_goals(part, keys, f"{path}[{key!r}]") for key, part in parts.items())
+    return next(filter(None, inside), None)
+
+
+def refuse_nested_goals(space: Space, keys: Keys) -> None:
+    if (path := find_goals(space, keys)) not in (None, "observation"):
+        raise HerError(
+            f"This environment cannot be relabelled: its goals are nested, in {path}. Wrap it so "
+            f"that the observation is one dictionary, with '{keys.goal}' and '{keys.achieved}' as "
+            "single arrays, and give it a compute_reward for those."
+        )
+
+
+def _combinations(space: Space) -> Actions:
+    """Several discrete actions as one choice among all their combinations."""
+    parts: Any = space.spaces if isinstance(space, spaces.Tuple) else ()
+    if parts and all(isinstance(part, spaces.Discrete) for part in parts):
+        space = spaces.MultiDiscrete([p.n for p in parts], start=[p.start for p in parts])
+    if isinstance(space, spaces.MultiDiscrete):
+        low, high = space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape, int), np.ones(space.shape, int)
+    elif isinstance(space, spaces.Box) and space.shape:
+        low, high = space.low, space.high
+    else:
+        raise HerError(
+            f"Actions of the kind {space} are not supported. Use a Box, Discrete, MultiDiscrete "
+            "or MultiBinary space, for example through a gymnasium.ActionWrapper."
+        )
+    lows, highs = (tuple(map(int, bound.ravel())) for bound in (low, high))
+    count = math.prod(b - a + 1 for a, b in zip(lows, highs, strict=True))
+    if count > MAX_COMBINATIONS:
+        raise HerError(
+            f"The action space {space} has {count:,} combinations, and the limit is "
+            f"{MAX_COMBINATIONS}. Offer fewer, or a Box of floats, through a "
+            "gymnasium.ActionWrapper."
+        )
+    return Actions(low.shape, lows, highs, str(space.dtype), classes=count)
 
 
 def _entries(space: Space, path: tuple[str | int, ...], one_hot: bool = True) -> tuple[Entry, ...]:

@@ -1,13 +1,11 @@
 """Diversity via determinants (DvD), and the choice of its weight."""
 
-import copy
-
 import numpy as np
 
 from her.core import Array, State
 
 SPELL = 25  # iterations for which a chosen weight is used
-MEMORY = 0.7  # how much of its record a weight keeps per spell
+MEMORY = 0.7  # the counts of wins and losses are multiplied by this after each spell
 
 
 def determinant(embeddings: Array, length_scale: float) -> Array:
@@ -29,8 +27,8 @@ def with_each(embeddings: Array, member: int, candidates: Array, length_scale: f
 class Bandit:
     """Thompson sampling among weights. One wins if its spell beats the best return so far.
 
-    A weight is kept for a spell, since members need many steps to leave a dead end, and single ones
-    are undone at once. Records fade, or the weight that led into it would be chosen for ever.
+    A weight is kept for a spell of iterations, since members need many steps to leave a local
+    optimum. Old wins are discounted, or the weight that led there would be chosen for ever.
     """
 
     def __init__(self, arms: list[float], rng: np.random.Generator) -> None:
@@ -52,9 +50,13 @@ class Bandit:
         return self._arms[self._chosen]
 
     def state(self) -> State:
-        names = "counts", "chosen", "record", "spell"
-        return copy.deepcopy({name: getattr(self, f"_{name}") for name in names})
+        return {
+            "counts": self._counts.copy(),
+            "chosen": self._chosen,
+            "record": self._record,
+            "spell": list(self._spell),
+        }
 
     def load(self, state: State) -> None:
-        for name, value in state.items():
-            setattr(self, f"_{name}", value)
+        self._counts, self._chosen = state["counts"], state["chosen"]
+        self._record, self._spell = state["record"], list(state["spell"])

@@ -1,7 +1,8 @@
 """Playing perturbed policies, many in one forward pass."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -38,6 +39,7 @@ class Job:
     inputs: State  # the observation filter
     starts: Array  # [pairs] into the noise table
     seeds: Array  # [pairs, evaluations], shared by both sides of a pair
+    task: State = field(default_factory=dict)  # for workers that hold a copy of the task
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Outcome:
     steps: int
     seen: Moments  # for the observation filter
     states: Observation  # a few of those visited
+    final_states: Array  # [pairs, 2, state width], normalised; the mean over evaluations
 
 
 class Worker:
@@ -55,26 +58,41 @@ class Worker:
         actor: Actor,
         table: Array,
         sigma: float,
+        rewards: Callable[[Episode], Array],
         reward_shift: float,
+        load_task: Callable[[State], None] | None = None,
     ) -> None:
         """`actor` lends its shape and its inputs; its weights are never used."""
         self._collector, self._actor, self._table = collector, actor, table
-        self._sigma, self._reward_shift = sigma, reward_shift
+        self._sigma, self._load_task = sigma, load_task
+        self._rewards, self._reward_shift = rewards, reward_shift
 
     def run(self, job: Job) -> Outcome:
         load_weights(self._actor.inputs, job.inputs)
+        if self._load_task:
+            self._load_task(job.task)
         policies = mirrored(self._table, job.weights, job.starts, self._sigma)
         policies = policies.reshape(-1, len(job.weights))
         rounds = [self._play(policies, seeds.repeat(2)) for seeds in job.seeds.T]
-        returns = [[e.task_r.sum() - self._reward_shift * len(e) for e in r] for r in rounds]
+        returns = [[self._return(episode) for episode in played] for played in rounds]
         seen = visited([episode for played in rounds for episode in played])
         picks = np.random.default_rng(job.seeds[0]).integers(len(seen.o), size=STATES_PER_JOB)
+        final_states = np.mean([self._final_states(played) for played in rounds], axis=0)
         return Outcome(
             returns=np.mean(returns, axis=0).reshape(-1, 2),
             steps=len(seen.o),
             seen=moments(self._actor.inputs.raw(seen)),
             states=Observation(*(part[picks] for part in seen)),
+            final_states=final_states.reshape(len(job.starts), 2, -1),
         )
+
+    def _return(self, episode: Episode) -> float:
+        return float(self._rewards(episode).sum() - self._reward_shift * len(episode))
+
+    def _final_states(self, episodes: list[Episode]) -> Array:
+        last = [(episode.o[-1], episode.g[-1], episode.ag[-1]) for episode in episodes]
+        state, _ = self._actor.inputs.of(Observation(*map(np.array, zip(*last, strict=True))))
+        return state.numpy()
 
     def _play(self, policies: Array, seeds: Array) -> list[Episode]:
         """An episode for each policy, with as many at a time as there are environments."""

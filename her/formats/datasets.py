@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,19 @@ import numpy as np
 from gymnasium import spaces
 
 from her import storage
-from her.core import Array, Episode
+from her.core import Array, Episode, State
 from her.envs.adapter import SUCCESS_KEYS
+from her.envs.instructions import EVENT
 from her.envs.make import Env
-from her.errors import HerError, describe, require
+from her.errors import HerError, describe, install_hint, require
+from her.formats.origin import Origin, origin_of, stated_origin
 from her.spec import Entry, EnvSpec
+
+
+@dataclass(frozen=True)
+class Dataset:
+    episodes: list[Episode]  # `g` lacks any task's additions
+    origin: Origin | None  # if the dataset names its environment
 
 
 def dataset_folder(name: str) -> Path:
@@ -50,7 +59,8 @@ def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, a
         space = spaces.Dict({key: space[key] for key in buffers[0].observations})
     with storage.writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as root, _minari_at(root):
+        beside = folder.parent.absolute()  # Minari fails on relative paths
+        with tempfile.TemporaryDirectory(dir=beside, prefix=".") as root, _minari_at(root):
             dataset = minari.create_dataset_from_buffers(
                 folder.name,
                 buffers,
@@ -61,7 +71,13 @@ def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, a
                 description=about,
             )
             own_id = name if folder != Path(name).expanduser() else folder.name
-            dataset.storage.update_metadata({"her_format": storage.FORMAT})
+            dataset.storage.update_metadata(
+                {
+                    "her_format": storage.FORMAT,
+                    "her_env": asdict(origin_of(env)),
+                    "her_vocabulary": spec.vocabulary,
+                }
+            )
             metadata = Path(root, folder.name, "data", "metadata.json")
             metadata.write_text(
                 json.dumps(json.loads(metadata.read_text()) | {"dataset_id": own_id})
@@ -70,8 +86,8 @@ def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, a
     return folder
 
 
-def read_dataset(name: str, spec: EnvSpec, env: Env) -> list[Episode]:
-    """The episodes of a dataset that fits the environment. `g` lacks any task's additions."""
+def read_dataset(name: str, spec: EnvSpec, env: Env) -> Dataset:
+    """Refuses a dataset whose observations or actions do not fit the environment."""
     folder, minari = dataset_folder(name), require("minari", "datasets")
     data = folder if (folder / "metadata.json").is_file() else folder / "data"
     if not (data / "metadata.json").is_file():
@@ -79,24 +95,44 @@ def read_dataset(name: str, spec: EnvSpec, env: Env) -> list[Episode]:
             f"There is no Minari dataset at {folder}. Check the name, or fetch it with "
             "`minari download`."
         )
+    origin = None
     try:
         metadata = json.loads((data / "metadata.json").read_text())
+        origin = stated_origin(metadata)
         if not {"observation_space", "action_space"} <= metadata.keys():
             # Minari would find them by making the environment that the file names.
             raise HerError(
                 f"{folder} does not state its spaces. Save it again with a newer Minari."
             )
         storage.check_format(metadata.get("her_format", 1), folder)
+        _check_vocabulary(metadata, spec)
         dataset = minari.MinariDataset(data)
         _check_actions(dataset.action_space, env.action_space)
         episodes = [_from_minari(episode, spec) for episode in dataset.iterate_episodes()]
     except HerError as error:
-        raise HerError(f"The dataset {name} cannot be used. {error}") from error
+        raise unusable(name, origin, str(error)) from error
+    except ImportError as error:
+        cause = f"The reader for its format is not installed. {install_hint('datasets')}"
+        raise unusable(name, origin, cause) from error
     except Exception as error:
         raise HerError(f"The dataset at {folder} is damaged: {describe(error)}.") from error
     if not any(map(len, episodes)):
         raise HerError(f"The dataset {name} has no steps. Choose another.")
-    return [episode for episode in episodes if len(episode)]
+    return Dataset([episode for episode in episodes if len(episode)], origin)
+
+
+def unusable(name: str, origin: Origin | None, cause: str) -> HerError:
+    recorded = f", recorded in {origin.name}," if origin else ""
+    return HerError(f"The dataset {name}{recorded} cannot be used. {cause}")
+
+
+def _check_vocabulary(metadata: State, spec: EnvSpec) -> None:
+    """Sentences are stored as indices, which mean other words in another vocabulary."""
+    words = tuple(metadata.get("her_vocabulary") or ())
+    if words and spec.vocabulary and words != spec.vocabulary[: len(words)]:
+        raise HerError(
+            f"Its words are numbered differently. Set task.vocabulary=[{','.join(words[1:])}]."
+        )
 
 
 def _check_actions(theirs: Any, ours: Any) -> None:
@@ -128,7 +164,7 @@ def _from_minari(episode: Any, spec: EnvSpec) -> Episode:
         return values[skip : skip + steps].reshape(steps, -1)
 
     success = [infos[key] for key in (spec.success_key, *SUCCESS_KEYS) if key in infos]
-    needed = [entry for entry in spec.info if not str(entry.path[0]).startswith("_")]
+    needed = _env_info(spec)
     for entry in needed:
         if entry.path[0] not in infos:
             raise HerError(f"The reward needs info['{entry.name}'], which it lacks.")
@@ -158,7 +194,7 @@ def _to_minari(episode: Episode, spec: EnvSpec) -> Any:
     observations = _nest(layout.o + layout.g, np.hstack([episode.o, g]))
     if layout.ag:
         observations |= _nest(layout.ag, episode.ag)
-    infos = _nest(spec.info, np.vstack([episode.info[:1] * 0, episode.info]))
+    infos = _nest(_env_info(spec), np.vstack([episode.info[:1] * 0, episode.info]))
     if not np.isnan(episode.success).any():
         infos[spec.success_key or SUCCESS_KEYS[0]] = np.append(False, episode.success == 1)
     return EpisodeBuffer(
@@ -171,16 +207,20 @@ def _to_minari(episode: Episode, spec: EnvSpec) -> Any:
     )
 
 
+def _env_info(spec: EnvSpec) -> tuple[Entry, ...]:
+    """The entries that come from the environment."""
+    return tuple(entry for entry in spec.info if entry.path != (EVENT,))
+
+
 def _nest(entries: tuple[Entry, ...], columns: Array) -> Any:
     """The inverse of reading `entries`, for many rows."""
     root: dict[Any, Any] = {"all": {}}
     for entry in entries:
         values, columns = columns[:, : entry.width], columns[:, entry.width :]
-        values = values.argmax(axis=1) + entry.first_class if entry.classes else values
         node, (*parents, leaf) = root, ("all", *entry.path)
         for key in parents:
             node = node.setdefault(key, {})
-        node[leaf] = values.reshape(-1, *entry.shape).astype(entry.dtype)
+        node[leaf] = entry.unflatten(values)
 
     def with_tuples(node: Any) -> Any:
         if not isinstance(node, dict):

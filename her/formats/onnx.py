@@ -6,6 +6,7 @@ import json
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,9 @@ from her import storage
 from her.errors import HerError, require
 from her.nn.actor import Actor
 from her.spec import Entry
+
+SKILL = (-1,)  # the path of what a task adds to `g`, which no observation has
+OUTPUT = "action"
 
 
 class Deployed(nn.Module):
@@ -25,22 +29,19 @@ class Deployed(nn.Module):
         layout = spec.observations
         goals = layout.g + (() if spec.vocabulary else layout.ag) if actor.inputs.sees_goals else ()
         width = spec.task_goal_width
-        skill = (
-            Entry(("skill",), (), "int64", width)
-            if numbered_skills
-            else Entry(("skill",), (width,))
-        )
+        skill = Entry(SKILL, (), "int64", width) if numbered_skills else Entry(SKILL, (width,))
         self._added = (skill,) if width else ()
-        self.entries = list({e.name: e for e in layout.o + goals + self._added}.values())
+        self.entries = list({e.path: e for e in layout.o + goals + self._added}.values())
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        given = {entry.name: tensor for entry, tensor in zip(self.entries, tensors, strict=True)}
+        given = {entry.path: tensor for entry, tensor in zip(self.entries, tensors, strict=True)}
         spec, rows = self.actor.spec, tensors[0].shape[0]
 
         def columns(entry: Entry) -> Tensor:
-            if entry.name not in given:  # the policy does not look at it
+            if entry.path not in given:  # the policy does not look at it
                 return torch.zeros(rows, entry.width, dtype=torch.float64)
-            x = given[entry.name].reshape(rows, -1)
+            x = given[entry.path].reshape(rows, -1)
+            x = x[:, list(entry.newest)] if entry.newest else x
             return (
                 x == entry.first_class + torch.arange(entry.classes) if entry.classes else x
             ).double()
@@ -53,7 +54,7 @@ class Deployed(nn.Module):
         o = join(layout.o).to(getattr(torch, spec.o_dtype))
         u = self.actor(o, join(layout.g + self._added), join(layout.ag))
         if actions.classes:
-            return u[:, 0].long() + actions.first_class
+            return torch.from_numpy(actions.choices).index_select(0, u[:, 0].long())
         low, high = map(torch.from_numpy, actions.bounds)
         action = ((high + low) / 2 + (high - low) / 2 * u.double()).clamp(low, high)
         return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
@@ -68,7 +69,7 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
         raise HerError(f"{path} must end in .onnx.")
     require("onnxscript", "onnx")
     model = Deployed(actor, numbered_skills).eval()
-    names = [entry.name for entry in model.entries]
+    names = _input_names(model.entries)
     examples = [torch.ones(2, *e.shape, dtype=getattr(torch, e.dtype)) for e in model.entries]
     batch = {0: torch.export.Dim("batch")}
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -78,13 +79,13 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
         program = torch.onnx.export(
             model,
             tuple(examples),
-            input_names=names,
-            output_names=["action"],
+            input_names=[f"input_{i}" for i in range(len(names))],
+            output_names=[OUTPUT],
             dynamic_shapes=(tuple(batch for _ in examples),),
             dynamo=True,
         )
     assert program
-    proto = program.model_proto
+    proto = _with_input_names(program.model_proto, names)
     for node in proto.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     about = {"her_format": storage.FORMAT, "vocabulary": actor.spec.vocabulary}
@@ -93,3 +94,26 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
     with storage.atomic(path) as file:
         file.write(proto.SerializeToString())
     return names
+
+
+def _input_names(entries: list[Entry]) -> list[str]:
+    """An entry whose name is taken, by the output, the skill or another entry, gets `_input`."""
+    taken = {OUTPUT} | {"skill" for entry in entries if entry.path == SKILL}
+    names = []
+    for entry in entries:
+        name = entry.name
+        while name in taken:
+            name += "_input"
+        names.append("skill" if entry.path == SKILL else name)
+        taken.add(name)
+    return names
+
+
+def _with_input_names(proto: Any, names: list[str]) -> Any:
+    """All values in a graph share one namespace, so the exporter's own first get a prefix."""
+    onnx = require("onnx", "onnx")
+    proto = onnx.compose.add_prefix(proto, "her::", rename_outputs=False)
+    for value, name in zip(proto.graph.input, names, strict=True):
+        proto.graph.node.insert(0, onnx.helper.make_node("Identity", [name], [value.name]))
+        value.name = name
+    return proto

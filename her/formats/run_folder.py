@@ -30,8 +30,11 @@ class RunFolder:
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.npz"
 
+    def holds_run(self) -> bool:
+        return any(p.exists() for p in (self.config, self.progress, self.checkpoint("latest")))
+
     def check_unused(self) -> None:
-        if any(path.exists() for path in (self.config, self.progress, self.checkpoint("latest"))):
+        if self.holds_run():
             self.acquire()
             raise HerError(
                 f"{self.path} already holds a run, and runs are never overwritten. Continue it "
@@ -41,8 +44,16 @@ class RunFolder:
     def create(self, config: State) -> None:
         self.acquire()
         self.check_unused()
-        self._write(self.path / "versions.yaml", _versions())
         self.write_config(config)
+
+    def record_versions(self, kernels: str, progress: int) -> None:
+        """A run that is resumed with other libraries or kernels gets another file."""
+        first, versions = self.path / "versions.yaml", _versions() | {"kernels": kernels}
+        earlier = max(self.path.glob("versions*.yaml"), key=os.path.getmtime, default=None)
+        if not earlier or not progress:
+            self._write(first, versions)
+        elif earlier.read_bytes() != self._text(versions):
+            self._write(first.with_stem(f"versions-from-{progress}"), versions)
 
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
@@ -63,24 +74,32 @@ class RunFolder:
         self._lock.release(force=True)
 
     def acquire(self) -> None:
-        """The system frees the lock however its holder ends, so a killed run leaves none."""
+        """Where there is `flock`, the system frees the lock however its holder ends."""
         with storage.writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 self._lock.acquire()
             except Timeout:
+                # Without flock, the lock is the file itself, which then names its holder.
+                if Path(self._lock.lock_file).stat().st_size:
+                    raise HerError(
+                        f"Another process is training in {self.path}, or was killed there: this "
+                        "file system has no flock, so a lock outlasts its process. If that run "
+                        f"has ended, delete {self._lock.lock_file}"
+                    ) from None
                 raise HerError(
                     f"Another process is training in {self.path}. Wait for it or stop it, or "
                     "choose another run_dir."
                 ) from None
 
-    @staticmethod
-    def _write(path: Path, content: State) -> None:
-        text = yaml.safe_dump(
-            {"format": storage.FORMAT, **content}, sort_keys=False, allow_unicode=True
-        )
+    def _write(self, path: Path, content: State) -> None:
         with storage.atomic(path) as file:
-            file.write(text.encode())
+            file.write(self._text(content))
+
+    @staticmethod
+    def _text(content: State) -> bytes:
+        versioned = {"format": storage.FORMAT, **content}
+        return yaml.safe_dump(versioned, sort_keys=False, allow_unicode=True).encode()
 
 
 def new_path(name: str | None, seed: int) -> str:

@@ -35,7 +35,7 @@ class Actor(nn.Module):
     def outputs(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
         state, goal = self.inputs(o, g, ag)
         device = self.device
-        return self.net(torch.cat([state.to(device), self.encoder(goal.to(device))], dim=1))
+        return self.net(state.to(device), self.encoder(goal.to(device)).float())
 
     def head(self, outputs: Tensor) -> Tensor:
         """The greedy action for the MLP's outputs."""

@@ -1,35 +1,49 @@
 """Action-value functions Q(state, goal, action)."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
+from her.components import Component, Section
 from her.nn.mlp import MLP
 
 
-class Critic(nn.Module):
-    """Q in two stages, so that work which does not depend on the action can be reused."""
+@dataclass(frozen=True)
+class CriticContext:
+    """The widths of a critic's inputs, and the agent's settings for its networks."""
 
-    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
-        raise NotImplementedError
+    state_width: int
+    goal_width: int
+    action_width: int
+    hidden: list[int]
+    layer_norm: bool
+    activation: str
 
-    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
+    def mlp(self, inputs: int, outputs: int) -> MLP:
+        return MLP([inputs, *self.hidden, outputs], self.layer_norm, self.activation)
+
+
+class Critic(nn.Module, Component):
+    """Subclasses make their networks in `__init__`, and define `forward`."""
+
+    required = ("forward",)
+
+    def __init__(self, settings: Section, context: CriticContext) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def forward(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
+        """One value per row."""
         raise NotImplementedError
 
 
 class MlpCritic(Critic):
-    def __init__(
-        self, state: int, goal: int, action: int, hidden: Sequence[int], layer_norm: bool
-    ) -> None:
-        super().__init__()
-        self.net = MLP([state + goal + action, *hidden, 1], layer_norm)
+    def __init__(self, settings: Section, context: CriticContext) -> None:
+        super().__init__(settings, context)
+        self.net = context.mlp(context.state_width + context.goal_width + context.action_width, 1)
 
-    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
-        return goal
-
-    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
-        return self.net(torch.cat([state, embedding, u], dim=1))[:, 0]
+    def forward(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
+        return self.net(state, goal, u)[:, 0]
 
 
 class MetricCritic(Critic):
@@ -44,23 +58,16 @@ class MetricCritic(Critic):
 
     LATENT = 32
 
-    def __init__(
-        self, state: int, goal: int, action: int, hidden: Sequence[int], layer_norm: bool
-    ) -> None:
-        super().__init__()
-        self.f = MLP([state + action, *hidden, self.LATENT], layer_norm)
-        self.h = MLP([state + goal, *hidden, self.LATENT], layer_norm)
+    def __init__(self, settings: Section, context: CriticContext) -> None:
+        super().__init__(settings, context)
+        self.f = context.mlp(context.state_width + context.action_width, self.LATENT)
+        self.h = context.mlp(context.state_width + context.goal_width, self.LATENT)
 
-    def embed_goal(self, state: Tensor, goal: Tensor) -> Tensor:
-        return self.h(torch.cat([state, goal], dim=1))
-
-    def forward(self, state: Tensor, embedding: Tensor, u: Tensor) -> Tensor:
-        return -residual_distance(self.f(torch.cat([state, u], dim=1)) - embedding)
+    def forward(self, state: Tensor, goal: Tensor, u: Tensor) -> Tensor:
+        d = self.f(state, u) - self.h(state, goal)
+        return -residual_distance(d)
 
 
 def residual_distance(d: Tensor) -> Tensor:
     symmetric, asymmetric = d.chunk(2, dim=1)
     return (symmetric * symmetric).mean(dim=1) + asymmetric.amax(dim=1).relu()
-
-
-CRITICS = {"mlp": MlpCritic, "metric": MetricCritic}

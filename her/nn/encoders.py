@@ -1,12 +1,16 @@
 """Goal encoders. Each maps the goal part of the inputs to `width` features."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from her import registry
+from her.components import Component, Named, Section
 from her.core import State
+from her.errors import HerError
 
 
 class Encoder(nn.Module):
@@ -19,6 +23,40 @@ class Encoder(nn.Module):
 
     def forward(self, goal: Tensor) -> Tensor:
         return goal
+
+    @property
+    def passes_through(self) -> bool:
+        return type(self).forward is Encoder.forward
+
+
+@dataclass(frozen=True)
+class EncoderContext:
+    goal_width: int
+
+
+class GoalEncoder(Encoder, Component):
+    """A user's own. It defines `forward`, and the critic's loss trains it."""
+
+    required = ("forward",)
+
+    def __init__(self, settings: Section, context: EncoderContext) -> None:
+        super().__init__(context.goal_width)
+        self.settings = settings
+
+
+def own_encoder(choice: State, goal_width: int) -> Encoder:
+    named = Named.model_validate(choice)
+    encoder = registry.build("encoder", named, EncoderContext(goal_width))
+    with torch.no_grad():
+        shape = encoder.eval()(torch.zeros(3, goal_width)).shape
+    if len(shape) != 2 or shape[0] != 3:
+        raise HerError(
+            f"{named.name} must give one row of features per goal. For 3 goals it gave the shape "
+            f"{tuple(shape)}."
+        )
+    encoder.width = shape[1]
+    encoder.description = {"kind": "own", "choice": choice, "goal_width": goal_width}
+    return encoder.train()
 
 
 class SentenceEncoder(Encoder):
@@ -72,5 +110,6 @@ def make_encoder(kind: str, **arguments: Any) -> Encoder:
         "none": Encoder,
         "bag": BagOfWords,
         "gru": Recurrent,
+        "own": own_encoder,
     }
     return kinds[kind](**arguments)

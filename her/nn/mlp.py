@@ -1,13 +1,30 @@
 """The multilayer perceptron behind every network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from her.kernels import library
+from her.kernels.mlp import ACTIVATIONS as NATIVE_ACTIVATIONS
+from her.kernels.mlp import Shape, fused_mlp
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": Tensor.relu_,
+    "tanh": Tensor.tanh_,
+    "elu": functional.elu,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+}
+
 
 class MLP(nn.Module):
-    """Linear layers of the given sizes, with an activation after all but the last."""
+    """Linear layers of the given sizes, with an activation after all but the last.
+
+    During a run on native kernels, the whole of it is one operation for autograd.
+    """
 
     def __init__(
         self, sizes: Sequence[int], layer_norm: bool = False, activation: str = "relu"
@@ -17,17 +34,60 @@ class MLP(nn.Module):
         self.description = {"sizes": self.sizes, "layer_norm": layer_norm, "activation": activation}
         self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
         self.norms = nn.ModuleList(map(nn.LayerNorm, sizes[1:-1] if layer_norm else []))
-        self._activate = {"relu": Tensor.relu_, "tanh": Tensor.tanh_}[activation]
-        # At these sizes, calling each layer as a module costs as much as a small product does.
-        self._linear = [tuple(layer.parameters()) for layer in self.layers]
-        self._norm = [dict(norm.named_parameters()) for norm in self.norms]
+        self._activate = ACTIVATIONS[activation]
+        native = activation in NATIVE_ACTIVATIONS
+        self.native_shape = Shape(sizes, layer_norm, activation) if native else None
+        self._shapes = [parameter.shape for parameter in self.parameters()]
 
-    def forward(self, x: Tensor) -> Tensor:
-        for i, (weight, bias) in enumerate(self._linear[:-1]):
-            x = functional.linear(x, weight, bias)
-            if self._norm:
-                x = functional.layer_norm(
-                    x, bias.shape, self._norm[i]["weight"], self._norm[i]["bias"]
+    def forward(self, x: Tensor, *more: Tensor) -> Tensor:
+        """Several inputs are joined, row by row."""
+        x = torch.cat([x, *more], dim=-1) if more else x
+        parameters = self.plain_parameters()
+        if parameters is None:
+            return self._by_modules(x)
+        if library.active and self.native_shape and self._suits_kernels(x, parameters):
+            return fused_mlp(library.active, self.native_shape, self._in_torch, x, parameters)
+        return self._in_torch(x, parameters)
+
+    def plain_parameters(self) -> list[Tensor] | None:
+        """None if a layer has been changed, as by a hook or a spectral norm, and must be called.
+
+        Otherwise that is avoided: at these sizes, calling a module costs as much as its product.
+        """
+        found = []
+        for kind, modules in ((nn.Linear, self.layers), (nn.LayerNorm, self.norms)):
+            for module in modules:
+                hooked = (
+                    module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
                 )
+                if type(module) is not kind or hooked or vars(module).get("eps", 1e-5) != 1e-5:
+                    return None
+                found += [module._parameters.get("weight"), module._parameters.get("bias")]
+        shapes = [getattr(parameter, "shape", None) for parameter in found]
+        return cast(list[Tensor], found) if shapes == self._shapes else None
+
+    def _by_modules(self, x: Tensor) -> Tensor:
+        for i, layer in enumerate(self.layers[:-1]):
+            x = layer(x)
+            x = self._activate((self.norms[i](x) if self.norms else x).clone())
+        return self.layers[-1](x)
+
+    def _in_torch(self, x: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+        pairs = list(zip(parameters[::2], parameters[1::2], strict=True))
+        depth = len(self.sizes) - 1
+        linear, norms = pairs[:depth], pairs[depth:]
+        for i, (weight, bias) in enumerate(linear[:-1]):
+            x = functional.linear(x, weight, bias)
+            if norms:
+                x = functional.layer_norm(x, bias.shape, *norms[i])
             x = self._activate(x)
-        return functional.linear(x, *self._linear[-1])
+        return functional.linear(x, *linear[-1])
+
+    def _suits_kernels(self, x: Tensor, parameters: list[Tensor]) -> bool:
+        """Torch computes anything else, or says what is wrong with it."""
+        return (
+            x.shape[1:] == (self.sizes[0],)
+            and all(tensor.dtype is torch.float32 and tensor.is_cpu for tensor in (x, *parameters))
+            and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+            and not torch._C._are_functorch_transforms_active()  # such as vmap and jacrev
+        )

@@ -1,7 +1,9 @@
 """Adam and Polyak averaging on one flat vector per network."""
 
+import contextlib
 import copy
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 import torch
@@ -9,6 +11,8 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from her.core import State
+from her.errors import Diverged
+from her.kernels import library
 from her.parallel import Parallel
 
 M = TypeVar("M", bound=nn.Module)
@@ -22,6 +26,27 @@ def flatten(module: nn.Module) -> Tensor:
     return flat
 
 
+@contextlib.contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Adam's averages decay into denormals, which are slow. Environments must still see them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def gradient_pieces(
+    output: Tensor, parameters: Sequence[Tensor], d_output: Tensor | None = None, keep: bool = False
+) -> list[Tensor]:
+    """This rank's gradient, flat, and zero for frozen parameters. `keep` retains the graph."""
+    free = [parameter for parameter in parameters if parameter.requires_grad]
+    parts = iter(torch.autograd.grad(output, free, d_output, keep, materialize_grads=True))
+    return [
+        (next(parts) if p.requires_grad else torch.zeros_like(p)).reshape(-1) for p in parameters
+    ]
+
+
 class Optimizer:
     """Adam on gradients that are averaged over ranks. It starts from rank 0's weights.
 
@@ -29,7 +54,7 @@ class Optimizer:
     """
 
     def __init__(self, module: nn.Module, lr: float, parallel: Parallel) -> None:
-        self._parameters = list(module.parameters())
+        self.parameters = list(module.parameters())
         self._lr, self._parallel = lr, parallel
         self.flat = flatten(module)
         self.flat.copy_(torch.from_numpy(parallel.broadcast(self.flat.cpu().numpy())))
@@ -38,15 +63,19 @@ class Optimizer:
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`. No gradient is computed for the weights of any other network."""
-        minimize_together({self: loss}, self._parallel)
-
-    def gradient(self, loss: Tensor) -> list[Tensor]:
-        """This rank's own, in pieces that line up with `flat`."""
-        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        return [part.reshape(-1) for part in parts]
+        gradient = torch.cat(gradient_pieces(loss, self.parameters))
+        average(gradient, self._parallel)
+        self.step(gradient)
+        if not self.flat.isfinite().all():
+            raise Diverged("A weight", math.nan)
 
     def step(self, gradient: Tensor) -> None:
         """`gradient` must be equal on all ranks."""
+        if library.active and self.flat.is_cpu and self.flat.dtype == gradient.dtype == torch.float:
+            gradient = gradient.view_as(self.flat).contiguous()
+            tensors = self.flat, gradient, self._first, self._second, self._steps
+            library.active.adam(*map(Tensor.data_ptr, tensors), gradient.numel(), self._lr)
+            return
         adam(
             *([self.flat], [gradient], [self._first], [self._second], [], [self._steps]),
             fused=True,
@@ -71,32 +100,18 @@ class Optimizer:
             tensor.copy_(torch.as_tensor(state[name]))
 
 
-def minimize_together(losses: Mapping[Optimizer, Tensor], parallel: Parallel) -> None:
-    """One step of each optimiser down its loss. They share an allreduce, so ranks wait once."""
-    joined = torch.cat([part for own, loss in losses.items() for part in own.gradient(loss)])
+def average(gradient: Tensor, parallel: Parallel) -> None:
+    """Replace `gradient` with its mean over ranks."""
     if parallel.size > 1:
-        on_cpu = joined.cpu()
+        on_cpu = gradient.cpu()
         parallel.average(on_cpu.numpy())
-        joined = on_cpu.to(joined.device)
-    gradients = joined.split([len(optimizer.flat) for optimizer in losses])
-    for optimizer, gradient in zip(losses, gradients, strict=True):
-        optimizer.step(gradient)
+        gradient.copy_(on_cpu)
 
 
 class Target(Generic[M]):
-    """A copy of a network that follows it slowly. `source` is the network's flat weights."""
+    """A copy of `source` that follows it slowly: `net`, moved once in `every` updates."""
 
-    def __init__(self, network: M, source: Tensor, polyak: float) -> None:
-        self.net = copy.deepcopy(network).requires_grad_(False)
-        self._flat = flatten(self.net)
-        self._source, self._polyak = source[: len(self._flat)], polyak
-
-    def follow(self) -> None:
-        """target = polyak * target + (1 - polyak) * network"""
-        self._flat.lerp_(self._source, 1 - self._polyak)
-
-    def state(self) -> State:
-        return {"w": self._flat.cpu().numpy().copy()}
-
-    def load(self, state: State) -> None:
-        self._flat.copy_(torch.as_tensor(state["w"]))
+    def __init__(self, source: M, every: int = 1) -> None:
+        self.source, self.every = source, every
+        self.net = copy.deepcopy(source).requires_grad_(False)
+        self.flat = flatten(self.net)

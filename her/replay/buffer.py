@@ -5,23 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
+from her.fields import episode_fields
 from her.spec import EnvSpec
 
 
 def row_type(spec: EnvSpec) -> np.dtype[np.void]:
     """A state and the step taken from it, side by side so that a sample is one memory access."""
+    fields = episode_fields(spec)
+    stored = [(field.name, field.buffer_dtype or field.dtype, field.shape) for field in fields]
     return np.dtype(
         [
-            ("ag", np.float64, (spec.ag_width,)),
-            ("g", np.float64, (spec.g_width,)),
-            ("info", np.float64, (spec.info_width,)),
-            ("o", spec.o_dtype, (spec.o_width,)),
-            ("u", np.float32, (spec.actions.width,)),
-            ("r", np.float32),
-            ("task_r", np.float32),
+            *stored[:-1],
             ("t", np.int32),  # steps since the episode's start
             ("left", np.int32),  # steps until its end
-            ("success", np.float16),
+            stored[-1],  # the narrowest
             ("terminated", np.bool_),
             ("priority", np.bool_),
         ],
@@ -87,14 +84,17 @@ class EpisodeBuffer:
     MAX_ROWS = 2**31 - 1
 
     def __init__(self, dtype: np.dtype[np.void], capacity: int) -> None:
-        self.rows_added = 0  # over its whole life
-        self.rows_held = 0
-        self._allocate(dtype, capacity)
+        self.dtype = dtype
+        self.clear(capacity)
 
-    def _allocate(self, dtype: np.dtype[np.void], capacity: int) -> None:
-        self.dtype, self.capacity = dtype, capacity
-        self._rows = np.zeros(capacity, dtype)
+    def clear(self, capacity: int) -> None:
+        """Start again, empty, with room for `capacity` rows."""
+        self._rows = np.zeros(0, self.dtype)  # frees the old array before the new one is made
+        self._rows = np.zeros(capacity, self.dtype)
         self._steps, self._priority_steps = _Queue(capacity), _Queue(capacity)
+        self.capacity = capacity
+        self.rows_added = 0  # including those that have left
+        self.rows_held = 0
         self._end = 0
 
     @staticmethod
@@ -145,11 +145,10 @@ class EpisodeBuffer:
         """Copies of the last `count` rows, oldest first."""
         return self.rows(np.arange(self._end - min(count, self.rows_held), self._end))
 
-    def refill(self, rows: Array, capacity: int, rows_added: int) -> None:
-        """Replace the content with whole episodes, growing past `capacity` if they need it."""
-        self._allocate(self.dtype, max(capacity, len(rows)))
-        self._rows[: len(rows)] = rows
-        self._steps.push(np.flatnonzero(rows["left"] > 0))
-        self._priority_steps.push(np.flatnonzero(rows["priority"]))
-        self._end = len(rows) % self.capacity
-        self.rows_held, self.rows_added = len(rows), rows_added
+    def held(self, name: str, entries: slice) -> Array:
+        """Some entries of one field, for every row that is held."""
+        return self._rows[name][:, entries][np.arange(self._end - self.rows_held, self._end)]
+
+    def between(self, start: int, end: int) -> Array:
+        """Copies of held rows, numbered as `rows_added` counts them, from `start` up to `end`."""
+        return self.rows(np.arange(start, end) + self._end - self.rows_added)

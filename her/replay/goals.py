@@ -1,12 +1,13 @@
 """Hindsight: which goal a sampled transition is replayed with (Andrychowicz et al. 2017)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from her.core import Array
 from her.replay.buffer import EpisodeBuffer
+from her.replay.strategies import Future, GoalStrategy, NoHindsight, SampledSteps
 
 
 class Relabel(Protocol):
@@ -14,21 +15,6 @@ class Relabel(Protocol):
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
     ) -> Array:
         """New goals for `rows`, which are copies of the buffer's rows at `positions`."""
-
-
-def goal_offsets(strategy: str, t: Array, left: Array, rng: np.random.Generator) -> Array:
-    """How many rows after a transition its new goal was achieved.
-
-    The transition leads from state t to state t+1 of an episode with states 0 to t+left. Only
-    states that follow an action qualify, the last one included.
-    """
-    if strategy == "future":
-        return rng.integers(1, left + 1)
-    if strategy == "episode":
-        return rng.integers(1 - t, left + 1)
-    if strategy == "final":
-        return left
-    raise ValueError(f"unknown strategy {strategy!r}")
 
 
 @dataclass(frozen=True)
@@ -40,7 +26,7 @@ class Hindsight:
     the real goals, and teach it how near a miss may be.
     """
 
-    strategy: str = "future"
+    strategy: GoalStrategy = field(default_factory=Future)
     replay_k: float = 4
     real_share: float = 0.0
     noise: float = 0.0
@@ -49,15 +35,14 @@ class Hindsight:
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
     ) -> Array:
         g = rows["g"].copy()
-        if self.strategy == "none":
+        if isinstance(self.strategy, NoHindsight):
             return g
         lot = rng.random(len(rows))
         achieved = lot < self.replay_k / (self.replay_k + 1)
-        if self.strategy == "random":
-            sources = buffer.draw(rng, int(achieved.sum())) + 1
-        else:
-            t, left = rows["t"][achieved], rows["left"][achieved]
-            sources = positions[achieved] + goal_offsets(self.strategy, t, left, rng)
+        steps = SampledSteps(
+            buffer, positions[achieved], rows["t"][achieved], rows["left"][achieved]
+        )
+        sources = self.strategy.positions(steps, rng)
         g[achieved] = buffer.column("ag", sources)
         real = ~achieved & (lot >= 1 - self.real_share)
         g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))

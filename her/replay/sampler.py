@@ -9,7 +9,7 @@ from her.core import Array, Batch
 from her.replay.buffer import EpisodeBuffer
 from her.replay.goals import Relabel
 from her.replay.returns import n_step_return
-from her.replay.symmetry import Symmetry, Translation
+from her.replay.symmetry import Mirroring, Translation
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Sampler:
     gamma: float
     n_step: int = 1
     priority_share: float = 0.0
-    symmetries: Sequence[Symmetry | Translation] = ()
+    symmetries: Sequence[Mirroring | Translation] = ()
 
     def __call__(
         self, buffer: EpisodeBuffer, n: int, rng: np.random.Generator

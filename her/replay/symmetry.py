@@ -17,16 +17,18 @@ class Mirror:
     swap: Sequence[Sequence[int]] = ()  # pairs of entries that trade places
 
     def __call__(self, x: Array) -> Array:
-        return self.where(x, np.ones(len(x), bool))
+        """Rows [N, D], mirrored."""
+        order, sign, offset = self.affine(x.shape[1])
+        return x[:, order] * sign + offset
 
-    def where(self, x: Array, chosen: Array) -> Array:
-        """A copy of `x` [N, D] whose chosen rows are mirrored."""
-        x = x.copy()
+    def affine(self, width: int) -> tuple[Array, Array, Array]:
+        """Entry i becomes x[order[i]] * sign[i] + offset[i]."""
+        order, sign, offset = np.arange(width), np.ones(width), np.zeros(width)
         for i, plane in [*self.reflect.items(), *((i, 0.0) for i in self.negate)]:
-            x[:, i] = np.where(chosen, 2 * plane - x[:, i], x[:, i])
+            sign[i], offset[i] = -sign[i], 2 * plane - offset[i]
         for i, j in self.swap:
-            x[:, [i, j]] = np.where(chosen[:, None], x[:, [j, i]], x[:, [i, j]])
-        return x
+            order[[i, j]] = order[[j, i]]
+        return order, sign[order], offset[order]
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,38 @@ class Symmetry:
     goal: Mirror
     action: Mirror
 
+
+class Mirroring:
+    """Applies each symmetry in turn to each transition with probability one half.
+
+    NumPy is slow on narrow arrays, so it works on all of a transition's vectors side by side.
+    """
+
+    PARTS = {"o": "observation", "o2": "observation", "g": "goal", "ag": "goal", "ag2": "goal"}
+    PARTS |= {"u": "action"}
+
+    def __init__(self, symmetries: Sequence[Symmetry]) -> None:
+        self._symmetries, self._maps = symmetries, list[list[Array]]()
+
     def __call__(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        """Mirror each transition with probability one half."""
-        chosen = rng.random(len(batch)) < 0.5
-        mirrors = {"o": self.observation, "o2": self.observation, "u": self.action}
-        mirrors |= {"g": self.goal, "ag": self.goal, "ag2": self.goal}
-        mirrored = {name: m.where(getattr(batch, name), chosen) for name, m in mirrors.items()}
-        return replace(batch, **mirrored)
+        arrays = [getattr(batch, name) for name in self.PARTS]
+        starts = np.cumsum([0, *(x.shape[1] for x in arrays)]).tolist()
+        self._maps = self._maps or [self._side_by_side(s, starts) for s in self._symmetries]
+        wide = np.concatenate(arrays, axis=1, dtype=float)
+        for order, sign, offset in self._maps:
+            rows = np.flatnonzero(rng.random(len(batch)) < 0.5)
+            wide[rows] = wide.take(rows, axis=0).take(order, axis=1) * sign + offset
+        pieces = zip(self.PARTS, np.split(wide, starts[1:-1], axis=1), arrays, strict=True)
+        return replace(
+            batch, **{name: new.astype(old.dtype, copy=False) for name, new, old in pieces}
+        )
+
+    def _side_by_side(self, symmetry: Symmetry, starts: list[int]) -> list[Array]:
+        maps = []
+        for part, start, end in zip(self.PARTS.values(), starts, starts[1:], strict=False):
+            order, sign, offset = getattr(symmetry, part).affine(end - start)
+            maps.append((start + order, sign, offset))
+        return [np.concatenate(pieces) for pieces in zip(*maps, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,11 @@ from her.core import (
     Metrics,
     Observation,
     State,
+    Step,
 )
 from her.envs.pool import Pool
-from her.errors import describe
+from her.errors import HerError, describe
+from her.fields import episode_fields
 from her.rollout.seeds import training_seeds
 from her.spec import EnvSpec
 
@@ -57,37 +59,57 @@ class StepCollector:
         self._epoch_lengths: list[int] = []
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
+        self._hook_set_goal = np.zeros(len(pool), bool)
         self._seeds = np.zeros(len(pool), np.int64)
         self._running = np.zeros(len(pool), bool)
 
-    def collect_steps(
-        self,
-        act: Act,
-        steps: int,
-        *,
-        discard_incomplete: bool = False,
-        meanwhile: Callable[[], None] | None = None,
-    ) -> list[Episode]:
-        """Take exactly `steps` steps, and return the episodes that ended.
+    def rounds(self, steps: int) -> list[Array]:
+        """The slots to step together, again and again, to take exactly `steps` steps."""
+        size = len(self.pool)
+        if steps < size:  # the environments take turns
+            return [np.sort((self.total_steps + np.arange(steps)) % size)] if steps else []
+        return [np.arange(min(size, left)) for left in range(steps, 0, -size)]
 
-        `meanwhile` is called once per policy call, while the environments are busy.
-        """
-        finished: list[Episode] = []
-        while steps > 0:
-            slots = np.arange(min(steps, len(self.pool)))
-            idle = slots[~self._running[slots]]
-            if len(idle):
-                self._start(idle, training_seeds(self._rng, len(idle)))
-            finished += self._step(act, slots, meanwhile).values()
-            steps -= len(slots)
-        if discard_incomplete:
-            self._running[:] = False
-        return finished
+    def send(self, act: Act, slots: Array) -> None:
+        """Begin a step in each of `slots`. The caller is free until it calls `receive`."""
+        idle = slots[~self._running[slots]]
+        if len(idle):
+            self._start(idle, training_seeds(self._rng, len(idle)))
+        paths, t = self._paths, self._paths.length[slots]
+        before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
+        u = np.asarray(act(before, slots), np.float32)
+        self.pool.send(slots, u)
+        self._sent = slots, before, u
+
+    def receive(self) -> dict[int, Episode]:
+        """Finish the step. Returns the episodes that it ended, by slot."""
+        slots, before, u = self._sent
+        paths, t = self._paths, self._paths.length[slots]
+        step = self._rewritten(slots, before, t + 1)
+        paths.g[slots, t], paths.u[slots, t] = before.g, u
+        paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
+        paths.success[slots, t], paths.info[slots, t] = step.success, step.info
+        paths.o[slots, t + 1], paths.ag[slots, t + 1] = step.o, step.ag
+        paths.length[slots] = t + 1
+        paths.terminated[slots] = step.terminated
+        self.total_steps += len(slots)
+        if self._on_frame and slots[0] == 0:
+            self._render(self._on_frame)
+
+        ended = slots[step.terminated | step.truncated | (t + 1 >= self._spec.horizon)]
+        return {slot: self._finish(slot) for slot in ended.tolist()}
+
+    def steps_taken(self, slots: Array) -> Array:
+        """In the running episodes of `slots`."""
+        return self._paths.length[slots]
+
+    def discard_running(self) -> None:
+        self._running[:] = False
 
     def collect_episodes(self, act: Act, seeds: int | Sequence[int] | Array) -> list[Episode]:
         """Play one whole episode for each seed, in their order; or that many with new seeds."""
         seeds = training_seeds(self._rng, seeds) if isinstance(seeds, int) else np.asarray(seeds)
-        self._running[:] = False
+        self.discard_running()
         playing = np.zeros(len(self.pool), int)  # each slot's position in `seeds`
         finished: dict[int, Episode] = {}
         started = 0
@@ -97,43 +119,42 @@ class StepCollector:
                 playing[idle] = started + np.arange(len(idle))
                 self._start(idle, seeds[playing[idle]])
                 started += len(idle)
-            for slot, episode in self._step(act, np.flatnonzero(self._running)).items():
+            self.send(act, np.flatnonzero(self._running))
+            for slot, episode in self.receive().items():
                 finished[playing[slot]] = episode
         return [finished[i] for i in range(len(seeds))]
 
     def _start(self, slots: Array, seeds: Array) -> None:
-        first = self._hooks.start(self.pool.reset(slots, seeds), seeds)
+        given = self.pool.reset(slots, seeds)
+        goals = given.g.copy()
+        first = self._hooks.start(given, seeds)
+        self._hook_set_goal[slots] = self._changed(goals, first.g)
         self._paths.o[slots, 0], self._goals[slots], self._paths.ag[slots, 0] = first
         self._paths.length[slots] = 0
         self._paths.terminated[slots] = False
         self._seeds[slots] = seeds
         self._running[slots] = True
 
-    def _step(
-        self, act: Act, slots: Array, meanwhile: Callable[[], None] | None = None
-    ) -> dict[int, Episode]:
-        """One step in each of `slots`. Returns the episodes that it ended, by slot."""
-        paths, t = self._paths, self._paths.length[slots]
-        before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
-        u = np.asarray(act(before, slots), np.float32)
-        self.pool.send(slots, u)
-        if meanwhile:
-            meanwhile()
-        step = self._hooks.rewrite(before, self.pool.receive(), t + 1)
+    def _rewritten(self, slots: Array, before: Observation, t: Array) -> Step:
+        """The pool's step, after the hooks. A goal that a hook set stays until one sets another."""
+        given = self.pool.receive()
+        goals = given.g.copy()
+        step = self._hooks.rewrite(before, given, t)
+        changed = self._changed(goals, step.g)
+        new = changed | ~self._hook_set_goal[slots]
+        self._goals[slots[new], : step.g.shape[1]] = step.g[new]  # columns that a task added stay
+        self._hook_set_goal[slots] |= changed
+        return step
 
-        paths.g[slots, t], paths.u[slots, t] = before.g, u
-        paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
-        paths.success[slots, t], paths.info[slots, t] = step.success, step.info
-        paths.o[slots, t + 1], paths.ag[slots, t + 1] = step.o, step.ag
-        paths.length[slots] = t + 1
-        paths.terminated[slots] = step.terminated
-        self._goals[slots, : step.g.shape[1]] = step.g  # what a task added stays
-        self.total_steps += len(slots)
-        if self._on_frame and slots[0] == 0:
-            self._render(self._on_frame)
-
-        ended = slots[step.terminated | step.truncated | (t + 1 >= self._spec.horizon)]
-        return {slot: self._finish(slot) for slot in ended.tolist()}
+    def _changed(self, goals: Array, from_hook: Array) -> Array:
+        changed = (from_hook[:, : goals.shape[1]] != goals).any(axis=1)
+        if changed.any() and not self._hooks.may_set_goals:
+            raise HerError(
+                f"{type(self._hooks).__name__} changed a goal, but its rewards and successes are "
+                "the environment's, for the environment's goal. Choose training goals with a "
+                "curriculum, or change the environment's own with a wrapper."
+            )
+        return changed
 
     def _finish(self, slot: int) -> Episode:
         episode = self._paths[slot]
@@ -212,7 +233,7 @@ class StepCollector:
         for t, u in enumerate(episode.u):
             before = Observation(episode.o[None, t], episode.g[None, t], episode.ag[None, t])
             self.pool.send(slots, u[None])
-            step = self._hooks.rewrite(before, self.pool.receive(), np.array([t + 1]))
+            step = self._rewritten(slots, before, np.array([t + 1]))
             same = np.array_equal(step.o[0].astype(episode.o.dtype), episode.o[t + 1])
             if not same or step.terminated[0] or step.truncated[0]:
                 self._running[slot] = False
@@ -230,16 +251,8 @@ def unfinished(snapshot: State) -> Iterator[Episode]:
 
 
 def _empty_paths(spec: EnvSpec, n: int) -> Episodes:
-    steps, states = (n, spec.horizon), (n, spec.horizon + 1)
-    return Episodes(
-        o=np.zeros((*states, spec.o_width), spec.o_dtype),
-        ag=np.zeros((*states, spec.ag_width)),
-        g=np.zeros((*steps, spec.g_width)),
-        u=np.zeros((*steps, spec.actions.width), np.float32),
-        r=np.zeros(steps),
-        task_r=np.zeros(steps),
-        success=np.zeros(steps, np.float32),
-        info=np.zeros((*steps, spec.info_width)),
-        terminated=np.zeros(n, bool),
-        length=np.zeros(n, np.int64),
-    )
+    arrays = {
+        field.name: np.zeros((n, spec.horizon + field.per_state, *field.shape), field.dtype)
+        for field in episode_fields(spec)
+    }
+    return Episodes(**arrays, terminated=np.zeros(n, bool), length=np.zeros(n, np.int64))

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from her.core import Array, Episode, Episodes, Observation, State
+from her.errors import Diverged
 from her.rollout.collector import StepCollector
+from her.rollout.curriculum import Pursuit
 from her.rollout.exploration import Exploration
 
 Behaviour = Callable[[Observation], Array]
@@ -22,9 +24,11 @@ class EpisodeLearner:
         greedy: Behaviour,
         behaviour: Behaviour | None = None,
         history: int = 100,
+        pursuit: Pursuit | None = None,
     ) -> None:
         self.collector = collector
         self.exploration = exploration
+        self._pursuit = pursuit
         self._greedy, self._behaviour = greedy, behaviour or greedy
         self._successes: deque[float] = deque(maxlen=history)  # one rate per batch
 
@@ -32,21 +36,20 @@ class EpisodeLearner:
         """One whole episode from each environment."""
         act = self._exploit if exploit else self._explore
         episodes = self.collector.collect_episodes(act, len(self.collector.pool))
-        return Episodes.stack(self._noted(episodes))
+        self.note_success(episodes)
+        return Episodes.stack(episodes)
 
-    def collect_steps(
-        self,
-        steps: int,
-        *,
-        discard_incomplete: bool = False,
-        meanwhile: Callable[[], None] | None = None,
-    ) -> list[Episode]:
-        """Exactly `steps` steps. Returns the episodes that ended in them."""
-        return self._noted(
-            self.collector.collect_steps(
-                self._explore, steps, discard_incomplete=discard_incomplete, meanwhile=meanwhile
-            )
-        )
+    def send(self, slots: Array) -> None:
+        """Begin an exploring step in each of `slots`."""
+        self.collector.send(self._explore, slots)
+
+    def receive(self) -> list[Episode]:
+        """Finish that step, and return the episodes that it ended."""
+        return list(self.collector.receive().values())
+
+    def note_success(self, episodes: list[Episode]) -> None:
+        if episodes:
+            self._successes.append(float(np.mean([episode.success[-1] for episode in episodes])))
 
     @property
     def n_episodes(self) -> int:
@@ -64,23 +67,26 @@ class EpisodeLearner:
         return self._greedy(observation)
 
     def _explore(self, observation: Observation, slots: Array) -> Array:
-        return self.exploration(observation.o, self._behaviour(observation), slots)
-
-    def _noted(self, episodes: list[Episode]) -> list[Episode]:
-        if episodes:
-            self._successes.append(float(np.mean([episode.success[-1] for episode in episodes])))
-        return episodes
+        if self._pursuit:
+            observation = self._pursuit(observation, slots, self.collector.steps_taken(slots) == 0)
+        u = self._behaviour(observation)
+        if not np.isfinite(u).all():  # or the environment would get the blame
+            raise Diverged("The policy's action", float("nan"))
+        return self.exploration(observation.o, u, slots)
 
     def state(self) -> State:
         return {
             "collector": self.collector.snapshot(),
             "exploration": self.exploration.state(),
             "successes": list(self._successes),
+            "pursuit": self._pursuit.state() if self._pursuit else None,
         }
 
     def load(self, state: State) -> list[Episode]:
         """Returns the running episodes that could not be continued."""
         self.exploration.load(state["exploration"])
+        if self._pursuit:
+            self._pursuit.load(state["pursuit"])
         self.clear_history()
         self._successes.extend(state["successes"])
         return self.collector.restore(state["collector"])

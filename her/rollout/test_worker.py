@@ -24,14 +24,17 @@ class TestWorker:
 
 
 def summarise(episodes: list[Episode]) -> Metrics:
-    """Success at the last step (NaN if nothing defines it), and means per episode."""
+    """Success at the last step and at any (NaN if nothing defines it), and means per episode."""
     last = np.array([episode.success[-1] for episode in episodes])
+    ever = np.array([(episode.success == 1).any() for episode in episodes])
+    undefined = np.isnan(last).all()
     return {
-        "success_rate": math.nan if np.isnan(last).all() else int((last == 1).sum()) / len(last),
+        "success_rate": math.nan if undefined else float((last == 1).mean()),
         "return": float(np.mean([episode.task_r.sum() for episode in episodes])),
         "env_return": float(np.mean([episode.r.sum() for episode in episodes])),
         "length": float(np.mean([len(episode) for episode in episodes])),
         "episodes": len(episodes),
+        "any_step_success_rate": math.nan if undefined and not ever.any() else float(ever.mean()),
     }
 
 

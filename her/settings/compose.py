@@ -1,98 +1,183 @@
-"""Settings from `conf/` without Hydra: for the Python interface, and under stored settings."""
+"""From what a user asks for to a run's settings: one way for the command line and for Python.
 
+Later layers win: the schema's defaults, the agent, the task, the preset, the recipe, the arguments.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from her.core import State, dotted
-from her.errors import HerError, nearest
-from her.settings.files import CONF, options
-from her.settings.schema import Settings
-from her.settings.validation import unknown_key, validate
+from her import registry
+from her.components import Choice, Named
+from her.errors import HerError
+from her.nested import Nested, dotted, is_under, merged, nest
+from her.settings.files import GROUPS, search_path
+from her.settings.presets import Option, read_option
+from her.settings.schema import BUDGET, Settings
+from her.validation import defaults_of, unknown_key, validate
 
-# What may change when a run is resumed: its end, and the machine that it runs on.
-RESUME_MAY_CHANGE = (
-    *("steps", "stop_at_success", "target_success", "n_test_rollouts", "n_confirm_rollouts"),
-    *("video_every", "device", "threads", "env.workers", "env.render"),
-    *("agent.workers", "agent.address"),
-)
-
-
-def compose(agent: str, task: str, recipe: str, overrides: State) -> State:
-    """The same layers as on the command line, for an environment without a preset."""
-    base = _read("train")
-    layers = [*_layers("agent", agent), *_layers("task", task), *_layers("recipe", recipe)]
-    config: Any = OmegaConf.merge(base, *layers)
-    known = list(dotted(OmegaConf.to_container(config)))  # type: ignore[arg-type]
-    for key, value in overrides.items():
-        if not any(key == name or key.startswith(f"{name}.") for name in known):
-            raise unknown_key(key, known)
-        OmegaConf.update(config, key, value)
-    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+# The settings that hold a `Choice`, and the kinds of component that they choose.
+CHOICES = {k.key: name for name, k in registry.KINDS.items() if name not in GROUPS}
 
 
-def from_stored(stored: State) -> Settings:
-    return validate(Settings, completed(stored))
+@dataclass
+class Request:
+    """A user's arguments."""
+
+    choices: dict[str, str] = field(default_factory=dict)  # an option for some of the groups
+    values: list[Nested] = field(default_factory=list)  # a layer for each argument
+    removed: list[str] = field(default_factory=list)  # keys to take out of the other layers
+    config_dirs: list[Path] = field(default_factory=list)
+
+    def add(self, key: str, value: Any) -> None:
+        if key in GROUPS and isinstance(value, str):
+            self.choices[key] = value
+        else:
+            self.values.append(nest(key, value))
+
+    @property
+    def given(self) -> Nested:
+        return dotted(merged(*self.values))
+
+    def read(self, group: str, name: str) -> Option:
+        return read_option(group, name, search_path(self.config_dirs))
 
 
-def completed(stored: State) -> State:
-    """Stored settings, over defaults for keys added since. Nothing is interpolated."""
+def compose(request: Request) -> Settings:
+    options = _read_options(request)
+    layers = [layer for group in GROUPS for layer in options[group].layers]
+    chosen = stack([*layers, *request.values])
+
+    layers = [defaults_of(Settings) | {"budget": BUDGET}]
+    for group in GROUPS:
+        if group in registry.KINDS:
+            component = registry.find(group, _name(chosen, group))
+            layers += [{group: defaults_of(component.Settings)}, component.defaults]
+        layers += options[group].layers
+    values = stack(layers)
+    for key in request.removed:
+        _remove(values, key)
+    values = stack([values, *request.values])
+    for group in ("agent", "task"):  # a task's defaults may name an agent that was not chosen
+        values[group]["name"] = _name(chosen, group)
+    _drop_foreign(values, layers)
+
+    if not isinstance(values["budget"], dict):
+        raise HerError("budget must map recipes to steps. For one number, set steps instead.")
+    recipe = values["recipe"] if values["recipe"] in list(values["budget"]) else "general"
+    values = resolve({"steps": f"${{budget.{recipe}}}"} | values)
+    del values["budget"]
+    settings = checked(values)
+    own = [layer for option in options.values() for layer in option.own]
+    settings.typed.extend(dotted(merged(*own, *request.values)))
+    return settings
+
+
+def _read_options(request: Request) -> dict[str, Option]:
+    """The arguments choose first, and then the recipe, the preset and the task, in this order."""
+    given, options = request.given, dict[str, Option]()
+    choices = dict(request.choices)
+    if given.get("dataset"):
+        choices.setdefault("agent", "td3")
+    for group in reversed(GROUPS):
+        if group == "agent":
+            task = _name(stack([*options["task"].layers, *request.values]), "task")
+            usual = "auto" if choices["env"] == "custom" else "ddpg"
+            default = registry.find("task", task).defaults.get("agent", {}).get("name", usual)
+        else:
+            preset = "custom" if "env.id" in given else "fetch_reach"
+            default = {"recipe": "fast", "env": preset, "task": "goal"}[group]
+        option = options[group] = request.read(group, choices.setdefault(group, default))
+        choices = option.chooses | choices
+        if group == "recipe":
+            option.layers.insert(0, {"recipe": Path(choices[group]).stem})
+        elif group != "env":  # a file of the user's need not name the component that it tunes
+            option.layers.insert(0, {group: {"name": default}})
+    return options
+
+
+def _name(values: Nested, group: str) -> str:
+    if not isinstance(values[group], dict) or not isinstance(values[group].get("name"), str):
+        raise HerError(f"{group} is {values[group]!r}. Give a name, or settings with a `name`.")
+    return values[group]["name"]
+
+
+def stack(layers: Sequence[Nested]) -> Nested:
+    """Merge layers. A name stands for {name: ...}, and a new name drops the old one's settings."""
+    values: Nested = {}
+    for layer in map(merged, layers):
+        for key in ("agent", "task", *CHOICES):
+            parent, _, leaf = key.rpartition(".")
+            above, below = (x.get(parent) if parent else x for x in (layer, values))
+            if not isinstance(above, dict):
+                continue
+            if isinstance(above.get(leaf), str):
+                above[leaf] = {"name": above[leaf]}
+            if key in CHOICES and isinstance(below, dict):
+                old, new = _chosen(below.get(leaf)), _chosen(above.get(leaf))
+                if old and new and old != new:
+                    del below[leaf]
+        values = merged(values, layer)
+    return values
+
+
+def _chosen(choice: object) -> object:
+    return choice.get("name") if isinstance(choice, dict) else None
+
+
+def _remove(values: Nested, key: str) -> None:
+    known = list(dotted(values))
+    if not any(is_under(other, key) for other in known):
+        raise unknown_key(key, known)
+    *parents, leaf = key.split(".")
+    for parent in parents:
+        values = values[parent]
+    del values[leaf]
+
+
+def _drop_foreign(values: Nested, layers: list[Nested]) -> None:
+    """A preset or recipe may tune one agent or task while the user chooses another."""
+    for group in ("agent", "task"):
+        section = values[group]
+        own = registry.find(group, section["name"]).Settings.model_fields
+        if foreign := section.keys() - {"name", *own}:
+            sections = [layer[group] for layer in layers if isinstance(layer.get(group), dict)]
+            others = {
+                *registry.KINDS[group].built_in,
+                *(s["name"] for s in sections if "name" in s),
+            }
+            for other in others:
+                for key in foreign & registry.find(group, other).Settings.model_fields.keys():
+                    section.pop(key, None)
+
+
+def resolve(values: Nested) -> Nested:
+    """Replace each ${key} with that setting's value."""
     try:
-        defaults = compose(stored["agent"]["name"], stored["task"]["name"], "general", {})
-    except (KeyError, TypeError) as error:
-        raise HerError("The stored settings name no agent or task. Restore config.yaml.") from error
-    del defaults["budget"]  # it only gives `steps` its default
-    merged = defaults | stored
-    for section in ("env", "agent", "task"):
-        merged[section] = defaults[section] | stored.get(section, {})
-    return merged
+        return OmegaConf.to_container(OmegaConf.create(values), resolve=True)  # type: ignore[return-value]
+    except OmegaConfBaseException as error:
+        cause = str(error).splitlines()[0]
+        raise HerError(f"The setting {error.full_key} cannot be read: {cause}.") from error
 
 
-def resumed(stored: Settings, given: State) -> Settings:
-    """Stored settings with the dotted keys in `given`, which must not change what is learned."""
-    values = stored.model_dump()
-    for key, value in given.items():
-        *sections, name = key.split(".")
-        section = values
-        for part in sections:
-            section = section.get(part) or {}
-        if key in RESUME_MAY_CHANGE and name in section:
-            section[name] = value
-        elif value != section.get(name) and value != "auto":
-            raise HerError(
-                f"A resumed run keeps its settings, and its {key} is {section.get(name)!r}, not "
-                f"{value!r}. Leave {key} out, or start a new run from its policy with init_from."
-            )
-    return validate(Settings, values)
+def checked(values: Nested) -> Settings:
+    """Settings in which every component has been found, and has all of its own settings."""
+    known = [*dotted(values), *dotted(defaults_of(Settings))]
+    settings = validate(Settings, values, known=known)
 
+    def complete(kind: str, choice: Named) -> Any:
+        own = registry.settings_of(kind, choice, known).model_dump(mode="json")
+        return type(choice)(name=choice.name, **own)
 
-def _layers(group: str, name: str) -> list[State]:
-    if name not in options(group):
-        raise unknown_option(group, name, options(group))
-    text = yaml.safe_load((CONF / group / f"{name}.yaml").read_text())
-    layers: list[State] = []
-    for entry in text.pop("defaults", []):
-        layers += _layers(group, entry) if isinstance(entry, str) and entry != "_self_" else []
-    return [*layers, text]
-
-
-def default_agent(task: str) -> str:
-    """The agent that a task chooses when the user does not."""
-    path = CONF / "task" / f"{task}.yaml"
-    defaults = yaml.safe_load(path.read_text()).get("defaults", []) if path.is_file() else []
-    choices = (entry.get("override /agent") for entry in defaults if isinstance(entry, dict))
-    return next(filter(None, choices), "auto")
-
-
-def unknown_option(group: str, name: str, known: list[str]) -> HerError:
-    what = "preset" if group == "env" else group
-    hint = f" For a Gymnasium id, write env.id={name}." if group == "env" and "-v" in name else ""
-    return HerError(
-        f"There is no {what} {name}.{nearest(name, known)}{hint} There are: {', '.join(known)}."
-    )
-
-
-def _read(name: str) -> State:
-    text = yaml.safe_load((CONF / f"{name}.yaml").read_text())
-    return {key: value for key, value in text.items() if key != "defaults"}
+    for kind, entry in registry.KINDS.items():
+        if choice := getattr(settings, entry.key, None):
+            setattr(settings, entry.key, complete(kind, choice))
+    critic = getattr(registry.settings_of("agent", settings.agent), "critic", None)
+    if isinstance(critic, Choice):
+        update = {"critic": complete("critic", critic).model_dump()}
+        settings.agent = settings.agent.model_copy(update=update)
+    return settings

@@ -1,188 +1,43 @@
-"""The type and range of every setting. Their values are in `conf/`, and their meaning in docs."""
+"""The type, range and default of every setting but those that a component declares itself.
 
-from typing import Annotated, Any, Literal, get_args
+A new setting also gets a line in docs/configuration.md, and one in `her/formats/v1.py`.
+"""
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from typing import Annotated, Any, Literal
 
-from her.core import State
+from pydantic import Field, PrivateAttr
 
+from her.components import (
+    Auto,
+    Choice,
+    Count,
+    Named,
+    Natural,
+    NonNegative,
+    Positive,
+    Section,
+    Share,
+)
 
-def _count(value: Any) -> Any:
-    """People write 1e6 for a count, which some YAML readers take for text."""
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number")
-    try:
-        return float(value) if isinstance(value, str) and not value.isdigit() else value
-    except ValueError:
-        return value
-
-
-Natural = Annotated[int, BeforeValidator(_count), Field(ge=0)]
-Count = Annotated[int, BeforeValidator(_count), Field(ge=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Auto = Literal["auto"]
-Widths = list[Annotated[Count, Field(le=16384)]]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+PathLength = Annotated[Count, Field(le=10**6)]
 
 
 class EnvSettings(Section):
-    preset: str | None
-    id: str | None
-    kwargs: dict[str, Any]
-    num_envs: Annotated[Count, Field(le=4096)] | Auto
-    workers: Annotated[Natural, Field(le=256)] | Auto
-    max_path_length: Annotated[Count, Field(le=10**6)] | None
-    observation_keys: list[str] | None
-    goal_key: str
-    achieved_key: str
-    success_key: str | None
-    render: bool
-    render_kwargs: dict[str, Any]
-
-
-class DqnSettings(Section):
-    name: Literal["dqn"]
-    critic_hidden: Widths
-    layer_norm: bool
-    lr: Positive
-    targets_every: Count
-
-
-class ActorCriticSettings(Section):
-    actor_hidden: Widths
-    critic_hidden: Widths
-    critic: Literal["auto", "mlp", "metric"]
-    layer_norm: bool
-    lr: Positive
-    actor_every: Count
-    targets_every: Count
-
-
-class DdpgSettings(ActorCriticSettings):
-    name: Literal["ddpg", "auto"]
-    action_penalty: NonNegative
-
-
-class Td3Settings(ActorCriticSettings):
-    name: Literal["td3"]
-    action_penalty: NonNegative
-    target_noise: NonNegative
-    target_noise_clip: NonNegative
-
-
-class SacSettings(ActorCriticSettings):
-    name: Literal["sac"]
-    entropy_weight: Positive
-    learn_entropy: bool
-
-
-class ReinforceSettings(Section):
-    name: Literal["reinforce"]
-    hidden: Widths
-    lr: Positive
-    baseline: bool
-    batch_steps: Count
-
-
-class EsSettings(Section):
-    name: Literal["es"]
-    width: Annotated[Count, Field(le=1024)]
-    depth: Annotated[Natural, Field(le=8)]
-    population: Annotated[Count, Field(le=100)]
-    pairs: Annotated[Count, Field(le=100_000)]
-    pairs_per_job: Count
-    evaluations: Count
-    sigma: Positive
-    lr: Positive
-    reward_shift: float
-    rollout_length: Count | None
-    diversity: Share | Literal["thompson"]
-    embedding_states: Count
-    length_scale: Positive
-    workers: Annotated[Natural, Field(le=4096)]
-    address: str | None
-
-
-class CoastingSettings(Section):
-    effector: list[Natural]
-    target: list[Natural]
-    radius: NonNegative
-    still: NonNegative
-
-
-class GoalSettings(Section):
-    name: Literal["goal"]
-    sparse_at: float | None
-    dense_scale: Positive | None
-    coasting: CoastingSettings | None
-
-
-class DistanceFields(Section):
-    entries: list[Natural]
-    point: list[float]
-    threshold: NonNegative
-    time_limit: Count | None
-
-
-class DistanceSettings(DistanceFields):
-    name: Literal["distance"]
-
-
-class CustomFields(Section):
-    target: str | None
-    kwargs: dict[str, Any]
-
-
-class CustomSettings(CustomFields):
-    name: Literal["custom"]
-
-
-class NetworkFields(Section):
-    inputs: list[Natural]
-    hidden: Widths
-    lr: Positive
-
-
-class DiaynSettings(NetworkFields):
-    name: Literal["diayn"]
-    skills: Annotated[Count, Field(ge=2, le=1024)]
-
-
-class RndSettings(NetworkFields, DistanceFields, CustomFields):
-    name: Literal["rnd"]
-    add_to: Literal["goal", "distance", "custom"] | None
-    weight: Positive
-
-
-class LanguageSettings(Section):
-    name: Literal["language"]
-    hindsight: Literal["none", "heir", "hipss"]
-    encoder: Literal["gru", "bag"]
-    width: Annotated[Count, Field(le=4096)]
-    replay_k: NonNegative
-    gate: Share
-    instruction_key: str
-    hindsight_key: str
-    vocabulary: Annotated[list[str], Field(min_length=1)] | None
-    max_words: Annotated[Count, Field(le=256)]
-
-
-AgentSettings = (
-    DdpgSettings | Td3Settings | SacSettings | DqnSettings | ReinforceSettings | EsSettings
-)
-TaskSettings = (
-    GoalSettings
-    | DistanceSettings
-    | DiaynSettings
-    | RndSettings
-    | LanguageSettings
-    | CustomSettings
-)
+    preset: str | None = None
+    id: str | None = None
+    kwargs: dict[str, Any] = {}
+    test_kwargs: dict[str, Any] = {}
+    wrappers: list[Choice] = []
+    num_envs: Annotated[Count, Field(le=4096)] | Auto = "auto"
+    workers: Annotated[Natural, Field(le=256)] | Auto = "auto"
+    shortcut: bool = True
+    max_path_length: PathLength | None = None
+    observation_keys: list[str] | None = None
+    goal_key: str = "desired_goal"
+    achieved_key: str = "achieved_goal"
+    success_key: str | None = None
+    render: bool = False
+    render_kwargs: dict[str, Any] = {}
 
 
 class MirrorSettings(Section):
@@ -212,106 +67,125 @@ class GuideSettings(Section):
     share: Share
 
 
+BUDGET = {"general": 100_000, "fast": "${budget.general}", "paper": 2_000_000}
+"""The default of `steps` under each recipe. Presets change it, and runs do not store it."""
+
+
 class Settings(Section):
-    seed: Annotated[Natural, Field(lt=2**63)]
-    recipe: str
+    seed: Annotated[Natural, Field(lt=2**63)] = 0
+    recipe: str = "fast"
     steps: Count
-    stop_at_success: Share | None
-    run_dir: str | None
-    resume: str | None
-    init_from: str | None
-    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?|mps|auto)$")]
-    threads: Count
-    env: EnvSettings
-    agent: AgentSettings = Field(discriminator="name")
-    task: TaskSettings = Field(discriminator="name")
+    stop_at_success: Share | None = None
+    run_dir: str | None = None
+    resume: str | None = None
+    drop_lost_replay: bool = False
+    init_from: str | None = None
+    trust: bool = False
+    checkpoint_every: Natural = 0
+    logger: Choice | None = None
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?|mps|auto)$")] = "cpu"
+    kernels: Literal["auto", "native", "torch"] = "auto"
+    threads: Count = 1
+    env: EnvSettings = EnvSettings()
+    agent: Named = Named(name="ddpg")
+    task: Named = Named(name="goal")
 
-    cycle_steps: Count | Auto | None
-    n_batches: Count
-    n_cycles: Count
-    overlap: bool
-    max_steps_per_update: Positive | None
-    discard_incomplete: bool
+    # A cycle collects, then updates. An epoch is n_cycles of them and a test.
+    cycle_steps: Count | Auto | None = "auto"
+    n_batches: Count = 50
+    n_cycles: Count = 25
+    overlap: bool | Auto = "auto"
+    max_steps_per_update: Positive | None = 4
+    discard_incomplete: bool = False
 
-    n_test_rollouts: Count
-    n_confirm_rollouts: Natural
-    target_success: Share | None
-    video_every: Natural
+    n_test_rollouts: Count = 20
+    n_confirm_rollouts: Natural = 100
+    target_success: Share | None = None
+    video_every: Natural = 0
 
-    noise_eps: NonNegative
-    random_eps: Share
-    random_hold: Annotated[float, Field(ge=1)]
-    warmup_steps: Natural
+    noise_eps: NonNegative = 0.2
+    random_eps: Share = 0.2
+    random_hold: Annotated[float, Field(ge=1)] = 3
+    warmup_steps: Natural = 1000
+    curriculum: Choice = Choice(name="none")
 
-    buffer_size: Count
-    batch_size: Annotated[Count, Field(le=2**20)]
-    replay_strategy: Literal["future", "final", "episode", "random", "none"]
-    replay_k: NonNegative
-    real_goal_share: Share
-    goal_noise: NonNegative
-    priority_share: Share
-    n_step: Annotated[Count, Field(le=100)]
+    buffer_size: Count | Auto = "auto"
+    batch_size: Annotated[Count, Field(le=2**20)] | Auto = "auto"
+    sample_rows: Annotated[Count, Field(le=2**16)] = 1024
+    replay_strategy: Choice = Choice(name="future")
+    replay_k: NonNegative = 4
+    real_goal_share: Share = 0.1
+    goal_noise: NonNegative = 0.0
+    priority_share: Share = 0.8
+    n_step: Annotated[Count, Field(le=100)] = 1
 
-    gamma: Annotated[float, Field(gt=0, lt=1)] | Auto
-    lookahead: Positive
-    polyak: Annotated[float, Field(ge=0, lt=1)]
+    gamma: Annotated[float, Field(gt=0, lt=1)] | Auto = "auto"
+    lookahead: Positive = 0.4
+    polyak: Annotated[float, Field(ge=0, lt=1)] = 0.95
 
-    relative_goals: bool
-    min_std: Positive | Auto
-    norm_clip: Positive
-    raw_clip: Positive | None
+    encoder: Choice | None = None
+    relative_goals: bool = True
+    min_std: Positive | Auto = "auto"
+    norm_clip: Positive = 5.0
+    raw_clip: Positive | None = None
 
-    symmetry: list[SymmetrySettings]
-    translations: list[TranslationSettings]
-    guide: GuideSettings | None
+    # Knowledge of a task, which presets declare and only recipe=fast uses.
+    symmetry: list[SymmetrySettings] = []
+    translations: list[TranslationSettings] = []
+    guide: GuideSettings | None = None
 
-    dataset: str | None
-    demos: str | None
-    demo_share: Annotated[float, Field(gt=0, lt=1)]
-    demo_weight: NonNegative
-    bc_alpha: Positive
+    dataset: str | None = None
+    demos: str | None = None
+    check_dataset: bool = True
+    demo_share: Annotated[float, Field(gt=0, lt=1)] = 0.125
+    demo_weight: NonNegative = 1.0
+    bc_alpha: Positive = 2.5
 
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_what_does_not_apply(cls, values: State) -> State:
-        """A preset or recipe may tune one agent or task while the user chooses another."""
-        values = {key: value for key, value in values.items() if key != "budget"}
-        for group, union in (("agent", AgentSettings), ("task", TaskSettings)):
-            models, section = get_args(union), values[group]
-            known = {key for model in models for key in model.model_fields}
-            for model in models:
-                if section.get("name") in get_args(model.model_fields["name"].annotation):
-                    foreign = known - model.model_fields.keys()
-                    values[group] = {k: v for k, v in section.items() if k not in foreign}
-        return values
+    _typed: list[str] = PrivateAttr([])
+
+    @property
+    def typed(self) -> list[str]:
+        """The keys that the user set, as arguments or in files of their own."""
+        return self._typed
+
+
+# Settings that change where and for how long a run goes on, and not what it learns.
+RESUME_MAY_CHANGE = (
+    *("steps", "stop_at_success", "target_success", "n_test_rollouts", "n_confirm_rollouts"),
+    *("video_every", "checkpoint_every", "logger", "trust", "drop_lost_replay", "check_dataset"),
+    *("device", "kernels", "threads", "env.workers", "env.shortcut", "env.render"),
+    *("agent.workers", "agent.address"),
+)
 
 
 class OtherEnv(Section):
-    id: str | None
-    max_path_length: Annotated[Count, Field(le=10**6)] | None
-    kwargs: dict[str, Any]
+    id: str | None = None
+    max_path_length: PathLength | None = None
+    kwargs: dict[str, Any] = {}
 
 
 class EvaluateSettings(Section):
-    run: str | None
-    pretrained: str | None
-    checkpoint: Literal["best", "latest"]
-    member: Natural | None
-    episodes: Annotated[Count, Field(le=10**6)]
-    seed: Natural
-    render: bool
-    video: str | None
-    video_episodes: Count
-    as_json: bool = Field(alias="json")
-    skill: Natural | Literal["all"]
-    shuffle_instructions: bool
-    env: OtherEnv
+    run: str | None = None
+    pretrained: str | None = None
+    checkpoint: Literal["best", "latest"] = "best"
+    trust: bool = False
+    member: Natural | None = None
+    episodes: Annotated[Count, Field(le=10**6)] = 100
+    seed: Natural = 0
+    render: bool = False
+    video: str | None = None
+    video_episodes: Count = 5
+    as_json: bool = Field(False, alias="json")
+    skill: Natural | Literal["all"] = "all"
+    shuffle_instructions: bool = False
+    env: OtherEnv = OtherEnv()
 
 
 class DatasetSettings(Section):
-    run: str | None
-    out: str | None
-    episodes: Count | None
-    random: bool
-    checkpoint: Literal["best", "latest"]
-    seed: Natural
+    run: str | None = None
+    out: str | None = None
+    episodes: Count | None = None
+    random: bool = False
+    checkpoint: Literal["best", "latest"] = "best"
+    trust: bool = False
+    seed: Natural = 0

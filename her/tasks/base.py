@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.components import Component, Section
+from her.core import Array, Batch, Episode, Metrics, Observation, Step
 from her.envs.make import Env
 from her.envs.probe import Play
 from her.envs.spaces import Keys
@@ -26,7 +27,7 @@ class TaskContext:
     rng: np.random.Generator  # saved with the run; for the hooks that are called while learning
 
 
-class Task:
+class Task(Component):
     """Learn the environment's own reward. Subclasses override the hooks that they need.
 
     All arrays have one row per environment or per transition.
@@ -47,8 +48,14 @@ class Task:
     metric_critic = False
     """Whether values are minus a distance to a goal, which the metric critic is built for."""
 
+    may_set_goals = True
+    """Whether `start` and `rewrite` may replace the environment's goal. It stays replaced."""
+
     time_limit: int | None = None
     """Ends episodes sooner than the environment would."""
+
+    def __init__(self, settings: Section | None = None) -> None:
+        self.settings = settings or self.Settings()
 
     def wrapper(self, env: Env) -> Callable[[Env], Env] | None:
         """A function to wrap every environment like `env` in, possibly in a subprocess."""
@@ -97,6 +104,10 @@ class Task:
         """Train the task's own networks. Called with each batch that the agent learns from."""
         return {}
 
+    def absorbing_reward(self, episode: Episode) -> float:
+        """What `es` and `reinforce` count for each step that `episode` missed by terminating."""
+        return 0.0
+
     # Around a run
 
     def assess(self, episodes: list[Episode]) -> Metrics:
@@ -110,13 +121,6 @@ class Task:
     def strip(self, episode: Episode) -> Episode:
         """Remove the task's additions before an episode is exported."""
         return episode
-
-    def state(self) -> State:
-        """Whatever an exact resume needs, as arrays and JSON values."""
-        return {}
-
-    def load(self, state: State) -> None:
-        pass
 
 
 def check_entries(entries: list[int], spec: EnvSpec) -> list[int]:

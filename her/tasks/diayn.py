@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from her.components import Count, Natural, Positive, Section, Widths
 from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
@@ -22,12 +25,24 @@ class Diayn(Task):
     The discriminator q sees the chosen entries of the observation, and never the skill.
     """
 
+    class Settings(Section):
+        skills: Annotated[Count, Field(ge=2, le=1024)] = 8
+        inputs: list[Natural] = []
+        hidden: Widths = [64, 64]
+        lr: Positive = 1e-3
+
+    defaults = {
+        "agent": {"name": "sac", "entropy_weight": 0.1, "learn_entropy": False},
+        "random_eps": 0.0,
+        "warmup_steps": 0,
+    }
     sees_goals = False
 
-    def __init__(self, skills: int, entries: list[int], hidden: list[int], lr: float) -> None:
-        self.goal_width = skills
-        self.reward_range = (-math.inf, math.log(skills))
-        self._entries, self._hidden, self._lr = entries, hidden, lr
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.goal_width = settings.skills
+        self.reward_range = (-math.inf, math.log(settings.skills))
+        self._entries, self._hidden, self._lr = settings.inputs, settings.hidden, settings.lr
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self._entries = check_entries(self._entries, spec)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from her.components import Count, Natural, NonNegative, Section
 from her.core import Array, Batch, Episode, Observation, Step
 from her.errors import HerError
 from her.spec import EnvSpec
@@ -17,23 +18,26 @@ class DistanceTask(Task):
     no way out.
     """
 
+    class Settings(Section):
+        entries: list[Natural] = []
+        point: list[float] = []
+        threshold: NonNegative = 0.05
+        time_limit: Count | None = None
+
+    # Distances are small next to the default action penalty, which is made for rewards of -1.
+    defaults = {"agent": {"action_penalty": 0.01}}
     reward_range = (-np.inf, 0.0)
     sees_goals = False
 
-    def __init__(
-        self,
-        entries: list[int],
-        point: list[float],
-        threshold: float,
-        time_limit: int | None = None,
-    ) -> None:
-        if not len(entries) == len(point) > 0:
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if not len(settings.entries) == len(settings.point) > 0:
             raise HerError(
                 "The distance task needs task.entries and task.point, equally long, as in "
                 "task.entries=[0,1] task.point=[0.5,0.5]."
             )
-        self._entries, self._point, self._threshold = entries, np.array(point), threshold
-        self.time_limit = time_limit
+        self._entries, self._point = settings.entries, np.array(settings.point)
+        self._threshold, self.time_limit = settings.threshold, settings.time_limit
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         check_entries(self._entries, spec)
@@ -53,6 +57,9 @@ class DistanceTask(Task):
     def score(self, batch: Batch) -> Batch:
         failed = batch.terminated & (batch.success != 1)
         return replace(batch, r=np.where(failed, batch.r / (1 - self._gamma), batch.r))
+
+    def absorbing_reward(self, episode: Episode) -> float:
+        return 0.0 if episode.success[-1] == 1 else float(episode.task_r[-1])
 
     def strip(self, episode: Episode) -> Episode:
         """The environment itself neither judged nor ended the episode."""

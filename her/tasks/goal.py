@@ -4,13 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from her.components import Natural, NonNegative, Positive, Section
 from her.core import Array, Batch, Episode, Observation, State, Step
-from her.envs.reward import GoalReward, RewardProfile, profile_reward
+from her.envs.reward import GoalReward, RewardProfile
+from her.errors import HerError
 from her.replay.coasting import Coasting, only_steps
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
+from her.tasks.inference import GoalInference
 
-NEAR = 0.3  # of a typical step's distance from the best reward
+
+class CoastingSettings(Section):
+    effector: list[Natural]
+    target: list[Natural]
+    radius: NonNegative
+    still: NonNegative
 
 
 class GoalTask(Task):
@@ -24,19 +32,39 @@ class GoalTask(Task):
       state, crashing would beat trying. But many environments terminate at their time limit, so
       an episode as long as the longest yet is only cut off.
 
+    Values are never positive, which the metric critic relies on. If the reward does not peak at the
+    goal, or the probe saw a bonus, they are left unbounded and the MLP critic is asked for instead.
+
     In an environment without goals, it leaves the reward as it is.
     """
 
-    def __init__(
-        self,
-        sparse_at: float | None = None,
-        dense_scale: float | None = None,
-        coasting: Coasting | None = None,
-    ) -> None:
-        """With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below. With
+    class Settings(Section):
+        """Knowledge of a task, which presets declare and only recipe=fast uses.
+
+        With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below. With
         `dense_scale`, any reward is learned as -d / (d + dense_scale), for a distance d to go.
         """
-        self._sparse_at, self._dense_scale, self._coasting = sparse_at, dense_scale, coasting
+
+        sparse_at: float | None = None
+        dense_scale: Positive | None = None
+        coasting: CoastingSettings | None = None
+
+    may_set_goals = False
+    _sparse_at: float | None = None
+    _dense_scale: float | None = None
+    _coasting: Coasting | None = None
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        super().__init__(settings)
+        self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
+        if self._sparse_at is not None and self._dense_scale is not None:
+            raise HerError("task.sparse_at and task.dense_scale each replace the reward. Give one.")
+        if given := self.settings.coasting:
+            if not len(given.effector) == len(given.target) > 0:
+                raise HerError(
+                    "task.coasting.effector and task.coasting.target must be equally long."
+                )
+            self._coasting = Coasting(**given.model_dump())
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
@@ -44,35 +72,35 @@ class GoalTask(Task):
             return spec
         if self._coasting:
             check_entries(self._coasting.effector + self._coasting.target, spec)
-        profile = context.parallel.broadcast(profile_reward(context.env, context.play))
-        self.reward = GoalReward(context.env, spec, profile)
-        self._gamma, self._has_key = context.gamma, spec.success_key is not None
-        self._longest = int(np.bincount(context.play.episode).max())
-        self._best, self._scale = profile.best, profile.best - profile.typical
-        self._bounded = profile.sparse and not profile.info  # until a step shows an extra term
-        # The lowest reward that counts as reaching a goal. If rewards are dense, successes tell.
-        self._threshold = self._best - (0.5 if profile.sparse else 1e-6) * self._scale
-        if self._sparse_at is not None:
-            self._threshold = self._sparse_at
-        self._successes = self._endings = 0  # successful steps seen, and how many terminated
-        return replace(spec, info=profile.info)
+        self.inferred = inferred = GoalInference(spec, context, self._sparse_at)
+        self._gamma = context.gamma
+        nonpositive = spec.nonpositive_values
+        if nonpositive is None:
+            replaced = self._sparse_at is not None or self._dense_scale is not None
+            nonpositive = (inferred.profile.peaks or replaced) and not inferred.probe_saw_bonus
+        self.metric_critic = self._nonpositive = nonpositive
+        return replace(spec, info=inferred.profile.info, nonpositive_values=nonpositive)
 
     @property
     def reward_range(self) -> tuple[float, float]:  # type: ignore[override]
-        return (-1.0 if self._bounded else -np.inf, 0.0) if self.has_goals else (-np.inf, np.inf)
+        if not (self.has_goals and self._nonpositive):
+            return -np.inf, np.inf
+        return -1.0 if self.inferred.estimates.bounded else -np.inf, 0.0
+
+    @property
+    def reward(self) -> GoalReward:
+        return self.inferred.reward
 
     @property
     def profile(self) -> RewardProfile:
-        return self.reward.profile
+        return self.inferred.profile
 
     @property
     def ends_on_success(self) -> bool:
-        if not self._successes:
-            return self.profile.ends_on_success
-        return self._endings > self._successes / 2
+        return self.inferred.ends_on_success
 
     def reached(self, ag: Array, g: Array) -> Array:
-        return self.reward(ag, g) >= self._threshold
+        return self.inferred.reached(ag, g)
 
     def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
         """Where the environment reports no success, judge it by the reward."""
@@ -81,22 +109,15 @@ class GoalTask(Task):
             return step
         if self.profile.sparse:
             judged = self.reached(step.ag, before.g)
-        else:  # only an episode that ends near its goal shows a success
-            near = self.reward(step.ag, before.g) > self._best - NEAR * self._scale
-            judged = np.where(step.terminated & near & (t != self._longest), 1.0, np.nan)
+        else:  # only an episode that ends early and near its goal shows a success
+            early = step.terminated & (t != self.inferred.estimates.longest)
+            near = self.inferred.near(self.inferred.nearness(step.ag, before.g))
+            judged = np.where(early & near, 1.0, np.nan)
         return step._replace(success=np.where(unknown, judged, step.success))
 
     def observe(self, episodes: list[Episode]) -> None:
-        for episode in episodes if self.has_goals else []:
-            won = episode.success == 1
-            self._longest = max(self._longest, len(episode))
-            self._successes += int(won.sum())
-            self._endings += bool(won[-1] and episode.terminated)
-            if won.any() and not self.profile.sparse:
-                lowest = self.reward(episode.ag[1:][won], episode.g[won]).min()
-                # A reported success proves a bound. Judged ones may be wrong, so take their mean.
-                mean = self._threshold + (lowest - self._threshold) / self._successes
-                self._threshold = float(min(self._threshold, lowest) if self._has_key else mean)
+        if self.has_goals:
+            self.inferred.observe(episodes)
 
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
         """Keep the part of each reward that holds for any goal.
@@ -106,15 +127,12 @@ class GoalTask(Task):
         """
         if not self.has_goals:
             return episode, False
-        computed = self.reward(episode.ag[1:], episode.g, episode.info)
-        extra = (episode.r - self.profile.step_offset) / self.profile.step_scale - computed
-        # At the goal, a difference is likely a bonus for this goal alone.
-        at_goal = (episode.success == 1) | (computed >= self._threshold)
-        extra[at_goal | (np.abs(extra) < 1e-5 * self._scale)] = 0
-        self._bounded &= not extra.any()
+        steps = self.inferred.rewards(episode)
+        early = episode.terminated and len(episode) < self.inferred.estimates.longest
+        kept = replace(
+            episode, task_r=steps.extra, terminated=bool(early and not steps.at_goal[-1])
+        )
         final = np.broadcast_to(episode.ag[-1], episode.g.shape)
-        crashed = episode.terminated and not at_goal[-1] and len(episode) < self._longest
-        kept = replace(episode, task_r=extra, terminated=bool(crashed))
         priority = ~self.reached(final, episode.ag[:-1])
         if not self._coasting:
             return kept, priority
@@ -122,22 +140,36 @@ class GoalTask(Task):
         return only_steps(kept, decisions), priority[decisions]
 
     def score(self, batch: Batch) -> Batch:
+        """r = (compute_reward + extra - best) / scale - crashed * gamma / (1 - gamma)
+
+        A bonus that turns up in training could make values positive. They are then all lowered by
+        the largest return B of bonuses so far, which changes no action's rank: a terminal step
+        loses B, and any other (1 - gamma) B.
+        """
         if not self.has_goals:
             return batch
+        known, gamma = self.inferred.estimates, self._gamma
         computed = self.reward(batch.ag2, batch.g, batch.info)
         if self._dense_scale is not None:
             distance = np.linalg.norm(batch.ag2 - batch.g, axis=1)
-            r = -distance / (distance + self._dense_scale) + batch.r / self._scale
+            r = -distance / (distance + self._dense_scale) + batch.r / known.scale
         elif self._sparse_at is not None:
-            r = (computed >= self._sparse_at) - 1.0 + batch.r / self._scale
+            r = (computed >= self._sparse_at) - 1.0 + batch.r / known.scale
         else:
-            r = (computed + batch.r - self._best) / self._scale
-        crashed = batch.terminated
-        r -= crashed * self._gamma / (1 - self._gamma)
-        if not self.ends_on_success:
-            return replace(batch, r=r)
-        won = self.reached(batch.ag2, batch.g) if self.profile.info else computed >= self._threshold
-        return replace(batch, r=r, terminated=crashed | won)
+            r = (computed + batch.r - known.best) / known.scale
+        terminated = crashed = batch.terminated
+        r -= crashed * gamma / (1 - gamma)
+        if self.ends_on_success:
+            terminated = crashed | self.inferred.reached(batch.ag2, batch.g, computed)
+        if known.bonus_return and self._nonpositive:
+            r -= known.bonus_return * np.where(terminated, 1, 1 - gamma)
+        return replace(batch, r=r, terminated=terminated)
+
+    def absorbing_reward(self, episode: Episode) -> float:
+        """After a failure, what a typical step away from the goal costs."""
+        if not self.has_goals or episode.success[-1] == 1:
+            return 0.0
+        return min(0.0, self.profile.step_scale * self.profile.typical + self.profile.step_offset)
 
     def strip(self, episode: Episode) -> Episode:
         """Stored episodes leave out terminations that depend on the goal."""
@@ -145,9 +177,8 @@ class GoalTask(Task):
         return replace(episode, terminated=bool(episode.terminated or won))
 
     def state(self) -> State:
-        names = "best", "scale", "threshold", "successes", "endings", "longest", "bounded"
-        return {name: getattr(self, f"_{name}") for name in names if self.has_goals}
+        return self.inferred.state() if self.has_goals else {}
 
     def load(self, state: State) -> None:
-        for name, value in state.items():
-            setattr(self, f"_{name}", value)
+        if self.has_goals:
+            self.inferred.load(state)

@@ -1,12 +1,15 @@
 """Goals given as sentences, with hindsight instructions (Röder et al. 2022)."""
 
-from collections.abc import Callable
+import itertools
 from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
+from her.components import Count, NonNegative, Section, Share
 from her.core import Array, Batch, Episode, Metrics, State
-from her.envs.instructions import HINDSIGHT, Language
+from her.envs.instructions import EVENT, HINDSIGHT, Language, read_language
 from her.envs.make import Env
 from her.envs.spaces import Keys
 from her.errors import HerError
@@ -40,34 +43,59 @@ def steps_to_event(ag: Array) -> Array:
     return np.maximum(following - t, 0)
 
 
+def _first_success(episode: Episode) -> tuple[float, bool]:
+    """Its reward, and whether it ended the episode."""
+    t = int(np.argmax(episode.success == 1))
+    return float(episode.r[t]), bool(episode.terminated and t == len(episode) - 1)
+
+
 class LanguageTask(Task):
     """`g` is the instruction, and `ag` is zero except after an event: a step that satisfied
     another sentence than the one given. HEIR takes that sentence from the environment, and HIPSS
     from a model that learns it.
 
-    Such rewards cannot be recomputed. Steps keep the environment's, on a scale where success is 0
-    and a usual step -1, and a relabelled step succeeds only at its event. As for other goals, an
-    episode that terminates without success has failed for ever.
+    Such rewards cannot be recomputed. Every success is worth 0, and a relabelled step succeeds
+    only at its event. Other steps keep the environment's reward, on a scale where a usual step is
+    -1 and the mean success 0. As for other goals, an episode that terminates without success has
+    failed for ever.
     """
 
+    class Settings(Section):
+        hindsight: Literal["none", "heir", "hipss"] = "heir"
+        encoder: Literal["gru", "bag"] = "gru"
+        width: Annotated[Count, Field(le=4096)] = 32
+        replay_k: NonNegative = 2
+        gate: Share = 0.7
+        instruction_key: str = "instruction"
+        hindsight_key: str = "hindsight_instruction"
+        vocabulary: Annotated[list[str], Field(min_length=1)] | None = None
+        max_words: Annotated[Count, Field(le=256)] = 16
+
+    # Matching words to objects takes wider networks and more episodes per update than points do.
+    defaults = {
+        "agent": {"actor_hidden": [128, 128], "critic_hidden": [128, 128], "lr": 1.5e-3},
+        "n_batches": 25,
+        "n_cycles": 50,
+    }
     reward_range = (-np.inf, 0.0)
     metric_critic = True
 
-    def __init__(
-        self,
-        read_language: Callable[[Env], Language],
-        hindsight: str,
-        encoder: str,
-        width: int,
-        replay_k: float,
-        gate: float,
-    ) -> None:
-        self._read_language, self._hindsight, self._gate = read_language, hindsight, gate
-        self._encoder, self._width, self._replay_k = encoder, width, replay_k
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._hindsight, self._gate = settings.hindsight, settings.gate
+        self._encoder, self._width = settings.encoder, settings.width
+        self._replay_k = settings.replay_k
+        self.stores_env_hindsight = settings.hindsight == "heir"  # otherwise guesses, or nothing
         self.instruction_model: InstructionModel | None = None
 
     def wrapper(self, env: Env) -> Language:
-        self.language = self._read_language(env)
+        self.language = read_language(
+            env,
+            key=self.settings.instruction_key,
+            hindsight_key=self.settings.hindsight_key,
+            vocabulary=self.settings.vocabulary,
+            max_words=self.settings.max_words,
+        )
         return self.language
 
     def keys(self, given: Keys) -> Keys:
@@ -79,11 +107,13 @@ class LanguageTask(Task):
                 "task=language needs to know which episodes succeed. Set info['is_success'], or "
                 "name a key with env.success_key."
             )
-        self._gamma = context.gamma
+        self._gamma, self._parallel = context.gamma, context.parallel
         self._step_reward = context.parallel.broadcast(float(np.median(context.play.steps.r)))
-        self._success_reward = self._step_reward + 1  # until one is seen
-        self._ends_on_success = True
-        spec = replace(spec, vocabulary=self.language.vocabulary, info=(Entry(("_event",), ()),))
+        # Means over the successful episodes of all ranks, and assumptions until there is one.
+        self._successes = 0
+        self._success_reward = self._step_reward + 1
+        self._ending_share = 1.0  # of successes that end their episode
+        spec = replace(spec, vocabulary=self.language.vocabulary, info=(Entry((EVENT,), ()),))
         if self._hindsight == "hipss":
             self.instruction_model = InstructionModel(spec, context.parallel, context.rng)
         return spec
@@ -92,16 +122,16 @@ class LanguageTask(Task):
         return make_encoder(self._encoder, words=len(self.language.vocabulary), width=self._width)
 
     def observe(self, episodes: list[Episode]) -> None:
-        for episode in episodes:
-            for t in np.flatnonzero(episode.success == 1)[:1]:
-                if episode.r[t] > self._step_reward:
-                    self._success_reward = float(episode.r[t])
-                self._ends_on_success = bool(episode.terminated and t == len(episode) - 1)
+        own = [_first_success(episode) for episode in episodes if (episode.success == 1).any()]
+        for reward, ended in itertools.chain(*self._parallel.gather(own)):
+            self._successes += 1
+            self._success_reward += (reward - self._success_reward) / self._successes
+            self._ending_share += (ended - self._ending_share) / self._successes
         if self.instruction_model:
             self.instruction_model.learn(episodes)
 
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
-        ag = episode.ag * (self._hindsight == "heir")
+        ag = episode.ag * self.stores_env_hindsight
         if self.instruction_model and self.instruction_model.accuracy >= self._gate:
             for event in np.flatnonzero(episode.ag.any(axis=1)):
                 ag[event] = self.instruction_model.describe([episode.o[: event + 1]])[0]
@@ -115,10 +145,12 @@ class LanguageTask(Task):
         was_success, relabelled = batch.success == 1, batch.relabelled
         won = np.where(relabelled, (batch.ag2 == batch.g).all(axis=1), was_success)
         r = np.where(relabelled & was_success, self._step_reward, batch.r)
-        r = np.where(relabelled & won, self._success_reward, r)
-        r = (r - self._success_reward) / (self._success_reward - self._step_reward)
+        gain = self._success_reward - self._step_reward
+        scale = gain if gain > 0 else 1.0  # some environments pay nothing for success
+        r = np.where(won, 0.0, (r - self._step_reward) / scale - 1)
         r -= (batch.terminated & ~won) * self._gamma / (1 - self._gamma)
-        return replace(batch, r=r, terminated=batch.terminated | (won & self._ends_on_success))
+        ends_on_success = self._ending_share >= 0.5
+        return replace(batch, r=r, terminated=batch.terminated | (won & ends_on_success))
 
     def assess(self, episodes: list[Episode]) -> Metrics:
         return self.instruction_model.figures() if self.instruction_model else {}
@@ -129,12 +161,14 @@ class LanguageTask(Task):
     def state(self) -> State:
         return {
             "rewards": [self._step_reward, self._success_reward],
-            "ends_on_success": self._ends_on_success,
+            "ends_on_success": self._ending_share,
+            "successes": self._successes,
             "narrator": self.instruction_model.state() if self.instruction_model else None,
         }
 
     def load(self, state: State) -> None:
         self._step_reward, self._success_reward = state["rewards"]
-        self._ends_on_success = state["ends_on_success"]
+        self._ending_share = float(state["ends_on_success"])
+        self._successes = state.get("successes", 0)  # older runs kept only the latest
         if self.instruction_model:
             self.instruction_model.load(state["narrator"])

@@ -1,6 +1,5 @@
 """Recorded episodes, as if they had been collected under a task."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +11,15 @@ from her.tasks.base import Task
 
 def under_task(episode: Episode, task: Task, seed: int) -> Iterator[Episode]:
     """Apply the task's collection hooks. Where it would have ended the episode, another begins."""
+    start = 0
+    while start < len(episode):
+        end = min(len(episode), start + (task.time_limit or len(episode)))
+        part = _until_the_task_ends(_steps(episode, start, end), task, seed)
+        yield part
+        start += len(part)
+
+
+def _until_the_task_ends(episode: Episode, task: Task, seed: int) -> Episode:
     first = Observation(episode.o[:1], episode.g[:1], episode.ag[:1])
     added = task.start(first, np.array([seed])).g[:, episode.g.shape[1] :]
     g = np.hstack([episode.g, added.repeat(len(episode), axis=0)])
@@ -32,10 +40,14 @@ def under_task(episode: Episode, task: Task, seed: int) -> Iterator[Episode]:
         ),
         t,
     )
-    whole = replace(episode, g=g, task_r=step.task_r, success=step.success)
-    for start, end in itertools.pairwise([0, *t[step.terminated | last]]):
-        yield Episode(
-            **{name: getattr(whole, name)[start : end + 1] for name in STATE_FIELDS},
-            **{name: getattr(whole, name)[start:end] for name in STEP_FIELDS},
-            terminated=bool(step.terminated[end - 1]),
-        )
+    end = t[step.terminated | step.truncated | last][0]
+    rewritten = replace(episode, g=g, task_r=step.task_r, success=step.success)
+    return replace(_steps(rewritten, 0, end), terminated=bool(step.terminated[end - 1]))
+
+
+def _steps(episode: Episode, start: int, end: int) -> Episode:
+    return Episode(
+        **{name: getattr(episode, name)[start : end + 1] for name in STATE_FIELDS},
+        **{name: getattr(episode, name)[start:end] for name in STEP_FIELDS},
+        terminated=episode.terminated and end == len(episode),
+    )

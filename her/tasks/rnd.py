@@ -1,23 +1,32 @@
 """Novelty by random network distillation (Burda et al. 2018)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from her.components import Natural, Positive, Widths
 from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.envs.make import Env
+from her.envs.spaces import Keys
 from her.nn.actor import load_weights, weights
+from her.nn.encoders import Encoder
 from her.nn.mlp import MLP
 from her.nn.normalizer import Normalizer
 from her.nn.optim import Optimizer
+from her.replay.goals import Relabel
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
+from her.tasks.custom import Custom, make_custom
+from her.tasks.distance import DistanceTask
+from her.tasks.goal import GoalTask
 
 FEATURES = 32
-# The hooks that are the other task's own.
-UNCHANGED = "wrapper keys encoder start rewrite prepare relabeller notes strip".split()  # noqa: SIM905
+WAVES = 64
 
 
 class NoReward(Task):
@@ -30,41 +39,76 @@ class NoReward(Task):
         return step._replace(task_r=np.zeros(len(t)), success=np.full(len(t), np.nan))
 
 
+class FourierFeatures(nn.Module):
+    """sin(x W + b), with W and b random and fixed.
+
+    A random network of few inputs is so smooth that a predictor gets it right even where it has
+    never been. Of these features, it is unrelated at inputs that differ by over 1 / `frequency`.
+    """
+
+    weight: Tensor
+    phase: Tensor
+
+    def __init__(self, width: int, frequency: float) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.randn(width, WAVES) * frequency / math.sqrt(width))
+        self.register_buffer("phase", torch.rand(WAVES) * 2 * math.pi)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.sin(x @ self.weight + self.phase)
+
+
 class Rnd(Task):
     """Adds to another task's reward how badly a predictor imitates a fixed random network.
 
-    The error is divided by its running deviation, and computed anew for every sampled batch, since
-    a state stops being novel. Logged returns are the other task's alone.
+    The error is computed anew for every sampled batch, since a state stops being novel. It is
+    divided by its deviation over the whole run, so the bonus fades and leaves the other reward.
+    Where there is no other reward, a faded bonus would leave the agent nothing to follow, so the
+    error is standardised within the batch instead.
+
+    Logged returns are the other task's alone.
     """
 
-    def __init__(
-        self, base: Task, weight: float, entries: list[int], hidden: list[int], lr: float
-    ) -> None:
-        self.base, self._weight = base, weight
-        self._entries, self._hidden, self._lr = entries, hidden, lr
+    class Settings(DistanceTask.Settings, Custom.Settings):
+        add_to: Literal["goal", "distance", "custom"] | None = None
+        weight: Positive = 0.5
+        inputs: list[Natural] = []
+        hidden: Widths = [64, 64]
+        lr: Positive = 1e-3
+        frequency: Positive | None = None
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.base = base = _other_task(settings)
+        self._weight, self._entries = settings.weight, settings.inputs
+        self._hidden, self._lr, self._frequency = settings.hidden, settings.lr, settings.frequency
+        self.may_set_goals = base.may_set_goals
         self.goal_width, self.time_limit = base.goal_width, base.time_limit
         self.sees_goals = base.sees_goals
-        for hook in UNCHANGED:
-            setattr(self, hook, getattr(base, hook))
+        self._standardised = isinstance(base, NoReward)
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         spec = self.base.setup(spec, context)
         self.has_goals = self.base.has_goals
         self._entries, self._parallel = check_entries(self._entries, spec), context.parallel
         self._o_width = spec.o_width
-        sizes = [len(self._entries), *self._hidden, FEATURES]
+        width, frequency = len(self._entries), self._frequency
+        self._features = FourierFeatures(width, frequency) if frequency else nn.Identity()
+        sizes = [WAVES if frequency else width, *self._hidden, FEATURES]
         self.fixed, self.predictor = MLP(sizes, layer_norm=True), MLP(sizes, layer_norm=True)
-        self._inputs, self._errors = Normalizer(len(self._entries)), Normalizer(1, min_std=1e-8)
-        self._others = nn.ModuleList([self.fixed.requires_grad_(False), self._inputs, self._errors])
+        self._inputs, self._errors = Normalizer(width), Normalizer(1, min_std=1e-8)
+        self._others = nn.ModuleList(
+            [self.fixed.requires_grad_(False), self._inputs, self._errors, self._features]
+        )
         self._optimizer = Optimizer(self.predictor, self._lr, context.parallel)
         return spec
 
     @property
     def reward_range(self) -> tuple[float, float]:  # type: ignore[override]
-        return self.base.reward_range[0], math.inf
+        return -math.inf if self._standardised else self.base.reward_range[0], math.inf
 
     def error(self, o: Array) -> Tensor:
-        x = self._inputs(torch.from_numpy(o[:, self._entries]))
+        x = self._features(self._inputs(torch.from_numpy(o[:, self._entries])))
         return (self.predictor(x) - self.fixed(x)).square().mean(dim=1)
 
     @torch.no_grad()
@@ -73,7 +117,10 @@ class Rnd(Task):
 
     def score(self, batch: Batch) -> Batch:
         batch = self.base.score(batch)
-        return replace(batch, r=batch.r + self.bonus(batch.o2))
+        bonus = self.bonus(batch.o2)
+        if self._standardised:
+            bonus = self._weight * (bonus - bonus.mean()) / (bonus.std() or 1.0)
+        return replace(batch, r=batch.r + bonus)
 
     def observe(self, episodes: list[Episode]) -> None:
         self.base.observe(episodes)
@@ -92,10 +139,59 @@ class Rnd(Task):
         return self.base.assess(episodes) | {"novelty": float(novelty)}
 
     def state(self) -> State:
-        own = {"predictor": self._optimizer.state(), "others": weights(self._others)}
-        return own | {"base": self.base.state()}
+        return {
+            "predictor": self._optimizer.state(),
+            "others": weights(self._others),
+            "standardised": self._standardised,
+            "base": self.base.state(),
+        }
 
     def load(self, state: State) -> None:
         self._optimizer.load(state["predictor"])
         load_weights(self._others, state["others"])
+        self._standardised = state.get("standardised", False)  # in older runs it never was
         self.base.load(state["base"])
+
+    # The remaining hooks are the other task's, unchanged.
+
+    def wrapper(self, env: Env) -> Callable[[Env], Env] | None:
+        return self.base.wrapper(env)
+
+    def keys(self, given: Keys) -> Keys:
+        return self.base.keys(given)
+
+    def encoder(self, goal_width: int) -> Encoder:
+        return self.base.encoder(goal_width)
+
+    def start(self, first: Observation, seeds: Array) -> Observation:
+        return self.base.start(first, seeds)
+
+    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
+        return self.base.rewrite(before, step, t)
+
+    def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
+        return self.base.prepare(episode)
+
+    def relabeller(self, default: Relabel) -> Relabel | None:
+        return self.base.relabeller(default)
+
+    def absorbing_reward(self, episode: Episode) -> float:
+        return self.base.absorbing_reward(episode)
+
+    def notes(self) -> dict[str, str]:
+        return self.base.notes()
+
+    def strip(self, episode: Episode) -> Episode:
+        return self.base.strip(episode)
+
+
+def _other_task(settings: Rnd.Settings) -> Task:
+    match settings.add_to:
+        case None:
+            return NoReward()
+        case "goal":
+            return GoalTask()
+        case "distance":
+            return DistanceTask(settings)
+        case "custom":
+            return make_custom(settings)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from her.core import Episode, Metrics, State
-from her.errors import HerError
+from her.errors import Diverged
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
 
@@ -90,10 +90,7 @@ class Meter:
         """Like `add`, but stop before NaN can reach a checkpoint."""
         for name, value in losses.items():
             if not math.isfinite(value):
-                raise HerError(
-                    f"{prefix}{name} became {str(value).replace('nan', 'NaN')}. The last "
-                    "checkpoint is whole. Lower agent.lr, or find huge rewards with `her check`."
-                )
+                raise Diverged(prefix + name, value)
         self.add(losses, prefix)
 
     def pop(self) -> Metrics:

@@ -1,11 +1,14 @@
 """Saving and restoring all of training.
 
-`latest` holds everything but the replay buffers, and lists the segments that hold those. A segment
-has only the rows that were added since the one before, so a save costs the same however full the
+`latest` holds everything but the replay buffers, and lists the segments that hold those. A save
+writes only the rows that were added since the one before, so it costs the same however full the
 buffers are. Replacing `latest` is the one step that commits a save.
 """
 
-from pathlib import Path
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,8 +17,13 @@ from her.core import Array, State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
 from her.parallel import Parallel
-from her.replay.buffer import EpisodeBuffer, split_rows
+from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
+from her.training.segments import KIND, dealt_episodes, lost_segments, segment_path
+
+log = logging.getLogger(__name__)
+
+PIECE_BYTES = 2**22  # about the most of a buffer that is copied, or sent to a rank, at a time
 
 
 class Checkpoints:
@@ -23,24 +31,24 @@ class Checkpoints:
 
     def __init__(self, folder: RunFolder, algorithm: Algorithm, parallel: Parallel) -> None:
         self._folder, self._algorithm, self._parallel = folder, algorithm, parallel
-        self._segments: list[State] = []  # each one's number, and every rank's `rows_added` then
-        self._saved_rows = 0
+        self._segments: list[State] = []
+        self._next_number = 0
+        self._saved_rows = 0  # the buffer's `rows_added` at the last save
 
     def save(self, policy: State, run: State) -> None:
         """`policy` makes the file a policy too, and `run` is the loop's own state."""
         buffer = self._algorithm.buffer
         own: State = {"algorithm": self._algorithm.local_state()}
-        new_rows = None
         if buffer is not None:
             own["buffer"] = [buffer.capacity, buffer.rows_held, buffer.rows_added]
-            new_rows = buffer.newest(buffer.rows_added - self._saved_rows)
-            self._saved_rows = buffer.rows_added
-        gathered = self._parallel.gather_to_first((own, new_rows))
+            self._save_new_rows(buffer)
+        ranks = self._parallel.gather_to_first(own)
         if self._parallel.rank > 0:
             return
-        ranks = [own for own, _ in gathered]
         if buffer is not None:
-            self._add_segment([rows for _, rows in gathered], [own["buffer"] for own in ranks])
+            # A segment is needed as long as some rank's buffer still holds one of its rows.
+            dropped = [added - held for _, held, added in (rank["buffer"] for rank in ranks)]
+            self._segments = [s for s in self._segments if np.greater(s["ends"], dropped).any()]
         training = {
             "run": run,
             "shared": self._algorithm.shared_state(),
@@ -50,69 +58,94 @@ class Checkpoints:
         storage.save(
             self._folder.checkpoint("latest"), "checkpoint", policy | {"training": training}
         )
-        wanted = {_segment_path(self._folder, segment).name for segment in self._segments}
+        wanted = {segment_path(self._folder, segment).name for segment in self._segments}
         for path in self._folder.replay.glob("segment-*"):
             if path.name not in wanted:
                 path.unlink()
 
-    def _add_segment(self, rows: list[Array | None], buffers: list[list[int]]) -> None:
-        if not any(part is not None and len(part) for part in rows):
-            return
-        number = self._segments[-1]["number"] + 1 if self._segments else 0
-        segment = {"number": number, "ends": [added for _, _, added in buffers]}
-        storage.save(_segment_path(self._folder, segment), "replay segment", {"rows": rows})
-        oldest = [added - held for _, held, added in buffers]
+    def _save_new_rows(self, buffer: EpisodeBuffer) -> None:
+        start = max(self._saved_rows, buffer.rows_added - buffer.rows_held)
+        per_segment = math.ceil(PIECE_BYTES / buffer.dtype.itemsize)
+        most = max(self._parallel.gather(buffer.rows_added - start))
+        for _ in range(math.ceil(most / per_segment)):
+            end = min(start + per_segment, buffer.rows_added)
+            parts = self._parallel.gather_to_first((buffer.between(start, end), end))
+            start = end
+            if self._parallel.rank == 0:
+                rows, ends = zip(*parts, strict=True)
+                segment = {"number": self._next_number, "ends": list(ends)}
+                storage.save(segment_path(self._folder, segment), KIND, {"rows": rows})
+                self._segments.append(segment)
+                self._next_number += 1
+        self._saved_rows = buffer.rows_added
 
-        def in_use(old: State) -> bool:
-            same_ranks = len(old["ends"]) == len(oldest)
-            return same_ranks and bool(np.greater(old["ends"], oldest).any())
-
-        self._segments = [*filter(in_use, self._segments), segment]
-
-    def restore(self, training: State) -> None:
+    def restore(self, training: State, drop_lost_replay: bool = False) -> None:
         """Load what `save` put under "training". The number of ranks may have changed."""
         algorithm, parallel, ranks = self._algorithm, self._parallel, training["ranks"]
-        self._segments = training["segments"]
         if algorithm.buffer is not None:
-            self._restore_buffer(algorithm.buffer, training)
+            self._restore_buffer(algorithm.buffer, training, drop_lost_replay)
         states = [rank["algorithm"] for rank in ranks]
         if len(ranks) == parallel.size:
             algorithm.load(training["shared"], states[parallel.rank])
         else:
             algorithm.adopt(training["shared"], states[0], states[parallel.rank :: parallel.size])
 
-    def _restore_buffer(self, buffer: EpisodeBuffer, training: State) -> None:
-        parallel, ranks = self._parallel, training["ranks"]
-        stored = read_replay(self._folder, training) if parallel.rank == 0 else []
-        if len(ranks) == parallel.size:
-            capacity, _, self._saved_rows = ranks[parallel.rank]["buffer"]
-            rows = parallel.scatter([part if len(part) else buffer.newest(0) for part in stored])
-            buffer.refill(rows, max(capacity, buffer.capacity), self._saved_rows)
-            return
-        # Deal the episodes out anew, oldest first. The next save writes them all.
-        aged = [(i, episode) for part in stored for i, episode in enumerate(split_rows(part))]
-        episodes = [episode for _, episode in sorted(aged, key=lambda pair: pair[0])]
-        hands = [episodes[rank :: parallel.size] for rank in range(parallel.size)]
-        rows = parallel.scatter([np.concatenate([buffer.newest(0), *hand]) for hand in hands])
-        running = training["run"]["running_rows"] * len(ranks)  # room for unfinished episodes
-        buffer.refill(rows, max(buffer.capacity, len(rows) + running), len(rows))
+    def _restore_buffer(self, buffer: EpisodeBuffer, training: State, drop_lost: bool) -> None:
+        parallel, ranks, listed = self._parallel, training["ranks"], training["segments"]
+        first, same_ranks = parallel.rank == 0, len(ranks) == parallel.size
+        whole = parallel.broadcast(self._whole_segments(training, drop_lost) if first else [])
+        training = training | {"segments": whole}
+        if same_ranks:
+            capacity = ranks[parallel.rank]["buffer"][0]
+        else:
+            running = training["run"]["running_rows"] * len(ranks)  # room for unfinished episodes
+            capacity = parallel.scatter(self._rows_per_rank(training) if first else []) + running
+        buffer.clear(max(capacity, buffer.capacity))
 
+        deliveries = self._deliveries(training)
+        finished: list[list[Array] | None] = [None] * parallel.size
+        while True:
+            episodes = parallel.scatter(next(deliveries, finished) if first else [])
+            if episodes is None:
+                break
+            for episode in episodes:
+                buffer.add(episode)
 
-def read_replay(folder: RunFolder, training: State) -> list[Array]:
-    """The rows that each rank's buffer held when `training` was saved."""
-    if "buffer" not in training["ranks"][0]:
-        raise HerError(f"The run in {folder.path} kept no replay buffer.")
-    segments = [
-        storage.load(_segment_path(folder, segment), "replay segment")["rows"]
-        for segment in training["segments"]
-    ]
-    held = [rank["buffer"][1] for rank in training["ranks"]]
-    empty = np.zeros(0, [("t", np.int32), ("left", np.int32)])
-    return [
-        np.concatenate([rows[rank] for rows in segments])[-count:] if count else empty
-        for rank, count in enumerate(held)
-    ]
+        self._next_number = max((segment["number"] + 1 for segment in listed), default=0)
+        if same_ranks and whole == listed:  # otherwise, the next save writes all rows anew
+            self._segments = listed
+            self._saved_rows = buffer.rows_added = ranks[parallel.rank]["buffer"][2]
 
+    def _whole_segments(self, training: State, drop_lost: bool) -> list[State]:
+        listed, lost = training["segments"], lost_segments(self._folder, training)
+        if lost:
+            cause = (
+                f"There is no replay segment at {segment_path(self._folder, lost[0])}, or it is "
+                f"damaged ({len(lost)} of the run's {len(listed)} are)."
+            )
+            if not drop_lost:
+                raise HerError(
+                    f"{cause} Restore it from a copy, or go on without its episodes by adding "
+                    "drop_lost_replay=true"
+                )
+            log.warning("%s Training goes on without the lost episodes.", cause)
+        return [segment for segment in listed if segment not in lost]
 
-def _segment_path(folder: RunFolder, segment: State) -> Path:
-    return folder.replay / f"segment-{int(segment['number']):06d}.npz"
+    def _rows_per_rank(self, training: State) -> list[int]:
+        rows: Counter[int] = Counter()
+        for rank, episode in dealt_episodes(self._folder, training, self._parallel.size):
+            rows[rank] += len(episode)
+        return [rows[rank] for rank in range(self._parallel.size)]
+
+    def _deliveries(self, training: State) -> Iterator[list[list[Array] | None]]:
+        """The stored episodes, a few at a time, as one list for each rank."""
+        ranks = self._parallel.size
+        delivery: list[list[Array]] = [[] for _ in range(ranks)]
+        size = 0
+        for rank, episode in dealt_episodes(self._folder, training, ranks):
+            delivery[rank].append(episode)
+            size += episode.nbytes
+            if size >= PIECE_BYTES:
+                yield list(delivery)
+                delivery, size = [[] for _ in range(ranks)], 0
+        yield list(delivery)

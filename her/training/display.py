@@ -18,6 +18,8 @@ def outcome(row: Metrics) -> str:
     """A test in a few words."""
     success, mean_return = row["test/success_rate"], row["test/return"]
     words = [] if math.isnan(success) else [f"success {success:.0%}"]
+    if row.get("test/any_step_success_rate", 0) > success:
+        words[0] += f" ({row['test/any_step_success_rate']:.0%} at any step)"
     if "test/skill_accuracy" in row:
         words.append(f"skill accuracy {row['test/skill_accuracy']:.0%}")
     return ", ".join([*words, f"return {mean_return:.4g}"])
@@ -46,8 +48,8 @@ class Display(Observer):
         if not self._bar.disable:
             self._bar.set_postfix_str(outcome(row))
             return False
-        pace = (time.monotonic() - self._began) / max(1, progress - self._start)
-        left = tqdm.format_interval(pace * max(0, self._total - progress))
+        seconds_each = (time.monotonic() - self._began) / max(1, progress - self._start)
+        left = tqdm.format_interval(seconds_each * max(0, self._total - progress))
         spent = tqdm.format_interval(row["wall_s"])
         print(f"{progress:>9,} {self._unit}  {spent}  {outcome(row)}  ({left} left)", flush=True)
         return False

@@ -1,6 +1,7 @@
 """The test that ends each epoch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from her.core import Episode, Metrics
@@ -28,8 +29,10 @@ class EpochTest:
     seed: int
     n_test_rollouts: int
     n_confirm_rollouts: int
+    prepare: Callable[[], None]
 
     def __call__(self, members: list[Actor], progress: int, target: float | None) -> TestResult:
+        self.prepare()
         short = self.n_test_rollouts
         seeds = seeds_for_test(self.seed, progress, max(short, self.n_confirm_rollouts))
         played = [self.tester.play(member.greedy, seeds[:short]) for member in members]

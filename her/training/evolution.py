@@ -13,6 +13,7 @@ from her.nn.actor import Actor, load_weights, weights
 from her.nn.optim import Optimizer
 from her.parallel import Parallel
 from her.rollout.seeds import training_seeds
+from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 
 
@@ -24,6 +25,7 @@ class Search:
     sigma: float
     lr: float
     diversity_weights: list[float]  # if there are several, a bandit chooses
+    embedding: str  # what members should differ in: "actions" or "final_state"
     embedding_states: int
     length_scale: float
 
@@ -39,6 +41,7 @@ class Evolution(Algorithm):
     def __init__(
         self,
         members: list[Actor],
+        task: Task,
         table: Array,
         workers: Workers,
         search: Search,
@@ -46,7 +49,7 @@ class Evolution(Algorithm):
     ) -> None:
         """The members share one `inputs`."""
         super().__init__()
-        self.actor, self._members = members[0], members
+        self.actor, self._members, self._task = members[0], members, task
         self._table, self._workers, self._search, self._rng = table, workers, search, rng
         self._optimizers = [Optimizer(member.net, search.lr, Parallel()) for member in members]
         self._bandit = diversity.Bandit(search.diversity_weights, rng)
@@ -69,12 +72,14 @@ class Evolution(Algorithm):
             returns = np.concatenate([o.returns for o in outcomes]).reshape(count, -1, 2)
             means = returns.mean(axis=(1, 2))
             weight = self._bandit.choose(float(means.max()))
-            spread, spreads = self._diversity(thetas, starts, outcomes)
-            self.meter.add_losses({"return": returns.mean(), "diversity": spread, "lambda": weight})
+            determinant, determinants = self._diversity(thetas, starts, outcomes)
+            self.meter.add_losses(
+                {"return": returns.mean(), "diversity": determinant, "lambda": weight}
+            )
             for i, optimizer in enumerate(self._optimizers):
                 own = 0.0 if i == means.argmax() else weight
                 scores = (1 - own) * strategy.standardised(returns[i])
-                scores += own * strategy.standardised(spreads[i])
+                scores += own * strategy.standardised(determinants[i])
                 eps = strategy.noise(self._table, starts[i], thetas.shape[1])
                 uphill = strategy.gradient(scores, eps, search.sigma)
                 optimizer.step(torch.from_numpy(-uphill.astype(np.float32)))
@@ -83,7 +88,7 @@ class Evolution(Algorithm):
         self._iterations += 1
 
     def _jobs(self, thetas: Array, starts: Array) -> list[Job]:
-        search, inputs = self._search, weights(self.actor.inputs)
+        search, inputs, task = self._search, weights(self.actor.inputs), self._task.state()
         seeds = training_seeds(self._rng, starts.size * search.evaluations).reshape(
             *starts.shape, -1
         )
@@ -91,7 +96,7 @@ class Evolution(Algorithm):
             slice(i, i + search.pairs_per_job) for i in range(0, search.pairs, search.pairs_per_job)
         ]
         return [
-            Job(theta, inputs, starts[i, part], seeds[i, part])
+            Job(theta, inputs, starts[i, part], seeds[i, part], task)
             for i, theta in enumerate(thetas)
             for part in parts
         ]
@@ -103,19 +108,34 @@ class Evolution(Algorithm):
         search = self._search
         if len(thetas) == 1:
             return 1.0, np.zeros((*starts.shape, 2))
+        if search.embedding == "final_state":
+            final_states = np.concatenate([outcome.final_states for outcome in outcomes])
+            perturbed = final_states.reshape(len(thetas), 2 * search.pairs, -1)
+            members = perturbed.mean(axis=1)
+        else:
+            members, perturbed = self._action_embeddings(thetas, starts, outcomes)
+        determinants = [
+            diversity.with_each(members, i, candidates, search.length_scale)
+            for i, candidates in enumerate(perturbed)
+        ]
+        determinant = float(diversity.determinant(members, search.length_scale))
+        return determinant, np.reshape(determinants, (*starts.shape, 2))
+
+    def _action_embeddings(
+        self, thetas: Array, starts: Array, outcomes: list[Outcome]
+    ) -> tuple[Array, Array]:
+        """Of the members [M, E] and their perturbations [M, 2 * pairs, E], in the same states."""
+        search = self._search
         visited = [np.concatenate(part) for part in zip(*(o.states for o in outcomes), strict=True)]
         picks = self._rng.integers(len(visited[0]), size=search.embedding_states)
         x = features(self.actor, Observation(*(part[picks] for part in visited)))
-        embeddings = self._embed(thetas, x)
-        spreads = []
-        for i, theta in enumerate(thetas):
-            tried = strategy.mirrored(self._table, theta, starts[i], search.sigma)
-            candidates = self._embed(tried.reshape(-1, len(theta)), x)
-            spreads.append(diversity.with_each(embeddings, i, candidates, search.length_scale))
-        spread = float(diversity.determinant(embeddings, search.length_scale))
-        return spread, np.reshape(spreads, (*starts.shape, 2))
+        perturbed = []
+        for theta, own_starts in zip(thetas, starts, strict=True):
+            tried = strategy.mirrored(self._table, theta, own_starts, search.sigma)
+            perturbed.append(self._actions(tried.reshape(-1, len(theta)), x))
+        return self._actions(thetas, x), np.array(perturbed)
 
-    def _embed(self, thetas: Array, x: Array) -> Array:
+    def _actions(self, thetas: Array, x: Array) -> Array:
         """Each policy's actions in the states `x`; for discrete ones, the softmax of its scores."""
         outputs = torch.from_numpy(batched_outputs(thetas, self.actor.net.sizes, x[None]))
         actions = (
@@ -133,7 +153,11 @@ class Evolution(Algorithm):
         }
 
     def local_state(self) -> State:
-        return {"rng": self._rng.bit_generator.state, "meter": self.meter.state()}
+        return {
+            "rng": self._rng.bit_generator.state,
+            "task": self._task.state(),
+            "meter": self.meter.state(),
+        }
 
     def load(self, shared: State, local: State) -> None:
         self.env_steps, self._iterations = shared["env_steps"], shared["iterations"]
@@ -142,4 +166,5 @@ class Evolution(Algorithm):
         load_weights(self.actor.inputs, shared["inputs"])
         self._bandit.load(shared["bandit"])
         self._rng.bit_generator.state = local["rng"]
+        self._task.load(local["task"])
         self.meter.load(local["meter"])

@@ -1,17 +1,15 @@
 """A task's view of the replay buffer: episodes go in, and batches for an agent come out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
+import torch
 
-from her.agents.base import Agent, Transitions
+from her.agents.base import AgentContext, Transitions
 from her.core import Array, Batch, Episode, Observation
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
-
-CHUNK = 4096  # transitions sampled in one call: enough to hide its cost, and few enough for a cache
 
 
 @dataclass
@@ -29,26 +27,52 @@ def store(episodes: list[Episode], task: Task, buffer: EpisodeBuffer) -> None:
         buffer.add(to_rows(kept, buffer.dtype, priority))
 
 
-def batches(
-    sources: list[Source], agent: Agent, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Batch, Transitions]]:
-    """`count` batches, raw and normalised. The first also updates the agent's normaliser.
+class Batches:
+    """A cycle's `count` batches, sampled `chunk` rows at a time. Each comes raw and normalised.
 
-    The statistics thus follow what the networks are trained on, relabelled goals included.
+    The first also updates the normaliser, whose statistics thus follow what the networks are
+    trained on, relabelled goals included.
     """
-    size = sum(source.rows for source in sources)
-    per_chunk = max(1, CHUNK // size)
-    for done in range(0, count, per_chunk):
-        n = min(per_chunk, count - done)
-        batch, discount = _mix([s.sampler(s.buffer, n * s.rows, rng) for s in sources], n)
-        if done == 0:
+
+    def __init__(
+        self, sources: list[Source], task: Task, context: AgentContext, count: int, chunk: int
+    ) -> None:
+        self.left = self._count = count
+        self._sources, self._task, self._context = sources, task, context
+        self._size = sum(source.rows for source in sources)
+        self._per_chunk = max(1, chunk // self._size)
+        self._sampled: list[tuple[Batch, Transitions]] = []
+
+    def take(self, most: int) -> list[tuple[Batch, Transitions]]:
+        """The next `most` batches, or fewer where a chunk ends."""
+        if not self._sampled:
+            self._sampled = self._sample(min(self.left, self._per_chunk))
+        taken, self._sampled = self._sampled[:most], self._sampled[most:]
+        self.left -= len(taken)
+        return taken
+
+    def _sample(self, n: int) -> list[tuple[Batch, Transitions]]:
+        size, context = self._size, self._context
+        samples = [s.sampler(s.buffer, n * s.rows, context.rng) for s in self._sources]
+        batch, discount = _mix(samples, n)
+        if self.left == self._count:
             seen = Observation(batch.o[:size], batch.g[:size], batch.ag[:size])
-            agent.context.inputs.update(seen, agent.context.parallel)
-        pieces = zip(
-            *(tensor.split(size) for tensor in agent.prepare(batch, discount)), strict=True
-        )
-        for i, piece in enumerate(pieces):
-            yield batch[i * size : (i + 1) * size], Transitions(*piece)
+            context.inputs.update(seen, context.parallel)
+        state, goal = context.inputs.of(Observation(batch.o, batch.g, batch.ag))
+        state2, goal2 = context.inputs.of(Observation(batch.o2, batch.g, batch.ag2))
+        rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
+        tensors = (x.contiguous().to(context.device) for x in (state, goal, *rest, state2, goal2))
+        pieces = zip(*(tensor.split(size) for tensor in tensors), strict=True)
+        bounds = value_range(self._task.reward_range, self._sources[0].sampler.gamma)
+        return [
+            (batch[i * size : (i + 1) * size], Transitions._make([*piece, bounds]))
+            for i, piece in enumerate(pieces)
+        ]
+
+
+def value_range(reward_range: tuple[float, float], gamma: float) -> tuple[float, float]:
+    """Bounds of a discounted sum of rewards that may end at any step."""
+    return min(reward_range[0], 0) / (1 - gamma), max(reward_range[1], 0) / (1 - gamma)
 
 
 def _mix(samples: list[tuple[Batch, Array]], n: int) -> tuple[Batch, Array]:

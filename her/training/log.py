@@ -1,53 +1,51 @@
 """`progress.csv` and TensorBoard events, which a resumed run winds back to its checkpoint."""
 
-import csv
 import html
 import io
+import itertools
 import logging
 import math
 import os
 import time
 from pathlib import Path
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from her import storage
 from her.core import Metrics, State
 from her.errors import HerError
+from her.training.logger import Logger
+from her.training.progress import as_lines, as_table, columns, parse, read_progress
 
 log = logging.getLogger(__name__)
 
 EVENTS = "events.out.tfevents.her"
 
 
-def read_progress(path: Path) -> list[Metrics]:
-    """The complete rows of a `progress.csv`, without their empty cells."""
-    try:
-        text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
-        rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
-        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
-    except (ValueError, TypeError, csv.Error) as error:
-        raise HerError(
-            f"{path} is not the table of numbers that the run wrote. Restore it, or move it away."
-        ) from error
-
-
 class Log:
-    def __init__(self, progress: Path, state: State | None = None) -> None:
-        """With the `state` of an earlier log, drop whatever was written after it."""
-        state = state or {"rows": 0, "event_bytes": 0}
-        self._progress, self._events = progress, progress.with_name(EVENTS)
-        self.rows = read_progress(progress)[: state["rows"]]
+    def __init__(
+        self,
+        progress: Path,
+        state: State | None = None,
+        step: int = 0,
+        logger: Logger | None = None,
+    ) -> None:
+        """With the `state` that an earlier log had at `step`, drop whatever it wrote after that."""
+        state = state or {"rows": 0, "table": "", "event_bytes": 0}
+        self._progress, self._logger = progress, logger
+        if logger and type(logger).__name__ in state.get("logger", {}):
+            logger.load(state["logger"][type(logger).__name__])
+        if "table" in state:
+            self.rows = parse(state["table"], progress)
+        else:  # a checkpoint of release 0.1 has only the number of rows
+            self.rows = read_progress(progress)[: state["rows"]]
         if len(self.rows) < state["rows"]:
             log.warning("%s has lost rows. TensorBoard's events still have them.", progress)
-        self._columns: list[str] = []
+        self._keep_edited_table()
         self._rewrite()
-        with storage.writing(self._events), self._events.open("ab") as file:
-            self._event_bytes = file.truncate(min(state["event_bytes"], file.tell()))
-        if not self._event_bytes:
-            self._event(Event(file_version="brain.Event:2"))
+        self._wind_back_events(state.get("event_file", 0), state["event_bytes"], step)
 
     def row(self, step: int, row: Metrics, details: Metrics) -> None:
         """A row for both files, and `details` for TensorBoard alone."""
@@ -55,21 +53,29 @@ class Log:
         if row.keys() - set(self._columns):
             self._rewrite()
         else:
-            self._append(self._progress, self._lines([row]))
+            line = as_lines([row], self._columns)
+            self._append(self._progress, line.encode())
+            self._table += line
         scalars = [(k, v) for k, v in (row | details).items() if math.isfinite(v)]
         self.summary(
             step, Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in scalars])
         )
+        if self._logger:
+            self._logger.row(step, dict(row))
 
     def image(self, step: int, tag: str, encoded: bytes) -> None:
         """A PNG or a GIF."""
         image = Summary.Image(encoded_image_string=encoded)
         self.summary(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
+        if self._logger:
+            self._logger.image(step, tag, encoded)
 
     def text(self, step: int, tag: str, text: str) -> None:
         from tensorboard.plugins.text.summary_v2 import text_pb
 
         self.summary(step, text_pb(tag, f"<pre>{html.escape(text)}</pre>"))
+        if self._logger:
+            self._logger.text(step, tag, text)
 
     def hyperparameters(self, values: State) -> None:
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -81,28 +87,71 @@ class Log:
         self._event(Event(step=step, summary=summary))
 
     def state(self) -> State:
-        return {"rows": len(self.rows), "event_bytes": self._event_bytes}
+        return {
+            "rows": len(self.rows),
+            "table": self._table,
+            "event_file": self._event_file,
+            "event_bytes": self._event_bytes,
+            # Under its class's name, since a resumed run may be given another logger.
+            "logger": {type(self._logger).__name__: self._logger.state()} if self._logger else {},
+        }
+
+    def _wind_back_events(self, number: int, size: int, step: int) -> None:
+        """Keep the event files before `number`, and `size` bytes of that one.
+
+        A running TensorBoard waits at its old place in a file that has become shorter or is gone.
+        So files are cut but never deleted, and after a cut the events go on in a new file.
+        """
+        kept = {self._events(number): size}
+        unused = number + 1
+        while self._events(unused).exists():
+            kept[self._events(unused)] = 0
+            unused += 1
+        cut = len(kept) > 1
+        for path, length in kept.items():
+            with storage.writing(path), path.open("ab") as file:
+                cut |= file.tell() != length
+                file.truncate(min(length, file.tell()))
+        self._event_file, self._event_bytes = (unused, 0) if cut else (number, size)
+        if not self._event_bytes:
+            self._event(Event(file_version="brain.Event:2"))
+            # This makes a running TensorBoard forget what it has read of later steps.
+            self._event(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))
+
+    def _events(self, number: int) -> Path:
+        return self._progress.with_name(f"{EVENTS}.{number:05d}" if number else EVENTS)
 
     def _event(self, event: Event) -> None:
         event.wall_time = time.time()
         record = io.BytesIO()
         RecordWriter(record).write(event.SerializeToString())
-        self._event_bytes += self._append(self._events, record.getvalue())
+        self._event_bytes += self._append(self._events(self._event_file), record.getvalue())
+
+    def _keep_edited_table(self) -> None:
+        """If somebody has changed `progress.csv`, move their version aside."""
+        path = self._progress
+        if not path.is_file() or self._is_as_written():
+            return
+        copies = (path.with_name(f"progress-edited-{n}.csv") for n in itertools.count(1))
+        copy = next(copy for copy in copies if not copy.exists())
+        with storage.atomic(copy) as file:
+            file.write(path.read_bytes())
+        log.warning("%s was changed, and is written anew. That version is now %s.", path, copy)
+
+    def _is_as_written(self) -> bool:
+        """Whether the file has this log's rows, perhaps later ones, and nothing else."""
+        try:
+            found = read_progress(self._progress)
+        except HerError:
+            return False
+        same_rows = as_table(found[: len(self.rows)]) == as_table(self.rows)
+        return same_rows and self._progress.read_bytes() == as_table(found).encode()
 
     def _rewrite(self) -> None:
         """Write the table anew, since later rows can bring new columns."""
-        self._columns = list(dict.fromkeys(name for row in self.rows for name in row))
+        self._columns, self._table = columns(self.rows), as_table(self.rows)
         with storage.atomic(self._progress) as file:
-            file.write(self._lines(self.rows, header=bool(self.rows)))
-
-    def _lines(self, rows: list[Metrics], header: bool = False) -> bytes:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
-        if header:
-            writer.writeheader()
-        for row in rows:
-            writer.writerow({k: int(v) if v % 1 == 0 else v for k, v in row.items()})
-        return text.getvalue().encode()
+            file.write(self._table.encode())
 
     @staticmethod
     def _append(path: Path, data: bytes) -> int:

@@ -11,16 +11,17 @@ from her import storage
 from her.core import Metrics, State
 from her.formats.run_folder import RunFolder
 from her.parallel import Parallel
+from her.signals import deferred_signals, stops_training
 from her.training.algorithm import Algorithm
 from her.training.checkpoints import Checkpoints
 from her.training.epoch_test import EpochTest, TestResult, sort_key
-from her.training.interrupts import deferred_signals
 from her.training.log import Log
+from her.training.logger import Logger
 from her.training.statistics import merge_ranks, per_dimension
 
 log = logging.getLogger(__name__)
 
-SAVE_SHARE = 0.02  # a save waits until the last one has shrunk to this share of the time since
+SAVE_SHARE = 0.02  # the largest share of a run's time that routine saves may take
 SAVE_INTERVAL = 60.0  # seconds after which to save even though the epoch has not ended
 
 
@@ -29,7 +30,7 @@ class Schedule:
     steps: int
     n_cycles: int
     stop_at_success: float | None = None
-    target_success: float | None = None  # tests are lengthened near it until it is met
+    target_success: float | None = None  # until it is met, a test close to it gets more episodes
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class _Position:
 
     cycles: int = 0
     wall_s: float = 0.0
-    tested_at: int = 0  # in what the budget counts
-    best: list[float] | None = None
+    tested_at: int = 0  # the steps at the last test; offline, the updates
+    best: list[float] | None = None  # the `sort_key` of the best test
     best_member: int = 0
     target_met: bool = False
     last: Metrics = field(default_factory=dict)
@@ -91,46 +92,67 @@ class Loop:
         self._checkpoints = Checkpoints(folder, algorithm, parallel)
         self._at = _Position()
         self._log_state: State | None = None
+        self._origin = 0.0  # the `time.monotonic()` at which `wall_s` would have been 0
+        self._saved_at = self._save_took = 0.0
+        self._signals_handled = 0
         self.log: Log | None = None  # on rank 0, once `open_log` has been called
 
-    def restore(self, training: State) -> None:
-        self._checkpoints.restore(training)
+    def restore(self, training: State, drop_lost_replay: bool = False) -> None:
+        self._checkpoints.restore(training, drop_lost_replay)
         self._at, self._log_state = _Position(**training["run"]["at"]), training["run"]["log"]
         self._algorithm.clock.seconds.update(training["run"]["seconds"])
 
-    def open_log(self, hyperparameters: State) -> None:
-        self.log = Log(self._folder.progress, self._log_state)
+    def open_log(self, hyperparameters: State, logger: Logger | None = None) -> None:
+        self.log = Log(self._folder.progress, self._log_state, self._algorithm.progress, logger)
         if self._log_state is None:
             self.log.hyperparameters(hyperparameters)
+
+    def policy_file(self) -> State:
+        return self._policy_state(self._at.best_member)
 
     def run(self, observers: list[Observer], started: float) -> Result:
         """`started` is the `time.monotonic()` from which start-up counts."""
         algorithm, schedule, at = self._algorithm, self._schedule, self._at
         self._origin = started - at.wall_s
-        self._saved_at, self._save_took = time.monotonic(), 0.0
-        stop, signal = self._succeeded(), None
+        self._saved_at = time.monotonic()
+        stop, stopped_by = self._succeeded(), None
         with deferred_signals() as signals:
             if at.cycles == 0:
                 self._save()
-            while algorithm.progress < schedule.steps and not stop and not signal:
+            while algorithm.progress < schedule.steps and not stop and not stopped_by:
                 algorithm.cycle(schedule.steps - algorithm.progress)
                 at.cycles += 1
                 for observer in observers:
                     observer.cycle(algorithm.progress)
-                tested = at.cycles % schedule.n_cycles == 0 or algorithm.progress >= schedule.steps
-                wishes = self._parallel.gather(
-                    (tested and self._test(observers), signals[:1], self._save_is_due(tested))
+                budget_spent = algorithm.progress >= schedule.steps
+                epoch_ended = at.cycles % schedule.n_cycles == 0 or budget_spent
+                asked_to_stop = self._test(observers) if epoch_ended else False
+                asked_to_stop, save_is_due, stopped_by = self._agree(
+                    asked_to_stop, self._save_is_due(epoch_ended), signals
                 )
-                stop = wishes[0][0] or self._succeeded()
-                signal = next((received[0] for _, received, _ in wishes if received), None)
-                if stop or signal or wishes[0][2] or algorithm.progress >= schedule.steps:
+                stop = asked_to_stop or self._succeeded()
+                if stop or save_is_due or budget_spent:
                     self._save()
-        if self.log and not signal:
-            self._mention_idle_settings()
+        if not stopped_by:  # a signal during the last save must still stop a sweep
+            _, _, stopped_by = self._agree(False, False, signals)
+        if self.log and not stopped_by:
+            self._warn_if_success_undefined()
         history = self.log.rows if self.log else []
-        return Result(self._folder.path, history, at.last, algorithm.env_steps, signal)
+        return Result(self._folder.path, history, at.last, algorithm.env_steps, stopped_by)
 
-    def _mention_idle_settings(self) -> None:
+    def _agree(self, stop: bool, save: bool, signals: list[int]) -> tuple[bool, bool, int | None]:
+        """Whether to stop, whether to save, and the signal that stops the run, if any.
+
+        Rank 0's `stop` and `save` decide. A signal to any rank counts, and causes a save.
+        """
+        new = signals[self._signals_handled :]
+        self._signals_handled += len(new)
+        stops, saves, received = zip(*self._parallel.gather((stop, save, new)), strict=True)
+        numbers = [number for of_rank in received for number in of_rank]
+        stopped_by = next(filter(stops_training, numbers), None)
+        return stops[0], saves[0] or bool(numbers), stopped_by
+
+    def _warn_if_success_undefined(self) -> None:
         undefined = math.isnan(self._at.last.get("test/success_rate", 0))
         if undefined and self._schedule.stop_at_success is not None:
             log.warning("stop_at_success had no effect: no test could tell success from failure.")
@@ -151,7 +173,8 @@ class Loop:
         at.target_met |= unmet is not None and result.metrics["test/success_rate"] >= unmet
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes())
-        figures = merge_ranks(self._parallel.gather(algorithm.end_epoch())) | self._measure()
+        own_figures = algorithm.end_epoch()
+        figures = merge_ranks(self._parallel.gather(own_figures)) | self._measure()
         wall_s = time.monotonic() - self._origin
         speed = (algorithm.progress - at.tested_at) / (wall_s - at.last.get("wall_s", 0.0))
         at.tested_at = algorithm.progress
@@ -175,14 +198,15 @@ class Loop:
                 self.log.text(algorithm.progress, tag, text)
         if is_best:
             with algorithm.clock("checkpoint"):
-                policy = self._policy_state(at.best_member)
-                storage.save(self._folder.checkpoint("best"), "checkpoint", policy)
-        wishes = [o.test(dict(at.last), result, self.log, algorithm.progress) for o in observers]
-        return any(wishes)
+                storage.save(self._folder.checkpoint("best"), "checkpoint", self.policy_file())
+        stops = [o.test(dict(at.last), result, self.log, algorithm.progress) for o in observers]
+        return any(stops)
 
-    def _save_is_due(self, tested: bool) -> bool:
+    def _save_is_due(self, epoch_ended: bool) -> bool:
+        """After a test, or once a minute, unless saving would then take too much of the time."""
         waited = time.monotonic() - self._saved_at
-        return (tested or waited > SAVE_INTERVAL) and self._save_took <= SAVE_SHARE * waited
+        affordable = self._save_took <= SAVE_SHARE * waited
+        return affordable and (epoch_ended or waited > SAVE_INTERVAL)
 
     def _save(self) -> None:
         algorithm, before = self._algorithm, time.monotonic()
@@ -195,6 +219,6 @@ class Loop:
             "running_rows": algorithm.running_rows,
         }
         with algorithm.clock("checkpoint"):
-            self._checkpoints.save(self._policy_state(self._at.best_member), run)
+            self._checkpoints.save(self.policy_file(), run)
         self._saved_at = time.monotonic()
         self._save_took = self._saved_at - before

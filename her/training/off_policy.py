@@ -1,20 +1,23 @@
 """Learning from a replay buffer, while collecting or from a dataset alone."""
 
-import itertools
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from her.agents.base import Agent
+import torch
+
+from her.components import Component
 from her.core import Episode, Metrics, State
+from her.errors import Diverged
 from her.nn.actor import Actor
+from her.nn.optim import flushing_denormals
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
-from her.training.experience import Source, batches, store
+from her.training.experience import Batches, Source, store
+from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 class Cycle:
     steps: int | None  # per rank; None for one whole episode from each environment
     n_batches: int
+    sample_rows: int
     overlap: bool = False  # update while the environments step, on what earlier cycles collected
     discard_incomplete: bool = False
 
@@ -32,59 +36,85 @@ class FromReplay(Algorithm):
 
     def __init__(
         self,
-        agent: Agent,
+        updater: Updater,
         task: Task,
         sources: list[Source],
-        n_batches: int,
+        cycle: Cycle,
+        plug_ins: dict[str, Component],
     ) -> None:
+        """`plug_ins` are the components besides the agent and the task whose state is saved."""
         super().__init__()
-        self.agent, self.actor, self.task = agent, agent.actor, task
-        self.name = type(agent).__name__.lower()
-        self._sources, self._n_batches, self._rng = sources, n_batches, agent.context.rng
-        self._parallel = agent.context.parallel
+        self._plug_ins = {"agent": updater.agent, "task": task, **plug_ins}
+        self.updater, self.agent, self.task = updater, updater.agent, task
+        self.actor, self.name = self.agent.actor, type(self.agent).__name__.lower()
+        self._sources, self._cycle = sources, cycle
+        self._rng, self._parallel = self.agent.context.rng, self.agent.context.parallel
 
     @property
     def updates(self) -> int:
-        return self.agent.updates
+        return self.updater.updates
 
     def start_from(self, saved: Actor) -> None:
         super().start_from(saved)
-        self.agent.protect_actor()
+        self.updater.protect_actor()
 
-    def _learn(self, count: int) -> Iterator[None]:
-        """`count` updates, pausing after each."""
-        stream = batches(self._sources, self.agent, count, self._rng)
-        for _ in range(count):
+    def batches(self, count: int) -> Batches:
+        return Batches(self._sources, self.task, self.agent.context, count, self._cycle.sample_rows)
+
+    def _learn(self, batches: Batches, most: int | None = None) -> None:
+        """Update on the next `most` batches, or on all that are left."""
+        until = 0 if most is None else max(0, batches.left - most)
+        while batches.left > until:
             with self.clock("sample"):
-                batch, transitions = next(stream)
-            with self.clock("update"):
-                losses = self.agent.update(transitions)
-                figures = {name: loss.item() for name, loss in losses.items()}
-                self.meter.add_losses(figures | self.task.update(batch))
-            yield
+                raw, normalised = zip(*batches.take(batches.left - until), strict=True)
+            with self.clock("update"), flushing_denormals():
+                self.updater.run(normalised)
+                for batch in raw:
+                    self.meter.add_losses(self.task.update(batch))
+
+    def _log_losses(self) -> None:
+        """Every cycle ends with this, so a NaN stops the run before it can be saved."""
+        for name, values in self.updater.pop_figures().items():
+            for value in values:
+                self.meter.add_losses({name: value})
+        if not self.updater.weights_are_finite():
+            raise Diverged("A weight", math.nan)
 
     def end_epoch(self) -> Metrics:
         return super().end_epoch() | {"train/buffer_size": len(self._sources[0].buffer)}
 
     def shared_state(self) -> State:
-        return {"env_steps": self.env_steps, "agent": self.agent.state()}
+        context = self.agent.context
+        return {
+            "env_steps": self.env_steps,
+            "agent": self.updater.state(),
+            # With these, the agent can be made again without its environment.
+            "values_are_distances": context.values_are_distances,
+            "reward_range": list(context.reward_range),
+        }
 
     def local_state(self) -> State:
         return {
             "rng": self._rng.bit_generator.state,
-            "task": self.task.state(),
+            "torch_rng": torch.get_rng_state().numpy(),  # only plug-ins draw from it
+            "buffers": self.updater.buffers(),
+            **{name: plug_in.state() for name, plug_in in self._plug_ins.items()},
             "meter": self.meter.state(),
         }
 
     def load(self, shared: State, local: State) -> None:
         FromReplay.adopt(self, shared, local, [])
         self._rng.bit_generator.state = local["rng"]
+        if "torch_rng" in local:
+            torch.set_rng_state(torch.tensor(local["torch_rng"]))
         self.meter.load(local["meter"])
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
         self.env_steps = shared["env_steps"]
-        self.agent.load(shared["agent"])
-        self.task.load(first["task"])
+        self.updater.load(shared["agent"])
+        self.updater.load_buffers(first.get("buffers", {}))
+        for name, plug_in in self._plug_ins.items():
+            plug_in.load(first.get(name, {}))
 
 
 class Offline(FromReplay):
@@ -95,7 +125,8 @@ class Offline(FromReplay):
         return self.updates
 
     def cycle(self, remaining: int) -> None:
-        _finish(self._learn(min(self._n_batches, remaining)))
+        self._learn(self.batches(min(self._cycle.n_batches, remaining)))
+        self._log_losses()
 
 
 class OffPolicy(FromReplay):
@@ -105,47 +136,49 @@ class OffPolicy(FromReplay):
 
     def __init__(
         self,
-        agent: Agent,
+        updater: Updater,
         task: Task,
         sources: list[Source],
         learner: EpisodeLearner,
         cycle: Cycle,
+        plug_ins: dict[str, Component],
     ) -> None:
-        super().__init__(agent, task, sources, cycle.n_batches)
-        self.buffer, self.learner, self._cycle = sources[0].buffer, learner, cycle
-        self.running_rows = len(learner.collector.pool) * (agent.context.spec.horizon + 1)
+        super().__init__(updater, task, sources, cycle, plug_ins)
+        self.buffer, self.learner = sources[0].buffer, learner
+        self.running_rows = len(learner.collector.pool) * (self.actor.spec.horizon + 1)
 
     def cycle(self, remaining: int) -> None:
+        """Collect, store and update. With overlap, the updates go on while environments step."""
         collector, overlap = self.learner.collector, self._cycle.overlap
         steps_before = collector.total_steps
-        updates = self._learn(self._n_batches if self._ready() else 0) if overlap else iter(())
+        early = self.batches(self._cycle.n_batches if overlap and self._all_have_data() else 0)
         with self.clock("collect"):
-            episodes = self._collect(remaining, updates)
-        _finish(updates)
+            if self._cycle.steps is None:
+                episodes = list(self.learner.collect_episodes())
+            else:
+                episodes = self._collect_steps(self._cycle.steps, remaining, early)
+        self._learn(early)
         with self.clock("store"):
             self._store(episodes)
-        if not overlap and self._ready():
-            _finish(self._learn(self._n_batches))
+        if not overlap and self._all_have_data():
+            self._learn(self.batches(self._cycle.n_batches))
+        self._log_losses()
         self.env_steps += self._parallel.total(collector.total_steps - steps_before)
 
-    def start_from(self, saved: Actor) -> None:
-        super().start_from(saved)
-        self.learner.exploration.warmup_left = 0
-
-    def _ready(self) -> bool:
-        return all(self._parallel.gather(len(self.buffer) > 0))
-
-    def _collect(self, remaining: int, updates: Iterator[None]) -> list[Episode]:
-        """Collect a cycle's steps, and spread `updates` evenly over them."""
-        if self._cycle.steps is None:
-            return list(self.learner.collect_episodes())
-        calls = math.ceil(self._cycle.steps / len(self.learner.collector.pool))
-        per_call = math.ceil(self._n_batches / calls)
-        return self.learner.collect_steps(
-            min(self._cycle.steps, self._parallel.share(remaining)),
-            discard_incomplete=self._cycle.discard_incomplete,
-            meanwhile=lambda: _finish(itertools.islice(updates, per_call)),
+    def _collect_steps(self, steps: int, remaining: int, batches: Batches) -> list[Episode]:
+        """Return the episodes that ended. The updates are spread evenly over the steps."""
+        collector, episodes = self.learner.collector, []
+        updates_per_round = math.ceil(
+            self._cycle.n_batches / math.ceil(steps / len(collector.pool))
         )
+        for slots in collector.rounds(min(steps, self._parallel.share(remaining))):
+            self.learner.send(slots)
+            self._learn(batches, updates_per_round)
+            episodes += self.learner.receive()
+        if self._cycle.discard_incomplete:
+            collector.discard_running()
+        self.learner.note_success(episodes)
+        return episodes
 
     def _store(self, episodes: list[Episode]) -> None:
         for episode in episodes:
@@ -153,6 +186,13 @@ class OffPolicy(FromReplay):
             self.meter.add(returns, "train/")
         self.task.observe(episodes)
         store(episodes, self.task, self.buffer)
+
+    def _all_have_data(self) -> bool:
+        return all(self._parallel.gather(len(self.buffer) > 0))
+
+    def start_from(self, saved: Actor) -> None:
+        super().start_from(saved)
+        self.learner.exploration.warmup_left = 0
 
     def end_epoch(self) -> Metrics:
         success = {"success_rate": self.learner.success_rate}
@@ -184,8 +224,3 @@ class OffPolicy(FromReplay):
             self.learner.collector.total_steps += snapshot["total_steps"]
             self.learner.collector.total_episodes += snapshot["total_episodes"]
             store(list(unfinished(snapshot)), self.task, self.buffer)
-
-
-def _finish(updates: Iterator[None]) -> None:
-    for _ in updates:
-        pass

@@ -5,9 +5,11 @@ from collections import deque
 import numpy as np
 
 from her.agents.reinforce import Reinforce
-from her.core import Episode, Metrics, State, visited
+from her.core import Array, Episode, Metrics, State, visited
 from her.replay.returns import discounted_returns
 from her.rollout.collector import StepCollector
+from her.tasks.absorbing import rewards_to_horizon
+from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 
 RECENT = 100  # episodes whose returns are summarised
@@ -17,10 +19,10 @@ class OnPolicy(Algorithm):
     name = "reinforce"
 
     def __init__(
-        self, agent: Reinforce, collector: StepCollector, gamma: float, batch_steps: int
+        self, agent: Reinforce, task: Task, collector: StepCollector, gamma: float, batch_steps: int
     ) -> None:
         super().__init__()
-        self.agent, self.actor = agent, agent.actor
+        self.agent, self.actor, self._task = agent, agent.actor, task
         self._collector, self._gamma, self._batch_steps = collector, gamma, batch_steps
         self._returns: deque[float] = deque(maxlen=RECENT)
 
@@ -37,12 +39,16 @@ class OnPolicy(Algorithm):
                     lambda seen, _: self.agent.behave(seen), len(collector.pool)
                 )
         with self.clock("update"):
-            returns = np.concatenate([discounted_returns(e.task_r, self._gamma) for e in episodes])
+            returns = np.concatenate([self._returns_to_go(episode) for episode in episodes])
             u = np.concatenate([episode.u for episode in episodes])
             losses = self.agent.learn(visited(episodes), u, returns)
         self.meter.add_losses({name: loss.item() for name, loss in losses.items()})
         self._returns.extend(float(episode.task_r.sum()) for episode in episodes)
         self.env_steps += parallel.total(len(u))
+
+    def _returns_to_go(self, episode: Episode) -> Array:
+        rewards = rewards_to_horizon(self._task, self.actor.spec.horizon, episode)
+        return discounted_returns(rewards, self._gamma)[: len(episode)]
 
     def end_epoch(self) -> Metrics:
         returns = np.array(self._returns)
@@ -59,6 +65,7 @@ class OnPolicy(Algorithm):
     def local_state(self) -> State:
         return {
             "rng": self.agent.context.rng.bit_generator.state,
+            "task": self._task.state(),
             "collector": self._collector.snapshot(),
             "returns": list(self._returns),
             "meter": self.meter.state(),
@@ -74,3 +81,4 @@ class OnPolicy(Algorithm):
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
         self.env_steps = shared["env_steps"]
         self.agent.load(shared["agent"])
+        self._task.load(first["task"])

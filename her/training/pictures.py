@@ -12,7 +12,7 @@ from her import storage
 from her.core import Array, Metrics
 from her.envs.builtin.plane import Plane
 from her.envs.rendering import as_gif
-from her.errors import HerError
+from her.errors import HerError, describe
 from her.nn.actor import Actor
 from her.parallel import Parallel
 from her.training.algorithm import Algorithm
@@ -42,7 +42,7 @@ class Maps(Observer):
         buffer = self._algorithm.buffer
         if buffer is None:
             return {}
-        own = self._plane.visits(buffer.newest(buffer.rows_held)["o"][:, :2])
+        own = self._plane.visits(buffer.held("o", slice(2)))
         self._visits = np.sum(self._parallel.gather(own), axis=0)
         return {"train/cells_visited": int(np.count_nonzero(self._visits))}
 
@@ -76,9 +76,11 @@ class Videos(Observer):
         if self._every and len(events.rows) % self._every == 0:
             try:
                 frames, fps = self._film(self._algorithm.members()[result.best_member])
-            except HerError as error:
-                log.warning("%s Training goes on without videos.", error)
+                video = as_gif(frames, fps)
+            except Exception as error:
+                cause = error if isinstance(error, HerError) else f"{describe(error)}."
+                log.warning("%s Training goes on without videos.", cause)
                 self._every = 0
             else:
-                events.image(progress, "test/video", as_gif(frames, fps))
+                events.image(progress, "test/video", video)
         return False

@@ -1,28 +1,39 @@
 """Figures of an epoch, merged over ranks."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from her.core import Episode, Metrics
 
-COUNTS = ("train/steps", "train/episodes", "train/buffer_size")
+# How the ranks' values of a figure become one. Any other figure is averaged.
+REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
+    "train/steps": sum,
+    "train/episodes": sum,
+    "train/buffer_size": sum,
+    "train/length_min": min,
+    "train/length_max": max,
+    "train/return_min": min,
+    "train/return_max": max,
+}
 
 
 def merge_ranks(parts: list[Metrics]) -> Metrics:
-    """Counts add up, extremes stay extremes, and the rest is averaged."""
+    """Ranks that lack a figure, or have NaN for it, do not count towards it."""
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         values = [part[name] for part in parts if not math.isnan(part.get(name, math.nan))]
-        how = "sum" if name in COUNTS else name[-3:] if name.endswith(("min", "max")) else "mean"
-        merged[name] = float(getattr(np, how)(values)) if values else math.nan
+        merged[name] = float(REDUCTIONS.get(name, np.mean)(values)) if values else math.nan
     return merged
 
 
 def per_dimension(episodes: list[Episode]) -> Metrics:
     """Mean, deviation and extremes of each entry of the actions and the observations."""
+    if not episodes:
+        return {}
     figures = {}
-    for tag, field in {"action": "u", "observation": "o"}.items() if episodes else ():
+    for tag, field in {"action": "u", "observation": "o"}.items():
         values = np.concatenate([getattr(episode, field) for episode in episodes])
         for summary in ("mean", "std", "min", "max"):
             for i, value in enumerate(getattr(values, summary)(axis=0).tolist()):

@@ -3,18 +3,19 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import problem, train
+from helpers import problem, train, updater
 from torch import nn
 
 from her.agents.base import Transitions
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
-from her.app.agents import make_agent, make_context
+from her.agents.tqc import quantile_huber_loss
+from her.app.agents import make_context
 from her.app.algorithms import make_algorithm
 from her.core import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments
-from her.nn.optim import Optimizer, Target
+from her.nn.optim import Optimizer
 from her.parallel import Parallel
 
 PAPER = "recipe=paper polyak=0.5 agent.actor_hidden=[64,64] agent.critic_hidden=[64,64]"
@@ -30,7 +31,13 @@ def constant(net, value):
 def transitions(r, discount, u=None):
     state, goal = torch.zeros(len(r), 2), torch.zeros(len(r), 4)
     u = torch.zeros(len(r), 2) if u is None else torch.tensor(u)
-    return Transitions(state, goal, u, torch.tensor(r), torch.tensor(discount), state, goal)
+    return Transitions(
+        state, goal, u, torch.tensor(r), torch.tensor(discount), state, goal, (-10, 0)
+    )
+
+
+def make_agent(problem):
+    return updater(problem).agent
 
 
 def test_ddpg_losses_by_hand():
@@ -40,7 +47,7 @@ def test_ddpg_losses_by_hand():
     constant(agent.target_critics.net[0].net, -12.0)
     constant(agent.actor.net, math.atanh(0.5))
     # Targets: -1 - 0.9 * 12 clipped to -10; -1 + 0; and 3 clipped to 0.
-    losses = agent.update(transitions([-1.0, -1.0, 3.0], [0.9, 0.0, 0.0]))
+    losses = agent.losses(transitions([-1.0, -1.0, 3.0], [0.9, 0.0, 0.0]), None, {"actor_loss"})
     assert losses["critic_loss"].item() == pytest.approx((81 + 0 + 1) / 3)
     assert losses["actor_loss"].item() == pytest.approx(1 + 2 * 0.25)
 
@@ -50,21 +57,64 @@ def test_td3_bootstraps_from_the_lower_critic():
     for critic, value in zip(agent.target_critics.net, (-2.0, -3.0), strict=True):
         constant(critic.net, value)
     constant(agent.target_actor.net, 0.0)
-    state, goal = torch.zeros(2000, 2), torch.zeros(2000, 4)
-    assert agent.next_value(state, goal).unique().tolist() == [-3.0]
-    smoothed = agent.target_action(state, goal)
+    batch = transitions([-1.0] * 2000, [0.5] * 2000)
+    for critic, value in zip(agent.critics, (-1.5, -4.5), strict=True):
+        constant(critic.net, value)
+    # The target is -1 - 0.5 * 3.
+    assert agent.losses(batch, agent.context.noise, set())["critic_loss"] == 1 + 4
+    smoothed = agent.target_action(batch, agent.context.noise)
     assert (smoothed.std().item(), smoothed.max().item()) == pytest.approx((0.2, 0.5), abs=0.01)
 
 
 def test_dqn_values_its_own_choice_by_the_target():
     agent = make_agent(problem("her/BitFlip-v0", agent="dqn", **{"env.kwargs": {"bits": 2}}))
     constant(agent.actor.net, [-5.0, -1.0])
-    constant(agent._target.net, [-2.0, -3.0])
-    assert agent.next_value(torch.zeros(1, 2), torch.zeros(1, 4)).tolist() == [-3.0]
+    constant(agent.target.net, [-2.0, -3.0])
+    # It took action 0, which it values at -5, and the target is -1 - 0.5 * 3.
+    assert agent.losses(transitions([-1.0], [0.5], [[0.0]]), None, set())["critic_loss"] == 2.5**2
+
+
+@pytest.mark.parametrize(("task", "in_target"), [("diayn", True), ("goal", False)])
+def test_sac_has_entropy_in_its_target_where_rewards_can_be_positive(task, in_target):
+    agent = make_agent(problem("her/Point-v0", task, "sac", **{"agent.entropy_weight": 0.1}))
+    next_q, log_density = torch.tensor([-2.0]), torch.tensor([-4.0])
+    target = agent.soft_target(transitions([-1.0], [0.5]), next_q, log_density)
+    assert target.item() == pytest.approx(-1 + 0.5 * (-2 + 0.4 * in_target))
+
+
+def test_the_quantile_loss_by_hand():
+    # At the levels 1/4 and 3/4, the errors are 0.5 and -3: Huber losses of 0.125 and 2.5.
+    loss = quantile_huber_loss(torch.tensor([[[0.0, 3.5]]]), torch.tensor([[0.5]]))
+    assert loss.item() == pytest.approx((0.25 * 0.125 + 0.25 * 2.5) / 2)
+
+
+def test_tqc_drops_the_highest_quantiles():
+    settings = {"agent.quantiles": 2, "agent.dropped_quantiles": 1}
+    agent = make_agent(problem("toys:Reach-v0", agent="tqc", **settings))
+    for i, quantiles in enumerate([[-4.0, -1.0], [-2.0, -4.0]]):
+        constant(agent.target_critics.net[i], quantiles)
+        constant(agent.critics[i], [-3.5, -3.5])
+    # Both kept targets are -1 - 0.5 * 4, so every error is 0.5, and the levels' mean is 1/2.
+    losses = agent.losses(transitions([-1.0], [0.5]), agent.context.noise, set())
+    assert losses["critic_loss"].item() == pytest.approx(0.125 / 2)
+
+
+def test_the_actor_has_its_own_learning_rate_and_there_are_as_many_critics_as_asked():
+    settings = {"agent.actor_lr": 1e-4, "agent.critics": 3, "agent.actor_every": 1}
+    learner = updater(problem("toys:Reach-v0", **settings, **{"agent.activation": "silu"}))
+    before = {name: optimizer.flat.clone() for name, optimizer in learner.optimizers.items()}
+    learner.run([transitions([-1.0], [0.9])])
+    # Adam's first step is one learning rate.
+    moved = {k: (o.flat - before[k]).abs().max().item() for k, o in learner.optimizers.items()}
+    assert moved == pytest.approx({"critics": 2.5e-3, "actor": 1e-4}, rel=1e-2)
+    assert len(learner.agent.critics) == 3
+    assert learner.agent.actor.net.description["activation"] == "silu"
 
 
 def test_squashed_gaussian_by_hand():
-    u, log_density = squashed_gaussian(torch.tensor([[0.5, math.log(2)]]), torch.tensor([[0.25]]))
+    u, log_density = squashed_gaussian(
+        torch.tensor([[0.5, math.log(2)]]), lambda _: torch.tensor([[0.25]])
+    )
     normal = math.exp(-(0.25**2) / 2) / (2 * math.sqrt(2 * math.pi))
     assert u.item() == pytest.approx(math.tanh(1))
     assert log_density.exp().item() == pytest.approx(normal / (1 - math.tanh(1) ** 2), rel=1e-5)
@@ -72,12 +122,11 @@ def test_squashed_gaussian_by_hand():
 
 @pytest.mark.parametrize("learn", [True, False])
 def test_the_entropy_weight_is_learned_or_fixed(learn):
-    agent = make_agent(problem("toys:Reach-v0", agent="sac", **{"agent.learn_entropy": learn}))
-    for _ in range(4):
-        agent.update(transitions([-1.0] * 64, [0.9] * 64))
+    learner = updater(problem("toys:Reach-v0", agent="sac", **{"agent.learn_entropy": learn}))
+    learner.run([transitions([-1.0] * 64, [0.9] * 64)] * 4)
     # The entropy starts above its target, and Adam's first two steps are each one learning rate.
     expected = 0.05 * math.exp(-2 * 2.5e-3) if learn else 0.05
-    assert agent.entropy_weight.item() == pytest.approx(expected, rel=1e-4)
+    assert learner.agent.entropy_weight.item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_cloning_by_hand():
@@ -114,37 +163,34 @@ def test_relative_goals(relative, goal):
     assert [x[0].tolist() for x in inputs.of(seen)] == [[1, 2], goal]
 
 
-def test_the_flat_optimiser_is_torchs_adam_and_the_target_follows():
+def test_the_flat_optimiser_is_torchs_adam():
     ours, theirs = nn.Linear(3, 2), nn.Linear(3, 2)
     theirs.load_state_dict(ours.state_dict())
     optimizer, reference = (
         Optimizer(ours, 0.1, Parallel()),
         torch.optim.Adam(theirs.parameters(), 0.1),
     )
-    target, first = Target(ours, optimizer.flat, polyak=0.75), ours.weight.detach().clone()
     for x in torch.randn(3, 5, 3):
         optimizer.minimize(ours(x).square().mean())
         reference.zero_grad()
         theirs(x).square().mean().backward()
         reference.step()
-    target.follow()
     assert torch.allclose(ours.weight, theirs.weight, atol=1e-6)
-    assert torch.allclose(target.net.weight, 0.75 * first + 0.25 * ours.weight, atol=1e-6)
 
 
 def test_targets_move_only_on_every_nth_update():
-    agent = make_agent(problem("toys:Reach-v0", polyak=0.75, **{"agent.targets_every": 3}))
-    weights = lambda name: agent.parts[name].state()["w"]  # noqa: E731
+    learner = updater(problem("toys:Reach-v0", polyak=0.75, **{"agent.targets_every": 3}))
+    weights = lambda name: learner.state()[name]["w"]  # noqa: E731
     first, batch = {n: weights(n) for n in ("actor", "critics")}, transitions([-1.0], [0.9])
     for moved in (0, 0, 0.25):
-        agent.update(batch)
+        learner.run([batch])
         for name, before in first.items():
             expected = before + moved * (weights(name) - before)
             assert weights(f"target_{name}") == pytest.approx(expected, abs=1e-6)
     assert all(np.abs(weights(name) - before).max() > 1e-4 for name, before in first.items())
 
 
-@pytest.mark.parametrize("agent", ["agent=sac agent.critic=mlp", "n_step=3", PAPER])
+@pytest.mark.parametrize("agent", ["agent=sac agent.critic=mlp", "agent=tqc", "n_step=3", PAPER])
 def test_agents_learn_to_reach(agent):
     quicker = ["n_cycles=5", "stop_at_success=0.9", "warmup_steps=200"]
     assert (

@@ -55,7 +55,7 @@ def test_what_a_run_shows_and_leaves():
         ("steps=many", "steps is 'many'"),
         ("gamma=1", "less than 1"),
         ("agent.lr=nan", "agent.lr is nan"),
-        ("replay_strategy=futur", "'future'"),
+        ("replay_strategy=futur", "Did you mean future?"),
         ("seed=0,1", "Add --multirun"),
         ("--steps 5", "KEY=VALUE"),
         ("--steps=5", "steps=VALUE"),
@@ -69,7 +69,7 @@ def test_what_a_run_shows_and_leaves():
         ("env=point env.goal_key=desired", "Did you mean desired_goal?"),
         ("env=fetch_push env.id=her/Point-v0", "names entry 4, but there are only 2"),
         ("env=point task=diayn agent=es", "needs a replay buffer"),
-        ("env=point task=custom task.target=os:system", "no subclass of her.Task"),
+        ("env=point task=custom task.target=os:system", "must be a subclass of her.Task"),
         ("env=point task=language", "task.instruction_key"),
         ("env.id=her/Point-v0 task=distance", "needs task.entries"),
         ("env=point dataset=nothing-v0", "no Minari dataset"),
@@ -78,6 +78,16 @@ def test_what_a_run_shows_and_leaves():
         ("env=fetch_slide task.coasting.target=[3,4,25]", "names entry 25"),
         ("env=point task.coasting.radius=1", "task.coasting.effector is missing"),
         ("env=point task.sparse_at=-1 task.dense_scale=1", "Give one"),
+        ("env=point agent=sac.py:Mine", "with no folder and no .py"),
+        ("env=point agent=os:getcwd", "must be a subclass of her.ext.Agent"),
+        ("env=point agent.critic=metrc", "Did you mean metric?"),
+        ("env=point agent.critic.width=3", "no setting agent.critic.width"),
+        ("env=point env.wrappers=[os:system]", "must be a subclass of gymnasium.Wrapper"),
+        ("env=point env.wrappers=[gymnasium.wrappers:TimeLimit]", "max_episode_steps"),
+        ("env=point kernels=native agent.activation=gelu", "not agent.activation=gelu"),
+        ("env=point kernels=native agent=es", "Use kernels=auto"),
+        ("env=point steps=${nowhere}", "steps cannot be read"),
+        ("env=point ~nowhere", "no setting nowhere"),
         ("resume=nowhere", "holds no run"),
         ("env=missing.yaml", "Cannot read missing.yaml"),
     ],
@@ -103,7 +113,7 @@ def test_an_id_alone_gets_no_preset_and_python_gets_the_same():
     )
     ours, theirs = settings("cli"), settings("api")
     assert (ours["symmetry"], ours["guide"], ours["warmup_steps"]) == ([], None, 1000)
-    assert ours | {"env": ours["env"] | {"preset": None}} == theirs
+    assert ours == theirs
 
 
 def test_only_the_fast_recipe_knows_the_task():

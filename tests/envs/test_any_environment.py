@@ -38,7 +38,7 @@ def relabelled(env_id, episodes=60, n=3000):
     read = problem(env_id)
     buffer, played = EpisodeBuffer(row_type(read.spec), 10_000), random_episodes(read, episodes)
     # A termination on the very last step reads as the time limit, which TerminatesOnTime covers.
-    played = [e for e in played if not (e.terminated and len(e) == read.spec.horizon)]
+    played = [e for e in played if not (e.terminated and len(e) == read.spec.episode_length)]
     read.task.observe(played)
     store(played, read.task, buffer)
     sampler = Sampler(Hindsight(real_share=0.1), read.task.score, read.gamma)
@@ -94,16 +94,16 @@ def test_a_dense_reward_is_scaled_or_made_sparse():
 def test_a_rare_penalty_lifts_the_bound_on_values():
     read = problem("toys:Reach-v0")
     (episode,) = random_episodes(read, 1)
-    read.task.prepare(episode)
+    read.task.observe([episode])
     assert read.task.reward_range == (-1, 0)
     episode.r[np.argmin(episode.r)] -= 100
-    read.task.prepare(episode)
+    read.task.observe([episode])
     assert read.task.reward_range == (-np.inf, 0)
 
 
 def test_without_a_key_timeouts_near_the_goal_are_no_successes():
     read = problem("toys:DenseWithoutKey-v0")
-    assert read.spec.horizon == 15
+    assert read.spec.episode_length == 15
     judged = [e for e in random_episodes(read, 200) if e.success[-1] == 1]
     assert judged
     assert all(read.env.unwrapped.near(e.ag[-1], e.g[-1]) for e in judged)

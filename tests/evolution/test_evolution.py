@@ -95,21 +95,43 @@ def test_the_array_of_environments_equals_single_ones():
 
 
 def test_diversity_gets_round_the_wall():
-    diverse = train("diverse", "env=point_wall", "seed=22", "stop_at_success=0.9")[-1]
+    diverse = train("diverse", "env=point_wall", "stop_at_success=0.9")[-1]
     plain = train(
-        "plain",
-        "env=point_wall",
-        "seed=22",
-        "agent.diversity=0",
-        f"steps={diverse['env_steps']:.0f}",
+        "plain", "env=point_wall", "agent.diversity=0", f"steps={diverse['env_steps']:.0f}"
     )
     assert diverse["test/success_rate"] >= 0.9
     assert max(row["test/success_rate"] for row in plain) == 0
-    returns = [
-        evaluate("run=diverse", f"member={i}", "episodes=5")["mean_return"] for i in range(5)
-    ]
-    assert evaluate("run=diverse", "episodes=5")["mean_return"] in returns
-    assert len(set(returns)) == 5
+
+
+def test_the_runs_policy_is_its_best_member():
+    """Over several seeds, so that the best is not always the same member."""
+    winners = set()
+    for seed in range(3):
+        run = f"run{seed}"
+        (row,) = train(run, *SMALL, "agent.population=4", f"seed={seed}", "steps=1")
+        returns = [row[f"test/member_{i}/return"] for i in range(4)]
+        assert row["test/return"] == max(returns)
+        own = load_policy(run)(np.zeros(2)).tolist()
+        alike = [i for i in range(4) if load_policy(run, member=i)(np.zeros(2)).tolist() == own]
+        assert alike == [np.argmax(returns)]
+        winners.update(alike)
+    assert len(winners) > 1
+    played = [evaluate(f"run={run}", f"member={i}", "episodes=2")["mean_return"] for i in range(4)]
+    assert played.index(evaluate(f"run={run}", "episodes=2")["mean_return"]) == alike[0]
+    assert len(set(played)) == 4
+
+
+def test_final_states_by_hand():
+    read = problem("toys:Counter-v0", agent="es")
+    actor = make_algorithm(read).actor
+    seeds = np.array([[0, 1], [2, 2]])  # an episode ends at (seed, seed + 2)
+    job = Job(flatten(actor.net).numpy(), weights(actor.inputs), np.zeros(2, int), seeds)
+    outcome = make_worker(read, read.settings.agent, np.zeros(999, np.float32)).run(job)
+    assert outcome.final_states.tolist() == [[[0.5, 2.5]] * 2, [[2, 4]] * 2]
+
+
+def test_es_takes_the_cpu_for_device_auto():
+    assert train("run", *SMALL, "device=auto", "steps=1")[-1]["updates"] == 1
 
 
 def test_discrete_actions_and_goal_environments():

@@ -6,12 +6,14 @@ from helpers import LABELLED, batch, labelled_episode, problem, random_episodes
 from hypothesis import given
 from hypothesis import strategies as st
 
+from her import registry
+from her.components import Choice
 from her.replay.buffer import EpisodeBuffer, row_type, split_rows, to_episode, to_rows
 from her.replay.coasting import Coasting, only_steps
 from her.replay.goals import Hindsight
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
-from her.replay.symmetry import Mirror, Symmetry, Translation
+from her.replay.symmetry import Mirror, Mirroring, Symmetry, Translation
 from her.training.experience import store
 
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=15)
@@ -30,8 +32,12 @@ def filled(lengths, capacity):
     return buffer, kept
 
 
+def named(strategy):
+    return registry.build("goal_strategy", Choice(name=strategy))
+
+
 def sample(buffer, n=4000, score=lambda batch: batch, relabel=None, **options):
-    sampler = Sampler(relabel or Hindsight("none"), score, 0.5, **options)
+    sampler = Sampler(relabel or Hindsight(named("none")), score, 0.5, **options)
     return sampler(buffer, n, np.random.default_rng(0))
 
 
@@ -53,7 +59,7 @@ def test_every_kept_transition_is_drawn_and_no_other(lengths, capacity):
 def test_each_strategy_draws_from_exactly_its_states(strategy, lengths, capacity):
     buffer, kept = filled(lengths, capacity)
     before = buffer.newest(capacity)
-    drawn, _ = sample(buffer, 20_000, relabel=Hindsight(strategy, replay_k=4))
+    drawn, _ = sample(buffer, 20_000, relabel=Hindsight(named(strategy), replay_k=4))
     allowed = {
         "future": lambda e, t: [(e, later) for later in range(t + 1, kept[e] + 1)],
         "final": lambda e, t: [(e, kept[e])],
@@ -70,7 +76,7 @@ def test_each_strategy_draws_from_exactly_its_states(strategy, lengths, capacity
 
 def test_real_goals_come_from_other_episodes():
     buffer, _ = filled([5] * 100, 1000)
-    drawn, _ = sample(buffer, 20_000, relabel=Hindsight("future", 4, real_share=0.1))
+    drawn, _ = sample(buffer, 20_000, relabel=Hindsight(named("future"), 4, real_share=0.1))
     real = drawn.g[:, 1] == -1
     assert real.mean() == pytest.approx(0.2, abs=0.01)
     assert (real & (drawn.g[:, 0] != drawn.o[:, 0])).mean() == pytest.approx(0.1, abs=0.01)
@@ -91,7 +97,9 @@ def test_priority_share():
 def test_a_refilled_buffer_draws_the_same(lengths, capacity):
     buffer, kept = filled(lengths, capacity)
     copy = EpisodeBuffer(buffer.dtype, capacity)
-    copy.refill(buffer.newest(capacity), capacity, buffer.rows_added)
+    copy.clear(capacity)
+    for rows in split_rows(buffer.newest(capacity)):
+        copy.add(rows)
     assert [len(to_episode(rows)) for rows in split_rows(copy.newest(99))] == list(kept.values())
     for each in (buffer, copy):
         each.add(to_rows(labelled_episode(99, 3), buffer.dtype))
@@ -112,7 +120,7 @@ def test_relabelled_rewards_are_the_environments(fetch, strategy, capacity, seed
     reach, episodes = fetch
     buffer = EpisodeBuffer(row_type(reach.spec), capacity)
     store(episodes, reach.task, buffer)
-    sampler = Sampler(Hindsight(strategy), reach.task.score, 0.9)
+    sampler = Sampler(Hindsight(named(strategy)), reach.task.score, 0.9)
     drawn, discount = sampler(buffer, 200, np.random.default_rng(seed))
     compute = reach.env.unwrapped.compute_reward
     assert drawn.r.tolist() == [compute(a, g, {}) for a, g in zip(drawn.ag2, drawn.g, strict=True)]
@@ -158,7 +166,7 @@ def test_mirror_by_hand():
 def test_a_transition_is_mirrored_whole_or_not_at_all():
     ones = {name: np.ones((400, 2)) for name in ("o", "o2", "g", "ag", "ag2", "u")}
     flip = Mirror(negate=[0])
-    mirrored = Symmetry(flip, flip, flip)(batch(400, **ones), np.random.default_rng(0))
+    mirrored = Mirroring([Symmetry(flip, flip, flip)])(batch(400, **ones), np.random.default_rng(0))
     signs = np.stack([getattr(mirrored, name)[:, 0] for name in ones])
     assert (signs == signs[0]).all()
     assert 160 < (signs[0] < 0).sum() < 240

@@ -1,4 +1,5 @@
 import logging
+import math
 
 import numpy as np
 import pytest
@@ -14,9 +15,21 @@ def still(seen, slots=None):
     return np.zeros((len(seen.o), 1))
 
 
+def collect_steps(collector, steps, discard_incomplete=False):
+    episodes = []
+    for slots in collector.rounds(steps):
+        collector.send(still, slots)
+        episodes += collector.receive().values()
+    if discard_incomplete:
+        collector.discard_running()
+    return episodes
+
+
 def counters(size=3, workers=0, settings=None, **options):
     counter = problem("toys:Counter-v0", **settings or {})
-    return counter.collector(counter.pool(size, workers, join_in=True), **options)
+    return counter.collector(
+        counter.pool(size, workers, local=math.ceil(size / (workers + 1))), **options
+    )
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -33,7 +46,7 @@ def test_episodes_come_whole_and_in_the_order_of_their_seeds(workers):
 
 def test_unfinished_episodes_carry_over_and_count_when_they_end():
     collector = counters(size=1, keep_episodes=2)
-    episodes = [episode for _ in range(40) for episode in collector.collect_steps(still, 1)]
+    episodes = [episode for _ in range(40) for episode in collect_steps(collector, 1)]
     lengths = [len(episode) for episode in episodes]
     assert all(len(episode) == episode.o[0, 0] % 4 + 2 for episode in episodes)
     assert 35 < sum(lengths) <= 40
@@ -48,9 +61,7 @@ def test_unfinished_episodes_carry_over_and_count_when_they_end():
 
 def test_incomplete_episodes_can_be_discarded():
     collector = counters(size=1)
-    assert not [
-        e for _ in range(9) for e in collector.collect_steps(still, 1, discard_incomplete=True)
-    ]
+    assert not [e for _ in range(9) for e in collect_steps(collector, 1, discard_incomplete=True)]
 
 
 def test_max_path_length_cuts_without_terminating():
@@ -76,9 +87,9 @@ def test_a_failure_to_render_is_reported_once(caplog):
 
 def test_a_snapshot_continues_mid_episode():
     original, copy = counters(), counters()
-    original.collect_steps(still, 10)
+    collect_steps(original, 10)
     assert copy.restore(original.snapshot()) == []
-    ours, theirs = ([e.o.tolist() for e in c.collect_steps(still, 30)] for c in (original, copy))
+    ours, theirs = ([e.o.tolist() for e in collect_steps(c, 30)] for c in (original, copy))
     assert ours == theirs
     assert copy.diagnostics() == original.diagnostics()
 
@@ -134,10 +145,20 @@ def test_success_is_the_last_steps():
     episodes = counters(settings={"env.max_path_length": 3}).collect_episodes(still, [0, 1, 2, 3])
     episodes[2].success[0] = 1
     assert summarise(episodes) == {
-        **{"success_rate": 0.5, "return": 2.75, "env_return": 2.75, "length": 2.75, "episodes": 4}
+        "any_step_success_rate": 0.75,
+        **{"success_rate": 0.5, "return": 2.75, "env_return": 2.75, "length": 2.75, "episodes": 4},
     }
 
 
 def test_wilson_interval_by_hand():
     assert wilson_interval(0.9, 100) == pytest.approx((0.8256, 0.9448), abs=1e-4)
     assert wilson_interval(1.0, 100) == pytest.approx((100 / 103.8415, 1.0), abs=1e-5)
+
+
+def test_environments_beyond_a_cycles_steps_take_turns():
+    collector = counters(size=5)
+    stepped = []
+    for _ in range(5):
+        stepped += collector.rounds(2)[0].tolist()
+        collect_steps(collector, 2)
+    assert np.bincount(stepped).tolist() == [2] * 5

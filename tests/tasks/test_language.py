@@ -1,9 +1,10 @@
 from dataclasses import replace
 
+import minari
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, evaluate, problem, random_episodes, train
+from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, train
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -124,3 +125,61 @@ def test_no_replay_strategy_means_no_hindsight(strategy, relabels):
     store(random_episodes(read, 30), read.task, source.buffer)
     drawn, _ = source.sampler(source.buffer, 500, np.random.default_rng(0))
     assert drawn.relabelled.any() == relabels
+
+
+def success(model, reward, ends=True):
+    """`model`, with a success at its last step."""
+    last = np.arange(len(model)) == len(model) - 1
+    return replace(model, r=np.where(last, reward, -1.0), success=1.0 * last, terminated=ends)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_the_reward_scale_is_that_of_the_mean_success_in_any_order(order):
+    read = problem(ENV, "language")
+    model = random_episodes(read, 1)[0]
+    episodes = success(model, 1), success(model, 2), success(model, 9, ends=False)
+    for i in order:
+        read.task.observe([episodes[i]])
+        saved, read = read.task.state(), problem(ENV, "language")
+        read.task.load(saved)
+    # A usual step earns -1 and the mean success 4, so a step of -11 is 2 units worse than usual.
+    scored = read.task.score(batch(4, r=[-1.0, -11, 1, 9], success=[0, 0, 1, 1]))
+    assert scored.r == pytest.approx([-1, -3, 0, 0])
+    assert scored.terminated.tolist() == [False, False, True, True]
+
+
+def test_a_success_that_earns_no_more_than_a_step_is_still_worth_more():
+    read = problem(ENV, "language")
+    read.task.observe([success(random_episodes(read, 1)[0], -1)])
+    assert read.task.score(batch(2, r=[-1.0, -1], success=[0, 1])).r.tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("hindsight", ["heir", "hipss"])
+def test_an_export_has_the_environments_hindsight_instructions_or_none(hindsight):
+    train(
+        "run",
+        "env=language_reach",
+        f"task.hindsight={hindsight}",
+        "task.gate=0",
+        *QUICK,
+        "steps=400",
+    )
+    note = ok(her("dataset", "run=run", "out=buffer-v0")).stderr
+    ok(her("dataset", "run=run", "episodes=30", "random=true", "out=fresh-v0"))
+
+    def events(name):
+        """How many hindsight instructions there are. Each must name the object that is nearest."""
+        count = 0
+        for episode in minari.load_dataset(name):
+            assert list(episode.infos) == ["is_success"]
+            sentence = episode.observations["hindsight_instruction"][-1]
+            objects = episode.observations["observation"][-1, 2:].reshape(3, 8)
+            looks = objects[np.linalg.norm(objects[:, :2], axis=1).argmin(), 2:]
+            if sentence.any():
+                assert sentence[sentence > 0].tolist() == [1, 2, *(3 + np.flatnonzero(looks))]
+                count += 1
+        return count
+
+    assert events("fresh-v0") > 0
+    assert (events("buffer-v0") > 0) == (hindsight == "heir")
+    assert ("the dataset has none" in note) == (hindsight == "hipss")

@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import torch
-from helpers import problem
+from helpers import problem, updater
 
 from her.agents.base import Transitions
-from her.app.agents import make_agent
 from her.app.algorithms import make_algorithm
+from her.kernels import library
 from her.nn.actor import weights
 from her.nn.optim import Optimizer
 from her.parallel import connect
@@ -20,21 +20,21 @@ torch.set_num_threads(1)
 def joined_batch():
     """Two ranks, each with half of a batch, against one process with all of it."""
     settings = {"agent.actor_every": 1, "agent.lr": 1e-3}
-    shared = make_agent(problem("toys:Reach-v0", parallel=world, **settings))
-    alone = make_agent(problem("toys:Reach-v0", **settings))
-    first = alone.actor_optimizer.flat.clone()
+    shared = updater(problem("toys:Reach-v0", parallel=world, **settings))
+    alone = updater(problem("toys:Reach-v0", **settings))
+    first = alone.optimizers["actor"].flat.clone()
     generator = torch.Generator().manual_seed(0)
     for _ in range(3):
         shapes = [(64, 2), (64, 4), (64, 2), (64,), (64,), (64, 2), (64, 4)]
-        whole = Transitions(*(torch.rand(shape, generator=generator) - 0.5 for shape in shapes))
-        shared.update(Transitions(*(x[world.rank :: 2] for x in whole)))
-        alone.update(whole)
+        whole = [torch.rand(shape, generator=generator) - 0.5 for shape in shapes]
+        shared.run([Transitions(*(x[world.rank :: 2] for x in whole), (-10, 0))])
+        alone.run([Transitions(*whole, (-10, 0))])
     for name in ("actor", "critics"):
-        ours, theirs = shared.parts[name].state(), alone.parts[name].state()
+        ours, theirs = shared.state()[name], alone.state()[name]
         # Adam's first moment would show a sum in place of a mean; the weights would not.
         np.testing.assert_allclose(ours["m"], theirs["m"], atol=1e-6)
         np.testing.assert_allclose(ours["w"], theirs["w"], atol=1e-4)
-    assert (alone.actor_optimizer.flat - first).abs().max() > 2e-3
+    assert (alone.optimizers["actor"].flat - first).abs().max() > 2e-3
 
 
 def broadcast_at_start():
@@ -45,7 +45,7 @@ def broadcast_at_start():
 
 
 def stays_identical(env_id, **options):
-    quick = {"n_batches": 4, "batch_size": 16}
+    quick = {"n_batches": 4, "batch_size": 16, "cycle_steps": 100}
     algorithm = make_algorithm(problem(env_id, parallel=world, **quick, **options))
     for _ in range(4):
         algorithm.cycle(300)
@@ -59,8 +59,10 @@ def stays_identical(env_id, **options):
 
 
 joined_batch()
+with library.using(library.load()):
+    joined_batch()
 broadcast_at_start()
-for agent in ("ddpg", "td3", "sac", "reinforce"):
+for agent in ("ddpg", "td3", "sac", "tqc", "reinforce"):
     stays_identical("toys:Reach-v0", agent=agent)
 stays_identical("her/BitFlip-v0", agent="dqn")
 for task in ("diayn", "rnd"):

@@ -85,3 +85,20 @@ def test_files_carry_a_format_and_a_later_one_is_refused(monkeypatch):
     assert json.loads(header.tobytes())["format"] == 2
     with pytest.raises(HerError, match="has format 2, and this release reads up to 1"):
         load_policy("new.npz")
+
+
+def test_a_tasks_weights_that_diverge_on_the_last_update_are_not_saved():
+    words = "env=point", "task=rnd", "task.lr=1e39", "n_batches=1", "steps=300"
+    assert "A weight became NaN" in refusal(her("train", *words))
+
+
+def test_an_environment_sees_its_denormals_in_any_process():
+    Path("faint.py").write_text("""if True:
+        import gymnasium as gym, numpy as np
+        class Faint(gym.RewardWrapper):
+            def reward(self, reward):
+                return float(np.float32(1e-30) * np.float32(1e-10) > 0)
+    """)
+    words = "env.id=Pendulum-v1", "env.max_path_length=10", "env.wrappers=[faint:Faint]", *QUICK
+    last = train("run", *words, "env.workers=0", "steps=200")[-1]
+    assert (last["train/env_return"], last["test/env_return"]) == (10, 10)

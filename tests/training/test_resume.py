@@ -10,20 +10,21 @@ import numpy as np
 import psutil
 import pytest
 from helpers import ENVIRON, QUICK, command, curve, her, ok, refusal, rows, spawn, train
+from mishaps import is_open_mpi
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from her import storage
 from her.formats.run_folder import RunFolder
 from her.replay.buffer import split_rows
-from her.training.checkpoints import read_replay
+from her.training.segments import read_replay
 
 KILLS = int(os.environ.get("HER_TEST_KILLS", 3))
 SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps
 
 
 def logged_steps(folder):
-    (file,) = Path(folder).glob("events.*")
-    events = LegacyEventFileLoader(str(file)).Load()
+    files = sorted(Path(folder).glob("events.*"))
+    events = [event for file in files for event in LegacyEventFileLoader(str(file)).Load()]
     return [e.step for e in events for value in e.summary.value if value.tag == "test/return"]
 
 
@@ -119,8 +120,10 @@ def test_kills_at_random_moments_and_during_saves(ranks):
     assert logged_steps("run") == [row["env_steps"] for row in rows("whole")]
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGUSR1", 1)])
+@pytest.mark.parametrize(("name", "ranks"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGUSR2", 1)])
 def test_signals_save_and_stop(name, ranks):
+    if ranks > 1 and is_open_mpi():
+        name = "SIGUSR1"  # after SIGTERM, its launcher kills the ranks
     process = start(*SMALL, "run_dir=run", "steps=1e7", "n_cycles=1000", ranks=ranks)
     if ranks == 1:
         assert "Another process is training" in refusal(her("train", "resume=run"))

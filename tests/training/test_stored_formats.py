@@ -11,14 +11,21 @@ import numpy as np
 import pytest
 from helpers import TESTS, her, ok, rows, spawn
 
-from her import load_policy
+from her import load_policy, load_run
+from her.formats.run_folder import RunFolder
+from her.nested import dotted
+from her.policy import pretrained_names, read_policy
+from her.settings.compose import checked
+from her.settings.stored import completed
 
 RELEASED = TESTS / "data" / "released_6880c19"
+FORMAT_1 = TESTS / "data" / "format_1"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, monkeypatch):
+@pytest.mark.parametrize("kernels", ["torch", "auto"])
+def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, kernels, monkeypatch):
     expected = EXPECTED[name]
     shutil.copytree(RELEASED / name, "run")
     shutil.copytree(RELEASED / "minari", "minari")
@@ -26,12 +33,16 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, monkeypat
     action = load_policy("run")(expected["observation"], expected["skill"])
     assert action == pytest.approx(expected["action"], abs=1e-5)
 
-    resume = "train", "resume=run", f"steps={expected['steps']}"
+    saved_at = rows("run")[-1]["env_steps"]
+    resume = "train", "resume=run", f"steps={expected['steps']}", f"kernels={kernels}"
     ok(spawn(*resume, ranks=2) if name == "two_ranks" else her(*resume))
     for row, reference in zip(rows("run"), expected["curve"], strict=True):
+        if name == "diayn" and row["env_steps"] > saved_at:
+            continue  # that release left the entropy out of DIAYN's targets
         kept = {column: row[column] for column in reference}
-        # Processors round differently, and FetchPush's contacts magnify that.
-        tolerance = 0.05 if name == "fetch_push" else 2e-3
+        # Processors round differently, and FetchPush's contacts magnify that. That release logged
+        # SAC's entropy weight one step of Adam later.
+        tolerance = 0.05 if name == "fetch_push" else 3e-3 if name == "sac" else 2e-3
         assert kept == pytest.approx(reference, rel=tolerance, abs=1e-4, nan_ok=True)
 
 
@@ -53,3 +64,22 @@ def test_a_plot_groups_an_old_run_with_its_like_that_names_newer_settings():
         shutil.copytree(TESTS / "data" / "format_1", f"runs/{name}")
     ok(her("train", "resume=runs/resumed", "steps=300"))
     assert "| her/Point-v0 | 2 |" in ok(her("plot", "runs")).stdout
+
+
+@pytest.mark.parametrize("folder", [*(RELEASED / name for name in EXPECTED), FORMAT_1])
+def test_no_setting_of_an_old_run_comes_from_todays_defaults(folder):
+    stored = completed(RunFolder(folder).read_config())
+    assert dotted(checked(stored).model_dump(mode="json")).keys() == dotted(stored).keys()
+
+
+@pytest.mark.parametrize("name", ["ddpg", "paper", "sac", "dqn", "heir", "two_ranks"])
+def test_a_released_run_can_be_looked_into(name):
+    run, observation = load_run(RELEASED / name), EXPECTED[name]["observation"]
+    assert -100 < run.q(observation, run.policy(observation)) < 1
+    assert sum(map(len, run.episodes())) >= run.history[-1]["train/buffer_size"] > 0
+
+
+@pytest.mark.parametrize("name", pretrained_names())
+def test_no_setting_of_a_pretrained_policy_comes_from_todays_defaults(name):
+    stored = completed(read_policy(name)["settings"])
+    assert dotted(checked(stored).model_dump(mode="json")).keys() == dotted(stored).keys()

@@ -17,7 +17,7 @@ CELLS = 20  # per side, for counting how much of the square was visited
 class Plane(gym.Env[Any, Array]):
     """An action is a velocity. A move that would end in a wall slides along it."""
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
     speed = 0.1  # less than any wall is thick
     walls: ClassVar[list[tuple[float, float, float, float]]] = []  # left, bottom, right, top
 

@@ -1,6 +1,0 @@
-run: null
-out: null
-episodes: null
-random: false
-checkpoint: best
-seed: 0

@@ -1,5 +1,0 @@
-# @package _global_
-task:
-  name: custom
-  target: null
-  kwargs: {}

@@ -1,0 +1,105 @@
+"""Whether a run relabels goals, and whether that can help."""
+
+import numpy as np
+
+from her.app.problem import Problem
+from her.core import Array, Observation
+from her.envs.goal_wrappers import wrapper_that_hides_goals
+from her.envs.spaces import Keys
+from her.replay.goals import Hindsight
+
+MOVED = 0.01  # of the goals' spread; less is a simulator's jitter
+SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
+
+
+def why_off(problem: Problem) -> str | None:
+    """The reason that nothing is relabelled, or None if hindsight is on."""
+    given = problem.settings
+    if given.task.name == "goal" and not problem.spec.ag_width:
+        keys = f"'{given.env.goal_key}' and '{given.env.achieved_key}'"
+        return f"the observation has no keys {keys}"
+    if given.agent.name in ("es", "reinforce"):
+        return f"agent={given.agent.name} has no replay buffer"
+    if given.replay_strategy.name == "none":
+        return "replay_strategy is none"
+    if getattr(given.task, "hindsight", None) == "none":
+        return "task.hindsight is none"
+    if getattr(given.task, "replay_k", given.replay_k) == 0:
+        return "replay_k is 0"
+    if problem.task.relabeller(Hindsight()) is None:
+        return f"task={given.task.name} does not relabel"
+    return None
+
+
+def unused_goals(problem: Problem) -> str | None:
+    """If an environment seems to have goals that are not in the form needed, what to do."""
+    given, env = problem.settings, problem.env
+    if given.task.name != "goal" or problem.spec.ag_width:
+        return None
+    add_keys = (
+        "Wrap it so that the observation is a dictionary with 'desired_goal' and 'achieved_goal', "
+        "and give it a compute_reward for them."
+    )
+    if wrapper := wrapper_that_hides_goals(env, Keys()):
+        return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."
+    for entry in problem.spec.observations.o:
+        if "goal" in entry.name.lower():
+            return (
+                f"the observation has '{entry.name}', but no 'desired_goal' and 'achieved_goal'. "
+                "Name the two with env.goal_key and env.achieved_key."
+            )
+    for key in (*problem.play.reset_keys, *map(str, problem.play.infos[0])):
+        if key.lower().endswith("goal"):
+            return f"the goal is in info['{key}'], where the policy cannot see it. {add_keys}"
+    if env.has_wrapper_attr("compute_reward"):
+        return f"the environment has a compute_reward, but its observation has no goals. {add_keys}"
+    return None
+
+
+def goals_differ_in_form(problem: Problem) -> bool:
+    """Whether real goals break a linear relation that holds among the achieved goals' entries.
+
+    Entries that random play left constant say nothing: a better policy may move them.
+    """
+    achieved = np.unique(problem.play.steps.ag, axis=0)
+    varying = achieved.std(axis=0) > MOVED * problem.spec.goal_spread
+    achieved, real = achieved[:, varying], problem.play.goals[:, varying]
+    episodes = len(np.unique(problem.play.episode))
+    if not varying.any() or len(achieved) < max(2 * achieved.shape[1], 2 * episodes):
+        return False
+    centre = achieved.mean(axis=0)
+    _, sizes, directions = np.linalg.svd(achieved - centre, full_matrices=False)
+    outside = (real - centre) @ directions[sizes < 1e-9 * sizes[0]].T
+    return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
+
+
+def moved(problem: Problem, ag: Array, first: Array) -> Array:
+    """Which of the achieved goals `ag` have left the `first` of their episodes."""
+    return np.linalg.norm(ag - first, axis=-1) > MOVED * problem.spec.goal_spread
+
+
+def moving_episodes(problem: Problem) -> tuple[int, int]:
+    """In how many random episodes the achieved goal moved, and how many were played.
+
+    If the probe saw no movement, whole episodes follow, with actions held as in training's warm-up.
+    """
+    play, spec = problem.play, problem.spec
+    first = play.before.ag[np.searchsorted(play.episode, play.episode)]
+    moving = len(set(play.episode[moved(problem, play.steps.ag, first)]))
+    played, steps = len(set(play.episode)), 0
+    if moving:
+        return moving, played
+    rng = np.random.default_rng(0)
+    held = spec.actions.random(rng, 1)
+
+    def act(seen: Observation, slots: Array) -> Array:
+        if rng.random() < 1 / problem.settings.random_hold:
+            held[:] = spec.actions.random(rng, 1)
+        return held
+
+    collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
+    while played < SEARCH_EPISODES and steps < SEARCH_STEPS and moving < 10:
+        (episode,) = collector.collect_episodes(act, 1)
+        moving += bool(moved(problem, episode.ag, episode.ag[0]).any())
+        played, steps = played + 1, steps + len(episode)
+    return moving, played

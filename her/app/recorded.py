@@ -1,0 +1,75 @@
+"""From a dataset's name to episodes for a run's task, if the dataset suits the environment."""
+
+import logging
+
+import numpy as np
+
+from her.app.problem import Problem
+from her.core import Array, Episode
+from her.formats.datasets import Dataset, read_dataset, unusable
+from her.formats.origin import difference, origin_of
+from her.tasks.goal import GoalTask
+from her.tasks.recorded import under_task
+from her.tasks.rnd import Rnd
+
+log = logging.getLogger(__name__)
+
+CHECKED_EPISODES = 100  # spread evenly over the dataset
+
+
+def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
+    dataset = read_dataset(name, problem.spec, problem.env)
+    if problem.settings.check_dataset:
+        _check(name, dataset, problem)
+    return [
+        part
+        for seed, whole in enumerate(dataset.episodes)
+        for part in under_task(whole, problem.task, seed)
+    ]
+
+
+def _check(name: str, dataset: Dataset, problem: Problem) -> None:
+    origin = dataset.origin
+    cause = origin and difference(origin, problem.env)
+    cause = cause or _reward_difference(dataset.episodes, problem)
+    if cause:
+        fix = "Train in the dataset's environment, or add check_dataset=false to use it here."
+        raise unusable(name, origin, f"{cause} {fix}")
+    if origin is None and problem.parallel.rank == 0:
+        log.warning(
+            "The dataset %s does not name its environment. It is taken to be %s.",
+            name,
+            origin_of(problem.env).name,
+        )
+
+
+def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
+    """The goal task keeps whatever a step's reward adds to `compute_reward`, such as a cost of
+    effort. Rewards of another kind would be learned as such a cost, so a dataset's must not add
+    much more than the environment's own steps do. Steps at the goal may add a bonus.
+    """
+    task = problem.task.base if isinstance(problem.task, Rnd) else problem.task
+    if not (isinstance(task, GoalTask) and task.has_goals):
+        return None
+    profile, play = task.profile, problem.play
+
+    def expected(ag: Array, g: Array, info: Array | None = None) -> Array:
+        return profile.step_scale * task.reward(ag, g, info) + profile.step_offset
+
+    sample = episodes[:: max(1, len(episodes) // CHECKED_EPISODES)]
+    away = np.concatenate([episode.success != 1 for episode in sample])
+    if not away.any():
+        return None
+    recorded = np.concatenate([episode.r for episode in sample])[away]
+    computed = np.concatenate([expected(e.ag[1:], e.g, e.info) for e in sample])[away]
+    added = np.abs(recorded - computed)
+    usual = np.quantile(np.abs(play.steps.r - expected(play.steps.ag, play.before.g)), 0.9)
+    rounding = 1e-3 * profile.step_scale * (profile.best - profile.typical)
+    typical = np.argsort(added)[len(added) // 2]
+    if added[typical] <= 3 * usual + rounding:
+        return None
+    return (
+        f"Most of its rewards are not the {'sparse' if profile.sparse else 'dense'} ones of "
+        f"{origin_of(problem.env).name}: it has {recorded[typical]:.3g} for a step that earns "
+        f"{computed[typical]:.3g} here."
+    )

@@ -1,0 +1,96 @@
+"""A run's folder, opened to be looked into."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from her.agents.base import Agent, AgentContext
+from her.app.agents import build_agent, values
+from her.app.resume import read_settings
+from her.core import Array, Episode, Metrics, State
+from her.errors import HerError
+from her.formats.run_folder import RunFolder
+from her.imports import refusing_code_beside
+from her.parallel import Parallel
+from her.policy import Policy, load_actor, load_policy, read_policy
+from her.replay.buffer import split_rows, to_episode
+from her.training.progress import read_progress
+from her.training.segments import read_replay
+from her.training.updater import Updater
+
+
+class Run:
+    """It needs neither the run's environment nor its task."""
+
+    def __init__(self, folder: str | os.PathLike[str], trust: bool = False) -> None:
+        self._folder, self._trust = RunFolder(os.fspath(folder)), trust
+        self._settings = read_settings(self._folder)
+        self.run_dir: Path = self._folder.path
+        self.settings: State = self._settings.model_dump(mode="json")
+        self.history: list[Metrics] = read_progress(self._folder.progress)
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        """The best one, as from `her.load_policy`; before the first test, the latest."""
+        which = "best" if self._folder.checkpoint("best").exists() else "latest"
+        return load_policy(self.run_dir, which, trust=self._trust)
+
+    def q(self, observation: Any, action: Any, skill: int | Array | None = None) -> Any:
+        """The latest critic's value of an action in the environment's own units, or of a batch."""
+        actor = self._agent.actor
+        seen, batch = Policy(actor).read(observation, skill)
+        expected = (*batch, *actor.spec.actions.shape)
+        if np.shape(action) != expected:
+            raise HerError(
+                f"For this observation, the action must have the shape {expected}, and not "
+                f"{np.shape(action)}."
+            )
+        actions = np.asarray(action).reshape(len(seen.o), *actor.spec.actions.shape)
+        q = values(self._agent, seen, actor.spec.actions.from_env(actions))
+        return q if batch else float(q[0])
+
+    def episodes(self) -> list[Episode]:
+        """Those in the replay buffer at the last save, rank after rank, the oldest first."""
+        stored = read_replay(self._folder, self._latest["training"])
+        return [to_episode(rows) for part in stored for rows in split_rows(part)]
+
+    @functools.cached_property
+    def _latest(self) -> State:
+        if self._settings.agent.name in ("es", "reinforce"):
+            raise HerError(f"agent={self._settings.agent.name} has no critic and no replay buffer.")
+        return read_policy(self.run_dir, "latest")
+
+    @functools.cached_property
+    def _agent(self) -> Agent:
+        shared, first = self._latest["training"]["shared"], self._latest["training"]["ranks"][0]
+        with refusing_code_beside(self.run_dir, self._trust), torch.random.fork_rng(devices=[]):
+            if "values_are_distances" in shared:
+                updater = self._load_agent(shared, shared["values_are_distances"])
+            else:  # format 1 need not say, but only one of the two critics fits its weights
+                try:
+                    updater = self._load_agent(shared, True)
+                except HerError:
+                    updater = self._load_agent(shared, False)
+        updater.load_buffers(first["algorithm"].get("buffers", {}))
+        updater.agent.load(first["algorithm"].get("agent", {}))
+        return updater.agent
+
+    def _load_agent(self, shared: State, values_are_distances: bool) -> Updater:
+        actor = load_actor(self._latest)
+        context = AgentContext(
+            spec=actor.spec,
+            inputs=actor.inputs,
+            encoder=actor.encoder,
+            reward_range=tuple(shared.get("reward_range", (-np.inf, 0.0))),
+            values_are_distances=values_are_distances,
+            parallel=Parallel(),
+            rng=np.random.default_rng(0),
+            device=torch.device("cpu"),
+        )
+        updater = Updater(build_agent(self._settings.agent, context), self._settings.polyak)
+        updater.load(shared["agent"])
+        return updater

@@ -1,0 +1,74 @@
+"""Settings that the user gave, and that have no effect on this run."""
+
+from collections.abc import Iterator
+
+from her.app.problem import Problem
+from her.nested import dotted, is_under
+from her.replay.goals import Hindsight
+
+GOALS = ("replay_strategy", "replay_k", "real_goal_share", "goal_noise")
+EXPLORATION = ("noise_eps", "random_eps", "random_hold", "warmup_steps")
+COLLECTION = ("cycle_steps", "overlap", "max_steps_per_update", "discard_incomplete", "buffer_size")
+REPLAY = ("n_batches", "batch_size", "sample_rows", "priority_share", "n_step", "polyak")
+
+
+def unused_settings(problem: Problem) -> list[str]:
+    """One sentence for each reason."""
+    typed, by_reason = list(problem.settings.typed), dict[str, list[str]]()
+    for keys, reason in _without_effect(problem):
+        for key in [key for key in typed if any(is_under(key, other) for other in keys)]:
+            by_reason.setdefault(reason, []).append(key)
+            typed.remove(key)
+    return [
+        f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect: {reason}."
+        for reason, keys in by_reason.items()
+    ]
+
+
+def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
+    given, spec = problem.settings, problem.spec
+    agent, held = given.agent, dotted(given.model_dump())
+    for group, choice in (("agent", agent), ("task", given.task)):
+        dropped = (k for k in given.typed if is_under(k, group))
+        dropped = (k for k in dropped if ".".join(k.split(".")[:2]) not in _sections(held))
+        yield tuple(dropped), f"{group}={choice.name} has no such setting"
+    if agent.name in ("es", "reinforce"):
+        keys = (*GOALS, *EXPLORATION, *COLLECTION, *REPLAY)
+        yield keys, f"agent={agent.name} has no replay buffer, and explores in its own way"
+    if agent.name == "es":
+        yield ("gamma", "lookahead"), "agent=es does not discount"
+    if agent.name == "auto" and spec.actions.classes:
+        names = "actor_hidden", "critic", "critics", "actor_lr", "actor_every", "action_penalty"
+        yield tuple(f"agent.{name}" for name in names), "discrete actions are learned with DQN"
+    if given.dataset:
+        yield (*EXPLORATION, *COLLECTION, "env.num_envs"), "offline training collects nothing"
+    else:
+        yield ("bc_alpha",), "no dataset is given"
+    if not given.demos:
+        yield ("demo_share", "demo_weight"), "no demos are given"
+    if given.replay_strategy.name == "none":
+        yield GOALS[1:], "replay_strategy is none"
+    elif (relabel := problem.task.relabeller(default := Hindsight())) is None:
+        yield GOALS, "nothing is relabelled"
+    elif relabel is not default and given.task.name == "language":
+        yield GOALS, "task=language relabels in its own way, with task.replay_k"
+    if spec.actions.classes:
+        yield ("noise_eps",), "the actions are discrete"
+    if not spec.ag_width or spec.vocabulary:
+        yield ("relative_goals",), "the environment has no points as goals"
+    if given.gamma != "auto":
+        yield ("lookahead",), "gamma is set"
+    if given.cycle_steps is None:
+        yield ("discard_incomplete",), "whole episodes are collected, as cycle_steps is null"
+    if given.stop_at_success is None and given.target_success is None:
+        yield ("n_confirm_rollouts",), "neither stop_at_success nor target_success is set"
+    if not given.env.render:
+        yield ("env.render_kwargs",), "env.render is false"
+    if given.env.id is None:
+        yield ("env.kwargs",), "a factory makes the environment"
+    if given.resume or "steps" in given.typed:
+        yield ("budget",), "steps is set"
+
+
+def _sections(held: dict[str, object]) -> set[str]:
+    return {".".join(key.split(".")[:2]) for key in held}

@@ -1,0 +1,59 @@
+"""All that a plug-in imports. docs/extending.md describes each name."""
+
+from numpy.random import Generator
+from torch import Tensor
+
+from her.agents.actor_critic import ActorCritic
+from her.agents.base import Agent, AgentContext, Losses, Noise, Trained, Transitions
+from her.agents.ddpg import DDPG
+from her.agents.dqn import DQN
+from her.agents.sac import SAC
+from her.agents.td3 import TD3
+from her.components import Section as Settings
+from her.core import Array, Batch, Episode, Observation, Step
+from her.nn.critics import Critic, CriticContext
+from her.nn.encoders import EncoderContext, GoalEncoder
+from her.nn.mlp import MLP
+from her.nn.optim import Target
+from her.replay.strategies import GoalStrategy, SampledSteps
+from her.rollout.curriculum import Curriculum, CurriculumContext
+from her.tasks.base import Task, TaskContext
+from her.tasks.goal import GoalTask
+from her.training.logger import Logger, LoggerContext
+
+__all__ = [
+    "DDPG",
+    "DQN",
+    "MLP",
+    "SAC",
+    "TD3",
+    "ActorCritic",
+    "Agent",
+    "AgentContext",
+    "Array",
+    "Batch",
+    "Critic",
+    "CriticContext",
+    "Curriculum",
+    "CurriculumContext",
+    "EncoderContext",
+    "Episode",
+    "Generator",
+    "GoalEncoder",
+    "GoalStrategy",
+    "GoalTask",
+    "Logger",
+    "LoggerContext",
+    "Losses",
+    "Noise",
+    "Observation",
+    "SampledSteps",
+    "Settings",
+    "Step",
+    "Target",
+    "Task",
+    "TaskContext",
+    "Tensor",
+    "Trained",
+    "Transitions",
+]

@@ -1,0 +1,35 @@
+"""The settings that a run of format 1 may lack, at the values that keep it as it was trained.
+
+These are not today's defaults, and never change: a new default must not alter a resumed run.
+"""
+
+from her.core import State
+
+SETTINGS: State = {
+    "trust": False,
+    "check_dataset": False,
+    "drop_lost_replay": False,
+    "checkpoint_every": 0,
+    "logger": None,
+    "kernels": "auto",
+    "curriculum": "none",
+    "encoder": None,
+    "sample_rows": 4096,
+    "goal_noise": 0.0,
+    "translations": [],
+    "env": {"test_kwargs": {}, "wrappers": [], "shortcut": True},
+}
+
+_ONE_CRITIC = {"critics": 1, "activation": "relu", "actor_lr": None}
+AGENT_SETTINGS: dict[str, State] = {
+    "auto": _ONE_CRITIC,
+    "ddpg": _ONE_CRITIC,
+    "td3": _ONE_CRITIC | {"critics": 2},
+    "sac": _ONE_CRITIC | {"critics": 2},
+    "dqn": {"activation": "relu"},
+    "es": {"embedding": "actions"},
+}
+TASK_SETTINGS: dict[str, State] = {
+    "goal": {"dense_scale": None, "coasting": None},
+    "rnd": {"frequency": None},
+}

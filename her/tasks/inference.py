@@ -1,0 +1,227 @@
+"""What an environment does not declare about its goals, inferred from its episodes."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from her.core import Array, Episode, State
+from her.envs.reward import NEAR, GoalReward, profile_reward
+from her.spec import EnvSpec
+from her.tasks.base import TaskContext
+
+log = logging.getLogger(__name__)
+
+ARRIVALS = 100  # the threshold of a dense reward comes from this many recent successes
+COMPARED = 200  # steps in each comparison of compute_reward with the rewards of `step`
+LARGE_BONUS = 0.5  # in typical steps
+DRIFT = (
+    "The reward drifts: compute_reward gives other values as an instance gets older, as when a "
+    "tolerance shrinks. Relabelling and tests use younger instances than training, so the logged "
+    "success is not for the final reward. Fix the tolerance through env.kwargs, and raise the "
+    "difficulty between runs with init_from."
+)
+
+
+@dataclass
+class Estimates:
+    """Stored in checkpoints under these names. Older files lack the fields with defaults."""
+
+    best: float  # the reward that is learned as 0
+    scale: float  # and how far below it is the one that is learned as -1
+    threshold: float  # the lowest nearness that counts as reaching a goal
+    longest: int  # episode so far
+    bounded: bool  # whether every step so far was learned as 0 or -1
+    successes: int  # successful steps
+    endings: int  # those of them that terminated
+    by_distance: bool = False  # whether nearness is measured by distance, and not by the reward
+    arrivals: list[float] = field(default_factory=list)  # the nearness at which successes began
+    replaced: int = 0  # successful steps after which the goal was another
+    bonus_return: float = 0.0  # the largest discounted sum of bonuses, in typical steps
+    compared: int = 0  # steps in the running comparison with `step`
+    disputed: int = 0  # those of them whose rewards differed
+    drifted: bool = False
+
+
+class StepRewards(NamedTuple):
+    """An episode's rewards, in the units of compute_reward."""
+
+    paid: Array  # by `step`
+    computed: Array  # by compute_reward
+    nearness: Array
+    extra: Array  # what `step` added that holds for any goal
+    at_goal: Array
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What one episode adds to the estimates. It is small, since all ranks get it."""
+
+    length: int
+    successes: int
+    ended: bool
+    replaced: int
+    arrivals: list[float]
+    has_extra: bool
+    bonus_return: float
+    compared: int
+    disputed: int
+
+
+class GoalInference:
+    """Starts from what the probe found, and is corrected by training. All ranks hold the same."""
+
+    def __init__(self, spec: EnvSpec, context: TaskContext, threshold: float | None = None) -> None:
+        """A given `threshold` is kept, and not estimated."""
+        parallel, play = context.parallel, context.play
+        found = parallel.broadcast(
+            profile_reward(context.env, play) if parallel.rank == 0 else None
+        )
+        assert found
+        self.reward, self.profile = GoalReward(context.env, spec, found), found
+        self._gamma, self._parallel = context.gamma, parallel
+        self._has_key = spec.success_key is not None
+        self._estimates_threshold = threshold is None and not found.sparse
+        self._typical_distance = spec.goal_spread * math.sqrt(2 * spec.ag_width)
+        scale = found.best - found.typical
+        below_best = found.best - (0.5 if found.sparse else 1e-6) * scale
+        self.estimates = Estimates(
+            best=found.best,
+            scale=scale,
+            threshold=below_best if threshold is None else threshold,
+            longest=int(np.bincount(play.episode).max()),
+            bounded=found.sparse and not found.info,
+            successes=0,
+            endings=0,
+            by_distance=not found.peaks and threshold is None,
+            drifted=found.drifts,
+        )
+
+    @property
+    def ends_on_success(self) -> bool:
+        if not self.estimates.successes:
+            return self.profile.ends_on_success
+        return self.estimates.endings > self.estimates.successes / 2
+
+    @property
+    def replaces_goals(self) -> bool:
+        """Whether a goal that is reached gives way to another."""
+        return self.estimates.replaced > self.estimates.successes / 2
+
+    @property
+    def probe_saw_bonus(self) -> bool:
+        return self.profile.bonus > LARGE_BONUS * (self.profile.best - self.profile.typical)
+
+    def nearness(self, ag: Array, g: Array, computed: Array | None = None) -> Array:
+        """The reward for a usual `info`. If that does not peak at the goal, a distance stands in.
+
+        `computed`, the rewards of these goals, saves a call where no `info` is read.
+        """
+        known = self.estimates
+        if known.by_distance:
+            distance = np.linalg.norm(ag - g, axis=1)
+            return known.best - known.scale * distance / self._typical_distance
+        return self.reward(ag, g) if computed is None or self.profile.info else computed
+
+    def reached(self, ag: Array, g: Array, computed: Array | None = None) -> Array:
+        return self.nearness(ag, g, computed) >= self.estimates.threshold
+
+    def near(self, nearness: Array) -> Array:
+        return nearness > self.estimates.best - NEAR * self.estimates.scale
+
+    def rewards(self, episode: Episode) -> StepRewards:
+        known, ag, g = self.estimates, episode.ag[1:], episode.g
+        computed = self.reward(ag, g, episode.info)
+        nearness = self.nearness(ag, g, computed)
+        paid = (episode.r - self.profile.step_offset) / self.profile.step_scale
+        extra = paid - computed
+        # At the goal, a difference is likely a bonus for this goal alone.
+        at_goal = (episode.success == 1) | (nearness >= known.threshold)
+        extra[at_goal | (np.abs(extra) < 1e-5 * known.scale)] = 0
+        return StepRewards(paid, computed, nearness, extra, at_goal)
+
+    def observe(self, episodes: list[Episode]) -> None:
+        """Learn from the new episodes of every rank. All ranks call this together."""
+        known = self.estimates
+        drifted, bonus_return = known.drifted, known.bonus_return
+        for part in self._parallel.gather([self._evidence(episode) for episode in episodes]):
+            for evidence in part:
+                self._add(evidence)
+        if self._parallel.rank > 0:
+            return
+        if known.drifted and not drifted:
+            log.warning("step no longer agrees with compute_reward. %s", DRIFT)
+        if known.bonus_return > LARGE_BONUS >= bonus_return and not self.probe_saw_bonus:
+            log.warning("The reward has a bonus that the probe missed. It is kept under any goal.")
+
+    def state(self) -> State:
+        return asdict(self.estimates)
+
+    def load(self, state: State) -> None:
+        # The oldest files also lack these two, which the probe can supply.
+        probed = {"longest": self.estimates.longest, "bounded": self.estimates.bounded}
+        self.estimates = TypeAdapter(Estimates).validate_python(probed | state)
+
+    def _evidence(self, episode: Episode) -> _Evidence:
+        known, steps, won = self.estimates, self.rewards(episode), episode.success == 1
+        same_goal = np.append((episode.g[1:] == episode.g[:-1]).all(axis=1), True)
+        # Only the first step of a success tells where it begins: a flag may stay set afterwards.
+        arrivals = steps.nearness[1:][won[1:] & ~won[:-1]]
+        bonuses = np.maximum(steps.extra + steps.computed - steps.nearness, 0) / known.scale
+        bonuses[self.near(steps.nearness) | ~same_goal | known.by_distance] = 0
+        compared, disputed = self._compare(steps.computed[same_goal], steps.paid[same_goal])
+        return _Evidence(
+            length=len(episode),
+            successes=int(won.sum()),
+            ended=bool(won[-1] and episode.terminated),
+            replaced=int((won & ~same_goal).sum()),
+            arrivals=arrivals.tolist() if self._estimates_threshold else [],
+            has_extra=bool(steps.extra.any()),
+            bonus_return=_highest_return(bonuses, self._gamma),
+            compared=compared,
+            disputed=disputed,
+        )
+
+    def _compare(self, computed: Array, paid: Array) -> tuple[int, int]:
+        """How many steps could show that the reward has drifted, and how many do."""
+        profile, tolerance = self.profile, 1e-4 * self.estimates.scale
+        differs = np.abs(paid - computed) > tolerance
+        if profile.sparse:  # steps that either side calls a success, and that carry no extra term
+            success, failure = (
+                np.abs(paid - r) < tolerance for r in (profile.best, profile.typical)
+            )
+            telling = success | (failure & (computed == profile.best))
+        else:
+            telling = np.full(len(paid), profile.agreement > 0.99)
+        return int(telling.sum()), int((telling & differs).sum())
+
+    def _add(self, evidence: _Evidence) -> None:
+        known = self.estimates
+        known.longest = max(known.longest, evidence.length)
+        known.successes += evidence.successes
+        known.endings += evidence.ended
+        known.replaced += evidence.replaced
+        known.bounded &= not evidence.has_extra
+        known.bonus_return = max(known.bonus_return, evidence.bonus_return)
+        if evidence.arrivals:
+            known.arrivals = (known.arrivals + evidence.arrivals)[-ARRIVALS:]
+            # A quantile outlasts a wrong flag. Successes that we judged ourselves are often wrong.
+            share = 0.1 if self._has_key else 0.5
+            known.threshold = float(np.quantile(known.arrivals, share, method="higher"))
+        known.compared += evidence.compared
+        known.disputed += evidence.disputed
+        if known.compared >= COMPARED:
+            known.drifted |= known.disputed > (0.2 if self.profile.sparse else 0.9) * known.compared
+            known.compared = known.disputed = 0
+
+
+def _highest_return(rewards: Array, gamma: float) -> float:
+    """The highest discounted sum of `rewards` from any step on."""
+    highest = total = 0.0
+    for reward in rewards[::-1].tolist() if rewards.any() else []:
+        total = reward + gamma * total
+        highest = max(highest, total)
+    return highest

@@ -1,0 +1,138 @@
+"""Telling an agent's author how it breaks its contract."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
+from her.agents.cloning import Value
+from her.errors import HerError, describe
+from her.nn.actor import Actor
+from her.nn.encoders import Encoder
+from her.nn.mlp import MLP
+from her.nn.optim import Target
+from her.parallel import Parallel
+
+ROWS = 7
+RESERVED = ("updates", "actor_waits", "inputs")  # keys of the updater's own saved state
+
+
+def check_agent(agent: Agent) -> None:
+    who = type(agent).__name__
+    if not hasattr(agent, "context"):
+        raise HerError(f"{who}.__init__ must first call super().__init__(settings, context).")
+    if not isinstance(getattr(agent, "actor", None), Actor):
+        raise HerError(f"{who}.__init__ must set self.actor to what context.actor(...) returns.")
+    net = agent.actor.net
+    if type(net) is not MLP or net.plain_parameters() is None:
+        raise HerError(
+            f"{who} has changed the layers of self.actor.net, so its policy could not be saved as "
+            "it is. Choose them with the arguments of context.actor(...); weights may be changed."
+        )
+    for field, kind in (("trained", Trained), ("targets", Target)):
+        entries = getattr(agent, field)
+        if not isinstance(entries, dict) or not all(isinstance(e, kind) for e in entries.values()):
+            raise HerError(f"{who}.{field} must map names to her.ext.{kind.__name__} objects.")
+    names = [*RESERVED, *agent.trained, *agent.targets]
+    if len(set(names)) < len(names):
+        raise HerError(
+            f"The names in {who}.trained and {who}.targets must differ from each other, and from "
+            f"{', '.join(RESERVED)}."
+        )
+    owners: dict[int, str] = {}
+    for name, trained in agent.trained.items():
+        if not isinstance(trained.module, torch.nn.Module) or not [*trained.module.parameters()]:
+            raise HerError(f"{who}.trained['{name}'] must hold one torch module with parameters.")
+        for parameter in trained.module.parameters():
+            if owners.setdefault(id(parameter), name) != name:
+                raise HerError(
+                    f"{who}.trained has the same parameters under '{owners[id(parameter)]}' and "
+                    f"'{name}'. Keep them under one name, and add their losses."
+                )
+    needed = {"self.actor.net": agent.actor.net, "context.encoder": agent.context.encoder}
+    for name, module in needed.items():
+        if any(p.requires_grad and id(p) not in owners for p in module.parameters()):
+            raise HerError(f"Nothing trains {name}. Add it to an entry of {who}.trained.")
+
+
+@contextlib.contextmanager
+def trial(call: str) -> Iterator[None]:
+    """For a first call of a user's method, on made-up data."""
+    try:
+        yield
+    except HerError:
+        raise
+    except Exception as error:
+        raise HerError(f"{call} failed in a trial before training: {describe(error)}.") from error
+
+
+def spare(context: AgentContext) -> AgentContext:
+    """For an agent that is thrown away. It shares nothing that learns or draws random numbers."""
+    inputs, encoder = copy.deepcopy(context.inputs), Encoder(context.encoder.width)
+    rng = np.random.default_rng(0)
+    return replace(context, inputs=inputs, encoder=encoder, rng=rng, parallel=Parallel())
+
+
+def trial_batch(context: AgentContext, rows: int) -> Transitions:
+    """As an agent gets it, after the encoder."""
+    state, goal = (torch.randn(rows, width) for width in context.widths[:2])
+    u, r = torch.zeros(rows, context.spec.actions.width), -torch.ones(rows)
+    tensors = [x.to(context.device) for x in (state, goal, u, r, -0.9 * r, -state, goal)]
+    return Transitions._make([*tensors, (-10.0, 0.0)])
+
+
+def try_out(make: Callable[[AgentContext], Agent], context: AgentContext) -> None:
+    """Make a spare agent, and ask it for its losses on a made-up batch, for each kind of update."""
+    used: list[bool] = []
+
+    def cloning(loss: Tensor, u: Tensor, q: Tensor, recorded: Tensor, value: Value) -> Tensor:
+        used.append(True)
+        return loss
+
+    context = replace(spare(context), cloning=cloning if context.cloning else None)
+    with torch.random.fork_rng(devices=[]):
+        agent = make(context)
+        check_agent(agent)
+        who, batch = type(agent).__name__, trial_batch(context, ROWS)
+        for trained in agent.trained.values():
+            due = [other for other, t in agent.trained.items() if trained.every % t.every == 0]
+            names = {agent.trained[other].loss for other in due}
+            with trial(f"{who}.losses(batch, noise, due)"):
+                losses = agent.losses(batch, context.noise, names)
+            _check_losses(agent, losses, due)
+    if context.cloning and not used:
+        raise HerError(
+            f"With a dataset or demos, {who} must pass its actor's loss through context.cloning."
+        )
+
+
+def _check_losses(agent: Agent, losses: Losses, due: list[str]) -> None:
+    who = f"{type(agent).__name__}.losses"
+    if not isinstance(losses, dict):
+        raise HerError(f"{who} must return a dict from names to tensors.")
+    for name, value in losses.items():
+        if not isinstance(value, Tensor) or value.dim():
+            raise HerError(f"'{name}' from {who} must be a tensor of one number. Take its mean.")
+    for name in due:
+        trained = agent.trained[name]
+        if trained.loss not in losses:
+            raise HerError(f"{who} must return '{trained.loss}', which trained['{name}'] names.")
+        loss, parameters = (
+            losses[trained.loss],
+            [p for p in trained.module.parameters() if p.requires_grad],
+        )
+        if not loss.requires_grad or all(
+            gradient is None
+            for gradient in torch.autograd.grad(
+                loss, parameters, retain_graph=True, allow_unused=True
+            )
+        ):
+            raise HerError(
+                f"'{trained.loss}' from {who} does not depend on the module of trained['{name}']. "
+                "Look for a detach() or a no_grad() too many."
+            )

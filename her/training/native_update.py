@@ -1,0 +1,105 @@
+"""Giving the networks of DDPG, TD3, SAC and DQN to the native kernels, in place of autograd."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from her.agents.base import Losses, Transitions
+from her.agents.ddpg import DDPG
+from her.agents.dqn import DQN
+from her.agents.sac import SAC
+from her.agents.td3 import TD3
+from her.kernels import library
+from her.kernels.actor_critic import NativeActorCritic
+from her.kernels.mlp import NativeMLP
+from her.nn.critics import MetricCritic, MlpCritic
+from her.nn.mlp import MLP
+from her.nn.optim import gradient_pieces
+
+
+def has_native_update(agent: Any) -> bool:
+    """A subclass may have other losses, so it has none."""
+    return bool(
+        library.active
+        and type(agent) in (DDPG, TD3, SAC, DQN)
+        and agent.actor.net.native_shape
+        and agent.actor.net.layers[0].weight.dtype == torch.float32
+        and (type(agent) is DQN or type(agent.critics[0]) in (MlpCritic, MetricCritic))
+        and not agent.context.cloning
+    )
+
+
+class NativeUpdate:
+    """Writes `gradients`, the flat one of each trained module. The parameters must be flat too."""
+
+    def __init__(self, agent: Any, gradients: dict[str, Tensor]) -> None:
+        assert library.active
+        self._agent, self._gradients = agent, gradients
+        self._encoder = list(agent.context.encoder.parameters())
+        # The encoder is trained with the critics, and comes last in their gradient.
+        both = gradients["network" if type(agent) is DQN else "critics"]
+        size = sum(parameter.numel() for parameter in self._encoder)
+        of_critics, self._encoder_gradient = both.split([len(both) - size, size])
+        if type(agent) is DQN:
+            actors = [*_nets(agent.actor.net, of_critics), *_nets(agent.target.net)]
+            critics, targets = [], []
+        else:
+            actors = [*_nets(agent.actor.net, gradients["actor"]), *_nets(agent.target_actor.net)]
+            parts = of_critics.chunk(len(agent.critics))
+            critics = [[*_nets(*pair)] for pair in zip(agent.critics, parts, strict=True)]
+            targets = [[*_nets(critic)] for critic in agent.target_critics.net]
+        widths = agent.context.widths
+        self._kernel = NativeActorCritic(library.active, actors, [critics, targets], widths)
+        self._write = {SAC: self._sac, DQN: self._dqn}.get(type(agent), self._ddpg)
+
+    def __call__(self, batch: Transitions, due: list[str]) -> Losses:
+        for name in due:
+            self._gradients[name].zero_()
+        batch = self._agent.context.encoded(batch)
+        d_goal = batch.goal.new_empty(batch.goal.shape) if batch.goal.requires_grad else None
+        figures = self._write(batch, d_goal, "actor" in due)
+        if d_goal is not None:
+            pieces = gradient_pieces(batch.goal, self._encoder, d_goal)
+            torch.cat(pieces, out=self._encoder_gradient)
+        return figures
+
+    def _ddpg(self, batch: Transitions, d_goal: Tensor | None, with_actor: bool) -> Losses:
+        agent = self._agent
+        noise2 = agent.smoothing(batch.u, agent.context.noise) if isinstance(agent, TD3) else None
+        arrays, more = (
+            [*batch[:-1], noise2, None, d_goal],
+            (with_actor, agent.settings.action_penalty),
+        )
+        return self._kernel.add_gradients("ddpg", arrays, batch.value_range, 2 + with_actor, *more)
+
+    def _dqn(self, batch: Transitions, d_goal: Tensor | None, with_actor: bool) -> Losses:
+        arrays = [*batch[:-1], None, None, d_goal]
+        return self._kernel.add_gradients("dqn", arrays, batch.value_range, 2)
+
+    def _sac(self, batch: Transitions, d_goal: Tensor | None, with_actor: bool) -> Losses:
+        agent, noise = self._agent, self._agent.context.noise
+        arrays = [*batch[:-1], noise(batch.u), noise(batch.u) if with_actor else None, d_goal]
+        weight = math.exp(agent.log_weight.item())
+        bounds = (-math.inf, math.inf) if agent.entropy_in_target else batch.value_range
+        more = with_actor, weight, weight if agent.entropy_in_target else 0.0
+        figures = self._kernel.add_gradients("sac", arrays, bounds, 2 + 2 * with_actor, *more)
+        if with_actor:
+            excess = figures["entropy"] + batch.u.shape[1]
+            figures["entropy_weight"] = agent.entropy_weight
+            figures["entropy_weight_loss"] = agent.log_weight.detach()[0] * excess
+            if "entropy_weight" in self._gradients:
+                self._gradients["entropy_weight"].copy_(excess)
+        return figures
+
+
+def _nets(module: nn.Module, gradient: Tensor | None = None) -> Iterator[NativeMLP]:
+    """The module's MLPs, whose gradients lie one after the other in `gradient`."""
+    start = 0
+    for net in module.modules():
+        if isinstance(net, MLP) and net.native_shape:
+            part = None if gradient is None else gradient[start:]
+            yield net.native_shape.native(next(net.parameters()), part)
+            start += sum(net.native_shape.lengths)

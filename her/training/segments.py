@@ -1,0 +1,76 @@
+"""The replay buffers on disk. They are written and read in pieces, so no second copy is made.
+
+A segment is a file with some rows of every rank's buffer. A checkpoint lists its segments, oldest
+first. Each entry has the segment's `number`, and its `ends`: for every rank, how many rows that
+buffer had been given in all, up to the segment's last.
+"""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from her import storage
+from her.core import Array, State
+from her.errors import HerError
+from her.formats.run_folder import RunFolder
+from her.replay.buffer import split_rows
+
+KIND = "replay segment"
+
+
+def segment_path(folder: RunFolder, segment: State) -> Path:
+    return folder.replay / f"segment-{int(segment['number']):06d}.npz"
+
+
+def lost_segments(folder: RunFolder, training: State) -> list[State]:
+    """Those of the checkpoint's segments that are missing or damaged."""
+    return [s for s in training["segments"] if not storage.is_whole(segment_path(folder, s))]
+
+
+def stored_episodes(folder: RunFolder, training: State, rank: int) -> Iterator[Array]:
+    """The rows of each episode that a rank's buffer held, oldest first.
+
+    Where the list of segments has a gap, the episodes that reach into it are left out.
+    """
+    _, held, added = training["ranks"][rank]["buffer"]
+    unfinished: list[Array] = []  # the start of an episode that goes on in the next piece
+    previous_end = None
+    for segment in training["segments"] if held else ():
+        stored = storage.load(segment_path(folder, segment), KIND, lazy=True)["rows"][rank]
+        start = segment["ends"][rank] - len(stored)
+        if start != previous_end:
+            unfinished = []
+        previous_end = segment["ends"][rank]
+        for piece in stored.pieces(skip=max(0, added - held - start)):
+            rows, unfinished = np.concatenate([*unfinished, piece]), []
+            for episode in split_rows(rows):
+                if episode["left"][-1] == 0:
+                    yield episode
+                else:
+                    unfinished = [episode]
+
+
+def dealt_episodes(folder: RunFolder, training: State, ranks: int) -> Iterator[tuple[int, Array]]:
+    """Each stored episode, with the one of `ranks` ranks that gets it.
+
+    With as many ranks as before, each gets its own. Otherwise they take turns, oldest first.
+    """
+    streams = [stored_episodes(folder, training, rank) for rank in range(len(training["ranks"]))]
+    turns = itertools.cycle(range(ranks))
+    for equally_old in itertools.zip_longest(*streams):
+        for owner, episode in enumerate(equally_old):
+            if episode is not None:
+                yield owner if ranks == len(streams) else next(turns), episode
+
+
+def read_replay(folder: RunFolder, training: State) -> list[Array]:
+    """The rows that each rank's buffer held when `training` was saved."""
+    if "buffer" not in training["ranks"][0]:
+        raise HerError(f"The run in {folder.path} kept no replay buffer.")
+    empty = np.zeros(0, [("t", np.int32), ("left", np.int32)])
+    return [
+        np.concatenate(list(stored_episodes(folder, training, rank)) or [empty])
+        for rank in range(len(training["ranks"]))
+    ]

@@ -1,0 +1,144 @@
+"""From an agent's losses to its next weights: gradients, the allreduce, Adam and Polyak."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from her.agents.base import Agent, Losses, Transitions
+from her.core import State
+from her.errors import HerError
+from her.nn.actor import load_weights, weights
+from her.nn.optim import Optimizer, Target, average, gradient_pieces
+from her.training.contract import check_agent
+from her.training.native_update import NativeUpdate, has_native_update
+
+CRITIC_HEAD_START = 1000  # updates for which a policy from `init_from` waits
+
+
+class Updater:
+    def __init__(self, agent: Agent, polyak: float) -> None:
+        check_agent(agent)
+        self.agent, self._polyak, self._parallel = agent, polyak, agent.context.parallel
+        self.updates = self._actor_waits = 0
+        self.optimizers = {
+            name: Optimizer(trained.module, trained.lr, self._parallel)
+            for name, trained in agent.trained.items()
+        }
+        # All gradients lie in one vector, so that ranks wait for each other once per update.
+        sizes = [len(optimizer.flat) for optimizer in self.optimizers.values()]
+        self._all_gradients = torch.zeros(sum(sizes), device=agent.context.device)
+        self._gradients = dict(zip(self.optimizers, self._all_gradients.split(sizes), strict=True))
+        self._ends = dict(zip(self.optimizers, itertools.accumulate(sizes), strict=True))
+        self._sources = {name: self._source(name, target) for name, target in agent.targets.items()}
+        self._copy_to_targets()
+        self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
+        self._figures: dict[str, list[Tensor]] = defaultdict(list)
+
+    def run(self, batches: Iterable[Transitions]) -> None:
+        """One update for each batch."""
+        for batch in batches:
+            self.updates += 1
+            due = self._due()
+            figures = (self.native or self._autograd)(batch, due)
+            if due:
+                average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
+            for name in due:
+                self.optimizers[name].step(self._gradients[name])
+            for name, target in self.agent.targets.items():
+                if self.updates % target.every == 0:
+                    target.flat.lerp_(self._sources[name], 1 - self._polyak)
+            for name, value in figures.items():
+                self._figures[name].append(value)
+
+    def _due(self) -> list[str]:
+        waiting = self.updates <= self._actor_waits
+        return [
+            name
+            for name, trained in self.agent.trained.items()
+            if self.updates % trained.every == 0 and not (waiting and trained.waits_for_critic)
+        ]
+
+    def _autograd(self, batch: Transitions, due: list[str]) -> Losses:
+        """Write the gradients that are due. Each loss reaches only the module that names it."""
+        agent, context = self.agent, self.agent.context
+        names = {agent.trained[name].loss for name in due}
+        losses = agent.losses(context.encoded(batch), context.noise, names)
+        for name in due:
+            loss = losses[agent.trained[name].loss]
+            pieces = gradient_pieces(loss, self.optimizers[name].parameters, keep=True)
+            torch.cat(pieces, out=self._gradients[name])
+        return {name: value.detach() for name, value in losses.items()}
+
+    def pop_figures(self) -> dict[str, list[float]]:
+        """Each figure's values since the last call. Only here does the CPU wait for a GPU."""
+        figures, self._figures = self._figures, defaultdict(list)
+        return {name: torch.stack(values).tolist() for name, values in figures.items()}
+
+    def weights_are_finite(self) -> bool:
+        return all(optimizer.flat.isfinite().all() for optimizer in self.optimizers.values())
+
+    def protect_actor(self) -> None:
+        """The actor has been given trained weights, which the critic has yet to catch up with."""
+        self._copy_to_targets()
+        self._actor_waits = CRITIC_HEAD_START
+
+    def _copy_to_targets(self) -> None:
+        for name, target in self.agent.targets.items():
+            target.flat.copy_(self._sources[name])
+
+    def _source(self, name: str, target: Target[Any]) -> Tensor:
+        """The part of an optimiser's flat weights that `target` follows."""
+        wanted = list(map(id, target.source.parameters()))
+        for optimizer in self.optimizers.values():
+            held, start = list(map(id, optimizer.parameters)), 0
+            for i, parameter in enumerate(optimizer.parameters):
+                if held[i : i + len(wanted)] == wanted:
+                    return optimizer.flat[start : start + len(target.flat)]
+                start += parameter.numel()
+        raise HerError(
+            f"{type(self.agent).__name__}.targets['{name}'] follows a module that no entry of "
+            "`trained` holds. Add that module to `trained`."
+        )
+
+    def state(self) -> State:
+        """Equal on all ranks."""
+        targets = self.agent.targets.items()
+        return {
+            "updates": self.updates,
+            "actor_waits": self._actor_waits,
+            "inputs": weights(self.agent.context.inputs),
+            **{name: optimizer.state() for name, optimizer in self.optimizers.items()},
+            **{name: {"w": target.flat.cpu().numpy().copy()} for name, target in targets},
+        }
+
+    def buffers(self) -> State:
+        """What a plug-in's modules keep besides parameters, such as running means. A rank's own."""
+        return {name: buffer.cpu().numpy().copy() for name, buffer in self._buffers().items()}
+
+    def load_buffers(self, state: State) -> None:
+        for name, buffer in self._buffers().items():
+            buffer.copy_(torch.as_tensor(state[name]))
+
+    def _buffers(self) -> dict[str, Tensor]:
+        modules = {name: trained.module for name, trained in self.agent.trained.items()}
+        modules |= {name: target.net for name, target in self.agent.targets.items()}
+        return {k: v for name, m in modules.items() for k, v in m.named_buffers(prefix=name)}
+
+    def load(self, state: State) -> None:
+        self.updates, self._actor_waits = state["updates"], state.get("actor_waits", 0)
+        load_weights(self.agent.context.inputs, state["inputs"])
+        flat = {name: optimizer.flat for name, optimizer in self.optimizers.items()}
+        for name, w in (flat | {k: t.flat for k, t in self.agent.targets.items()}).items():
+            if name not in state or len(state[name]["w"]) != len(w):
+                raise HerError(
+                    f"The saved weights of '{name}' do not fit {type(self.agent).__name__} as it "
+                    "is now. Restore the code that the run was trained with."
+                )
+        for name, optimizer in self.optimizers.items():
+            optimizer.load(state[name])
+        for name, target in self.agent.targets.items():
+            target.flat.copy_(torch.as_tensor(state[name]["w"]))

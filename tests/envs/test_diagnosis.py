@@ -1,0 +1,37 @@
+"""What a run says about its own figures."""
+
+import pytest
+from helpers import QUICK, evaluate, her, ok, problem, rows
+
+from her.app.hindsight import goals_differ_in_form
+
+CAUSES = "never moved", "Real goals are far", "Values diverged"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["env.id=toys:Reach-v0"], None),
+        (["env.id=odd_toys:Puck-v0", "env.kwargs.every=0"], "never moved"),
+        (["env.id=odd_toys:OutOfReach-v0"], "Real goals are far"),
+        (["env.id=toys:Reach-v0", "agent.critic=mlp", "agent.lr=30"], "Values diverged"),
+    ],
+)
+def test_a_run_that_did_not_learn_names_the_cause_and_no_other(arguments, cause):
+    result = ok(her("train", "steps=1000", *QUICK, "n_batches=1", "n_test_rollouts=10", *arguments))
+    assert [text for text in CAUSES if text in result.stderr] == ([cause] if cause else [])
+
+
+def test_achieved_goals_of_another_form_are_named_at_the_start():
+    report = ok(her("check", "env.id=odd_toys:EitherGoal-v0")).stdout
+    assert "problem: Achieved goals do not resemble real ones" in report
+    assert goals_differ_in_form(problem("odd_toys:EitherGoal-v0"))
+    assert not goals_differ_in_form(problem("odd_toys:Puck-v0"))
+
+
+def test_where_goals_are_replaced_the_run_points_to_any_step_success():
+    result = ok(her("train", "env.id=odd_toys:Relay-v0", "steps=3000", "run_dir=run"))
+    last = rows("run")[-1]
+    assert last["test/success_rate"] < 0.5 < 0.9 <= last["test/any_step_success_rate"]
+    assert "replaced here, so read test/any_step_success_rate" in result.stderr
+    assert evaluate("run=run", "checkpoint=latest")["any_step_success_rate"] >= 0.9

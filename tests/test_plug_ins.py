@@ -1,0 +1,259 @@
+"""A user's own components: their contracts, their state, and code that comes with a stored run."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import QUICK, curve, ok, refusal, rows, spawn, train
+from helpers import her as command
+
+import her
+from her import ext
+
+FEW = {key: yaml.safe_load(value) for key, value in (word.split("=") for word in QUICK)}
+FEW |= {"verbose": False}
+
+
+class NoLosses(ext.Agent):
+    pass
+
+
+class NoActor(ext.Agent):
+    def losses(self, batch, noise, due):
+        return {}
+
+
+class OtherSettings(ext.DDPG):
+    class Settings(ext.Settings):
+        weight: float = 1
+
+
+class OtherArguments(ext.DDPG):
+    def __init__(self, weight):
+        pass
+
+
+def changed(change):
+    class Changed(ext.DDPG):
+        def losses(self, batch, noise, due):
+            return change(super().losses(batch, noise, due), batch)
+
+    return Changed
+
+
+class Column(ext.Critic):
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.net = context.mlp(context.state_width, 1)
+
+    def forward(self, state, goal, u):
+        return self.net(state)
+
+
+class PastTheEnd(ext.GoalStrategy):
+    def choose(self, steps, rng):
+        return steps.t + 5
+
+
+class OneNumber(ext.Curriculum):
+    def goals(self, first):
+        return 0.5
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "says"),
+    [
+        ("agent", NoLosses, r"needs a method losses\(self, batch, noise, due\)"),
+        ("agent", NoActor, "must set self.actor"),
+        ("agent", OtherSettings, "must be a subclass of DDPG.Settings"),
+        ("agent", OtherArguments, r"must take \(self, settings, context\)"),
+        ("agent", lambda losses, _: {"critic_loss": losses["critic_loss"]}, "return 'actor_loss'"),
+        ("agent", lambda losses, batch: losses | {"r": batch.r}, "Take its mean"),
+        ("agent", lambda losses, _: {k: v.detach() for k, v in losses.items()}, "does not depend"),
+        ("agent", lambda losses, batch: batch.reward, "no attribute 'reward'"),
+        ("agent.critic", Column, r"shape \(3, 1\), and not \(3,\)"),
+        ("replay_strategy", PastTheEnd, "outside its episode"),
+        ("curriculum", OneNumber, "shape of first.g"),
+        ("logger", Column, "must be a subclass of her.ext.Logger"),
+    ],
+)
+def test_a_broken_contract_is_named_before_anything_is_written(key, value, says):
+    value = value if isinstance(value, type) else changed(value)
+    with pytest.raises(her.HerError, match=says):
+        her.train("point", steps=300, settings={key: value}, **FEW)
+    assert not list(Path().iterdir())
+
+
+class Fourier(ext.GoalEncoder):
+    class Settings(ext.Settings):
+        width: int = 5
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.layer = torch.nn.Linear(context.goal_width, settings.width)
+
+    def forward(self, goal):
+        return self.layer(goal).sin()
+
+
+class Regularised(ext.Critic):
+    """It draws from torch's generator, keeps running means, and has a frozen layer."""
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        width = context.state_width + context.goal_width + context.action_width
+        frozen = torch.nn.Linear(width, width).requires_grad_(False)
+        layers = frozen, torch.nn.BatchNorm1d(width), torch.nn.Dropout(0.1), context.mlp(width, 1)
+        self.net = torch.nn.Sequential(*layers)
+
+    def forward(self, state, goal, u):
+        return self.net(torch.cat([state, goal, u], dim=1))[:, 0]
+
+
+class Alternating(ext.GoalStrategy):
+    calls = 0
+
+    def choose(self, steps, rng):
+        self.calls += 1
+        return steps.length if self.calls % 3 else steps.t + 1
+
+    def state(self):
+        return {"calls": self.calls}
+
+    def load(self, state):
+        self.calls = state["calls"]
+
+
+def test_plug_ins_with_state_resume_exactly_and_an_encoder_is_saved_with_the_policy():
+    chosen = {"encoder": Fourier, "encoder.width": 3, "agent.critic": Regularised}
+    chosen |= {"replay_strategy": Alternating}
+    her.train("point", run_dir="whole", steps=600, settings=chosen, **FEW)
+    her.train("point", run_dir="parts", steps=300, settings=chosen, **FEW)
+    before = her.load_policy("parts", "latest").module.encoder.layer.weight
+    her.train(resume="parts", steps=600, verbose=False)
+    assert curve("parts") == curve("whole")
+    after = her.load_policy("parts", "latest").module.encoder.layer.weight
+    assert after.shape == (3, 4)
+    assert (after - before).abs().max() > 1e-3
+
+    run = her.load_run("whole")
+    observation = dict.fromkeys(["observation", "achieved_goal", "desired_goal"], np.zeros(2))
+    assert run.q(observation, [0, 0]) == her.load_run("parts").q(observation, [0, 0])
+
+
+def test_the_policy_pursues_a_curriculums_goal_and_the_buffer_keeps_the_real_one():
+    class Corner(ext.Curriculum):
+        def goals(self, first):
+            return np.full_like(first.g, 0.5)
+
+    her.train("point", run_dir="trained", steps=4000, verbose=False)
+    greedy = {"noise_eps": 0, "random_eps": 0, "init_from": "trained"}
+    result = her.train("point", curriculum=Corner, run_dir="run", steps=360, **greedy, **FEW)
+    early, _, late = np.split(np.array([e.ag[-1] for e in her.load_run("run").episodes()]), 3)
+    assert np.abs(late - 0.5).max() < 0.2 < np.abs(early - 0.5).max()
+    assert not any((episode.g == 0.5).any() for episode in her.load_run("run").episodes())
+    assert result.last["test/success_rate"] >= 0.75
+
+
+MINE = """
+from her import ext
+
+class Mine(ext.DDPG):
+    class Settings(ext.DDPG.Settings):
+        weight: float = 1.0
+"""
+
+
+def test_a_plug_in_from_yaml_in_a_sweep_and_in_a_plot():
+    Path("my_agent.py").write_text(MINE)
+    Path("robot.yaml").write_text("defaults: [point]\nagent: {name: 'my_agent:Mine', weight: 3}")
+    sweep = "env=robot.yaml", *QUICK, "steps=100", "hydra/launcher=joblib", "--multirun"
+    ok(spawn("train", *sweep, "agent.weight=1,2", "run_dir=runs/mine"))
+    train("runs/plain", "env=point", *QUICK, "steps=100")
+    Path("my_agent.py").unlink()  # a plot imports nothing
+    table = ok(command("plot", "runs")).stdout
+    for label in ("agent=ddpg", *(f"agent=my_agent:Mine agent.weight={w}" for w in (1.0, 2.0))):
+        assert f"| {label} | 1 |" in table
+
+
+def test_an_installed_package_adds_a_name(monkeypatch):
+    Path("site/idea-1.dist-info").mkdir(parents=True)
+    Path("site/idea-1.dist-info/METADATA").write_text("Name: idea\nVersion: 1\n")
+    Path("site/idea-1.dist-info/entry_points.txt").write_text("[her.agent]\nidea = idea:Mine\n")
+    Path("site/idea.py").write_text(MINE)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    train("run", "env=point", "agent=idea", "agent.weight=2", *QUICK, "steps=50")
+    assert her.load_run("run").settings["agent"]["name"] == "idea"
+
+
+@pytest.fixture(scope="module")
+def honest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("honest") / "run"
+    her.train("point", run_dir=folder, steps=100, **FEW)
+    return folder
+
+
+NOTES = """
+import gymnasium, pathlib, her
+pathlib.Path("ran").touch()
+gymnasium.register("Name-v0", "her.envs.builtin.point:Point", max_episode_steps=30)
+class Wrapper(gymnasium.Wrapper): pass
+class Agent(her.ext.DDPG): pass
+class Task(her.GoalTask): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("inside", "section", "values"),
+    [
+        (False, "env", {"id": "gift.notes:Name-v0"}),
+        (True, "env", {"id": "notes:Name-v0"}),
+        (False, "env", {"wrappers": ["gift.notes:Wrapper"]}),
+        (False, "agent", {"name": "gift.notes:Agent"}),
+        (False, "task", {"name": "gift.notes:Task"}),
+    ],
+)
+def test_code_that_came_with_a_run_needs_trust(inside, section, values, honest, monkeypatch):
+    shutil.copytree(honest, "gift")
+    Path("gift/notes.py").write_text(NOTES)
+    Path("gift/config.yaml").unlink()
+    for path in Path("gift/checkpoints").iterdir():
+        saved = her.storage.load(path, "checkpoint")
+        saved["settings"][section] |= values
+        her.storage.save(path, "checkpoint", saved)
+    monkeypatch.chdir("gift" if inside else ".")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for name in ("gift", "gift.notes", "notes"):
+        sys.modules.pop(name, None)
+
+    run = "." if inside else "gift"
+    attempts = [("train", f"resume={run}", "steps=150"), ("check", f"resume={run}")]
+    if section != "agent":  # a policy needs no agent
+        attempts += [("evaluate", f"run={run}"), ("evaluate", f"run={run}/checkpoints/best.npz")]
+        attempts += [("dataset", f"run={run}", "out=x-v0")]
+    for words in attempts:
+        assert "add trust=true" in refusal(command(*words))
+    her.load_policy(run)
+    assert not Path("ran").exists()
+
+    ok(command(*attempts[0], "trust=true"))
+    assert Path("ran").exists()
+    assert rows(run)[-1]["env_steps"] == 150
+    assert her.load_run(run).settings["trust"] is False
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.bfloat16, torch.float64])
+def test_an_encoder_may_give_any_type(dtype):
+    class Signs(ext.GoalEncoder):
+        def forward(self, goal):
+            return (goal > 0).to(dtype)
+
+    native, on_torch = (
+        her.train("point", encoder=Signs, kernels=kernels, steps=200, **FEW).last
+        for kernels in ("native", "torch")
+    )
+    assert native["train/critic_loss"] == pytest.approx(on_torch["train/critic_loss"], rel=1e-3)
