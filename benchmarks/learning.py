@@ -14,7 +14,7 @@ from pathlib import Path
 
 from trainings import her, parse, train
 
-from her.training.log import read_progress
+from her.training.progress import read_progress
 
 TARGET, EPISODES = 0.9, 100
 HEAD = [

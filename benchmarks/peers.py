@@ -14,14 +14,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import torch
+from measure import in_turns, problem, warmed_up
 from sb3_contrib import TQC
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
-from speed import in_turns, problem
 from stable_baselines3 import DDPG, HerReplayBuffer
 
-from her.app.algorithms import make_algorithm
 from her.envs.make import Env, Registered
+from her.imports import name_of
 from her.rollout.seeds import evaluation_seeds
 
 ENV = "FetchPush-v4"
@@ -44,16 +45,33 @@ def peer(algorithm: Any, env: Env, **settings: Any) -> Any:
     return model.learn(102)
 
 
+class Timed(gym.Wrapper):
+    """Counts the seconds that all simulators take."""
+
+    seconds = 0.0
+
+    def step(self, action: Any) -> Any:
+        began = time.perf_counter()
+        result = self.env.step(action)
+        Timed.seconds += time.perf_counter() - began
+        return result
+
+
 def theirs(algorithm: Any, steps: int, **settings: Any) -> tuple[int, Callable[[], object]]:
-    model = peer(algorithm, Registered(ENV)(), **settings)
+    model = peer(algorithm, Timed(Registered(ENV)()), **settings)
     return steps, lambda: model.learn(steps, reset_num_timesteps=False)
 
 
 def ours(**settings: Any) -> tuple[int, Callable[[], object]]:
-    algorithm = make_algorithm(problem(ENV, **{"env.workers": 0}, **settings))
-    for _ in range(3):
-        algorithm.cycle(100)
-    return 100, lambda: algorithm.cycle(100)
+    """Without the shortcut through Gymnasium-Robotics, which the peers lack."""
+    alike = {"env.workers": 0, "env.shortcut": False, "env.wrappers": [name_of(Timed)]}
+    algorithm, kernels = warmed_up(problem(ENV, **alike, **settings))
+
+    def cycle() -> None:
+        with kernels():
+            algorithm.cycle(100)
+
+    return 100, cycle
 
 
 def costs() -> None:
@@ -77,13 +95,20 @@ def costs() -> None:
         "SB3 TQC": theirs(TQC, 5, **ZOO),
         "SBX TQC": theirs(sbx.TQC, 5, **ZOO),
     }
-    seconds = in_turns(*(train for _, train in contenders.values()))
-    cost = {name: s / contenders[name][0] for name, s in zip(contenders, seconds, strict=True)}
+    trainings = [train for _, train in contenders.values()]
+    cost, own_cost = (
+        {name: s / contenders[name][0] for name, s in zip(contenders, seconds, strict=True)}
+        for seconds in (
+            in_turns(*trainings),
+            in_turns(*trainings, clock=lambda: time.perf_counter() - Timed.seconds),
+        )
+    )
     for name, each in cost.items():
         projected = f"; {each * ZOO_STEPS / 3600:.1f} hours to 90%, projected" * ("TQC" in name)
-        print(f"{name}: {1000 * each:.2f} ms per step{projected}")
-    ratio = min(cost["SB3 DDPG"], cost["SBX DDPG"]) / cost["her, the peers' DDPG work"]
-    print(f"the same work, against the faster peer: {ratio:.2f}x as fast")
+        alone = f"{1000 * own_cost[name]:.2f} without the simulator"
+        print(f"{name}: {1000 * each:.2f} ms per step, {alone}{projected}")
+    whole, alone = (c["SBX DDPG"] / c["her, the peers' DDPG work"] for c in (cost, own_cost))
+    print(f"the same work as SBX: {whole:.2f}x as fast, and {alone:.2f}x without the simulator")
 
 
 def learn_for(seconds: float) -> None:
@@ -107,7 +132,6 @@ def main() -> None:
     if hasattr(os, "sched_setaffinity"):  # JAX would take every core
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     if seconds:
         learn_for(seconds)
     else:

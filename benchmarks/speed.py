@@ -6,7 +6,9 @@ The two sides of a ratio are measured in turns, so that a machine's changing loa
 """
 
 import argparse
-import contextlib
+import ctypes
+import importlib.util
+import itertools
 import statistics
 import subprocess
 import sys
@@ -19,63 +21,143 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from measure import in_turns, pace, problem, train_together, warmed_up
 
+from her import ext, registry
 from her.app.algorithms import make_algorithm
-from her.app.problem import Problem, read_problem
 from her.app.without_replay import make_worker
+from her.errors import install_hint
 from her.evolution.strategy import noise_table
 from her.evolution.worker import Job
+from her.imports import name_of
+from her.kernels import build, library
 from her.nn.actor import weights
-from her.nn.optim import flatten
-from her.parallel import Parallel
+from her.nn.optim import flatten, flushing_denormals
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
-from her.settings.compose import compose, default_agent
-from her.settings.schema import Settings
-from her.settings.validation import validate
-from her.training.experience import batches
-from her.training.log import read_progress
 
-BIN = Path(sys.executable).parent
+ROOT = Path(__file__).resolve().parents[1]
+BEFORE_KERNELS = "6880c19"
+WIDE = {"agent.actor_hidden": [128] * 3, "agent.critic_hidden": [128] * 3}
+UPDATES = 20  # in each timing
 
 
-def problem(env_id: str, task: str = "goal", agent: str | None = None, **settings: Any) -> Problem:
-    values = compose(agent or default_agent(task), task, "general", {"env.id": env_id} | settings)
-    return read_problem(validate(Settings, values), Parallel(), contextlib.ExitStack())
+class OwnAgent(ext.DDPG):
+    """Like a user's, it has the native MLP, and its losses go through autograd."""
 
 
-def in_turns(*actions: Callable[[], object], rounds: int = 9) -> list[float]:
-    """The median seconds of each action."""
-    seconds: list[list[float]] = [[] for _ in actions]
-    for _ in range(rounds):
-        for action, times in zip(actions, seconds, strict=True):
-            began = time.perf_counter()
-            action()
-            times.append(time.perf_counter() - began)
-    return [statistics.median(times) for times in seconds]
+def updates(env: str, native: bool, **settings: Any) -> Callable[[], object]:
+    algorithm, kernels = warmed_up(problem(env, **{"env.workers": 0}, **settings), native)
+    batches = algorithm.batches(UPDATES)
+    drawn = [batches.take(1)[0][1] for _ in range(UPDATES)]
+
+    def run() -> None:
+        with kernels(), flushing_denormals():
+            algorithm.updater.run(drawn)
+            algorithm.updater.pop_figures()
+
+    run.agent = algorithm.agent
+    return run
 
 
-def train_together(*commands: list[str], ranks: int = 1) -> list[list[dict[str, float]]]:
-    """Run trainings at the same time, and return each one's progress."""
-    launcher = [str(BIN / "mpirun"), "-n", str(ranks)] if ranks > 1 else []
-    with tempfile.TemporaryDirectory() as root:
-        running = [
-            subprocess.Popen(
-                [*launcher, BIN / "her", "train", *command, f"run_dir={root}/{i}"],
-                stdout=subprocess.DEVNULL,
+def against_torch(env: str, **settings: Any) -> str:
+    both = updates(env, True, **settings), updates(env, False, **settings)
+    native, on_torch = in_turns(*both, rounds=31, clock=time.thread_time)
+    return f"{on_torch / native:.2f}x ({1000 * native / UPDATES:.2f} ms)"
+
+
+def operations(agent: Any, rows: int = 256) -> float:
+    """The multiplications and additions in the products that an update of DDPG needs."""
+
+    def counts(net: Any) -> tuple[int, int]:
+        """Of one pass, and of the part of it that is not the first layer."""
+        sizes = [2 * rows * a * b for a, b in itertools.pairwise(net.sizes)]
+        return sum(sizes), sum(sizes[1:])
+
+    (actor, deep_actor), (f, deep_f), (h, deep_h) = map(
+        counts, (agent.actor.net, agent.critics[0].f, agent.critics[0].h)
+    )
+    target, critic = actor + f + h, 2 * (f + h) + deep_f + deep_h
+    return target + critic + (2 * actor + deep_actor + f + deep_f) / agent.settings.actor_every
+
+
+def update() -> str:
+    """The default update on FetchPush, against torch's and against the core's peak."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = [*build.FLAGS, *build.INSTRUCTION_SETS[library.load().instruction_set]]
+        files = [f"-I{build.FOLDER}", ROOT / "benchmarks/peak.c", "-o", f"{folder}/peak.so"]
+        subprocess.run(["cc", *flags, "-shared", "-fPIC", *files], check=True)
+        multiply_add = ctypes.CDLL(f"{folder}/peak.so").multiply_add
+    multiply_add.restype = ctypes.c_double
+    arguments = ctypes.c_long(2_000_000), ctypes.c_float(0.5), ctypes.byref(ctypes.c_float())
+    ours, theirs = updates("FetchPush-v4", True), updates("FetchPush-v4", False)
+    native, on_torch, bare = in_turns(
+        ours, theirs, lambda: multiply_add(*arguments), rounds=51, clock=time.thread_time
+    )
+    peak, reached = multiply_add(*arguments) / bare, UPDATES * operations(ours.agent) / native
+    return (
+        f"{1000 * native / UPDATES:.3f} ms, {on_torch / native:.2f}x as fast as kernels=torch, and "
+        f"{reached / peak:.0%} of the core's {peak / 1e9:.0f} GFLOP/s"
+    )
+
+
+def wide_update() -> str:
+    return f"three layers of 128, against kernels=torch: {against_torch('FetchPush-v4', **WIDE)}"
+
+
+def other_updates() -> str:
+    ratios = {
+        "TD3": against_torch("FetchPush-v4", agent="td3"),
+        "SAC": against_torch("FetchPush-v4", agent="sac"),
+        "DQN": against_torch("bit_flip"),
+        "language": against_torch("language_reach"),
+        "a subclass of DDPG": against_torch("FetchPush-v4", agent=name_of(OwnAgent)),
+    }
+    return "against kernels=torch, " + ", ".join(f"{k} {v}" for k, v in ratios.items())
+
+
+def one_core() -> str:
+    """FetchPush's training against the last commit without native kernels."""
+    push = ["env=fetch_push", "steps=12500"]
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.check_output(["git", "archive", BEFORE_KERNELS], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+        ratios = []
+        for _ in range(3):
+            (now,), (before,) = (
+                train_together(push, one_core=True, source=source) for source in (None, Path(old))
             )
-            for i, command in enumerate(commands)
-        ]
-        if any(process.wait() for process in running):
-            sys.exit("A training failed.")
-        return [read_progress(Path(root, str(i), "progress.csv")) for i in range(len(commands))]
+            ratios.append([pace(now, tests) / pace(before, tests) for tests in (False, True)])
+    alone, whole = np.median(ratios, axis=0)
+    return (
+        f"training is {alone:.2f}x as fast as {BEFORE_KERNELS}'s, and {whole:.2f}x with its tests"
+    )
 
 
-def pace(rows: list[dict[str, float]]) -> float:
-    """Steps per second after the first test, which leaves start-up out."""
-    return (rows[-1]["env_steps"] - rows[0]["env_steps"]) / (rows[-1]["wall_s"] - rows[0]["wall_s"])
+def two_cores() -> str:
+    push, shares = ["env=fetch_push", "steps=12500"], []
+    for _ in range(3):
+        apart, (together,) = train_together(push, push, one_core=True), train_together(push)
+        shares.append(pace(together) / sum(map(pace, apart)))
+    return f"one run, tests included, reaches {statistics.median(shares):.0%} of two separate runs"
+
+
+def ranks_to_success() -> str:
+    """Seconds from the command's start to 90% on FetchPush, over five seeds."""
+    ends: dict[int, list[dict[str, float]]] = {1: [], 2: []}
+    for seed, ranks in itertools.product(range(5), ends):
+        push = ["env=fetch_push", "env.workers=0", "stop_at_success=0.9", "steps=25000"]
+        (rows,) = train_together([*push, f"seed={seed}"], ranks=ranks)
+        if rows[-1]["test/success_rate"] < 0.9:
+            return f"no ratio: seed {seed} did not reach 90% on {ranks} rank(s)"
+        ends[ranks].append(rows[-1])
+    one, two = (sum(row["wall_s"] for row in rows) for rows in ends.values())
+    each = (
+        ", ".join(f"{r['wall_s']:.1f} s at {r['env_steps']:.0f}" for r in rs)
+        for rs in ends.values()
+    )
+    return "two ranks take {:.2f}x the time of one (one: {}; two: {})".format(two / one, *each)
 
 
 def buffer() -> str:
@@ -97,80 +179,10 @@ def buffer() -> str:
     )
 
 
-class Products(TorchDispatchMode):
-    """Keeps the factors of every matrix product that torch computes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.factors: list[tuple[torch.Tensor, ...]] = []
-
-    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
-            self.factors.append(tuple(factor.detach() for factor in args[-2:]))
-        return func(*args, **kwargs or {})
-
-
-def bare_share() -> str:
-    """100 steps of FetchPush with their updates, against the steps and the products alone."""
-    pushes = [problem("FetchPush-v4", n_batches=100, **{"env.workers": n}) for n in (0, 1)]
-    algorithms = [make_algorithm(push) for push in pushes]
-    for algorithm in algorithms * 5:
-        algorithm.cycle(100)
-    with Products() as products:
-        algorithms[0].cycle(100)
-    # Alike products share their factors, which then stay in the cache as they do in training.
-    alike: dict[object, tuple[torch.Tensor, ...]] = {}
-    factors = [
-        alike.setdefault(tuple((x.shape, x.stride()) for x in pair), pair)
-        for pair in products.factors
-    ]
-    env, episodes = pushes[0].env, algorithms[0].recent_episodes()[-2:]
-
-    def simulate() -> None:
-        for episode in episodes:
-            env.reset()
-            for u in episode.u:
-                env.step(u)
-
-    def multiply() -> None:
-        for pair in factors:
-            torch.mm(*pair)
-
-    steps, multiplying, one_core, two_cores = in_turns(
-        simulate,
-        multiply,
-        *(lambda a=algorithm: a.cycle(100) for algorithm in algorithms),
-        rounds=15,
-    )
-    bare = steps + multiplying
-    return (
-        f"bare steps ({10 * steps:.2f} ms each) and products ({10 * multiplying:.2f} ms) are "
-        f"{bare / one_core:.0%} of training on one core, and {bare / two_cores:.0%} on two"
-    )
-
-
 def checkpoints() -> str:
     """The buffer is full for the last two thirds of the run."""
     (rows,) = train_together(["env=fetch_push", "steps=15000", "buffer_size=5000"])
     return f"checkpoints take {rows[-1]['time/checkpoint_s'] / rows[-1]['wall_s']:.2%} of a run"
-
-
-def language() -> str:
-    """Updates with the same networks, on sentences and on the vector goals of FetchPush."""
-    sizes = {"agent.actor_hidden": [128, 128], "agent.critic_hidden": [128, 128]}
-    problems = [problem("FetchPush-v4", **sizes, **{"env.workers": 0})]
-    for encoder in ("gru", "bag"):
-        problems.append(problem("her/LanguageReach-v0", "language", **{"task.encoder": encoder}))
-
-    def updates(read: Problem) -> Callable[[], object]:
-        algorithm: Any = make_algorithm(read)
-        for _ in range(3):
-            algorithm.cycle(1000)
-        drawn = list(batches(algorithm._sources, algorithm.agent, 20, read.rng("")))
-        return lambda: [algorithm.agent.update(batch) for _, batch in drawn]
-
-    vector, gru, bag = in_turns(*map(updates, problems), rounds=21)
-    return f"an update costs {gru / vector:.2f}x (GRU) and {bag / vector:.2f}x (bag) FetchPush's"
 
 
 def batched_evolution() -> str:
@@ -179,7 +191,9 @@ def batched_evolution() -> str:
         read: Any = problem("her/PointWall-v0", agent="es", **settings)
         actor = make_algorithm(read).actor
         theta = flatten(actor.net).numpy()
-        worker = make_worker(read, read.settings.agent, noise_table(0, len(theta)))
+        worker = make_worker(
+            read, registry.settings_of("agent", read.settings.agent), noise_table(0, len(theta))
+        )
         job = Job(theta, weights(actor.inputs), np.arange(50) * 999, np.arange(50)[:, None])
         return lambda: worker.run(job)
 
@@ -196,16 +210,15 @@ def ray_workers() -> str:
     return f"two Ray workers reach {pace(together) / sum(map(pace, apart)):.0%} of two processes"
 
 
-def mpi_ranks() -> str:
-    push = ["env=fetch_push", "env.workers=0", "n_cycles=10", "n_test_rollouts=2"]
-    apart, (together,) = (
-        train_together(*[[*push, "steps=6000", "n_test_rollouts=1"]] * 2),
-        train_together([*push, "steps=12000"], ranks=2),
-    )
-    return f"two ranks reach {pace(together) / sum(map(pace, apart)):.0%} of two separate runs"
+def peers() -> str:
+    """In a process of its own, which it confines to one core."""
+    if not importlib.util.find_spec("sbx"):
+        return f"not measured. {install_hint('benchmarks')}"
+    return "\n" + subprocess.check_output([sys.executable, ROOT / "benchmarks/peers.py"], text=True)
 
 
-BENCHMARKS = [buffer, bare_share, checkpoints, language, batched_evolution, ray_workers, mpi_ranks]
+BENCHMARKS = [update, wide_update, other_updates, one_core, peers, two_cores, ranks_to_success]
+BENCHMARKS += [buffer, checkpoints, batched_evolution, ray_workers]
 
 
 def main() -> None:
@@ -213,7 +226,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     for name in parser.parse_args().names or known:
         if name not in known:
             parser.error(f"there is no benchmark {name}")
