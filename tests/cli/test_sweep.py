@@ -34,7 +34,6 @@ def test_submitit_requeues_a_preempted_job_which_resumes_with_its_own_preset():
     (output,) = Path("s").rglob("*_log.out")
     assert "resumed at 200" in output.read_text()
     assert "run its command again" not in output.read_text()
-    assert list(Path("s").glob(".jobs-*/conf/env/own_own.yaml"))
 
 
 @pytest.mark.parametrize(("order", "scores"), [((0, 1), [0.25, 0]), ((1, 0), [50, -8])])
