@@ -57,4 +57,6 @@ def main(arguments: list[str] | None = None) -> None:
         importlib.import_module(f"her.cli.{command}").main(rest)
     except (Exception, KeyboardInterrupt) as error:
         report(error)
+        # The destructors of what the error left half made would bury it under their tracebacks.
+        sys.unraisablehook = lambda _: None
         sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)
