@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sys
 import traceback
 from collections.abc import Iterable
 from types import ModuleType
@@ -27,10 +28,20 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """One line for somebody else's exception: its type, its text and where it was raised."""
+    """One line for somebody else's exception: its type, its text and where it was raised.
+
+    If their code called torch or this package, the place is that call.
+    """
     text = f"{type(error).__name__}: {' '.join(str(error).split())}"
     frames = traceback.extract_tb(error.__traceback__)
-    return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else text
+    theirs = [frame for frame in frames if not frame.filename.startswith(_own_folders())]
+    place = (theirs or frames)[-1] if frames else None
+    return f"{text} ({place.filename}, line {place.lineno})" if place else text
+
+
+def _own_folders() -> tuple[str, ...]:
+    loaded = (sys.modules[name] for name in ("her", "torch") if name in sys.modules)
+    return tuple(f"{module.__path__[0]}/" for module in loaded)
 
 
 def install_hint(extra: str) -> str:

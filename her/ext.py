@@ -9,6 +9,7 @@ from her.agents.ddpg import DDPG
 from her.agents.dqn import DQN
 from her.agents.sac import SAC
 from her.agents.td3 import TD3
+from her.agents.tqc import TQC
 from her.components import Section as Settings
 from her.core import Array, Batch, Episode, Observation, Step
 from her.nn.critics import Critic, CriticContext
@@ -27,6 +28,7 @@ __all__ = [
     "MLP",
     "SAC",
     "TD3",
+    "TQC",
     "ActorCritic",
     "Agent",
     "AgentContext",

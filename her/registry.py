@@ -86,18 +86,36 @@ def find(kind: str, name: str) -> Any:
     key, base = KINDS[kind].key, find_class(KINDS[kind].base, Component)
     path = name if ":" in name else KINDS[kind].built_in.get(name) or _entry_point(kind, name)
     found = find_class(path, base, f"her.ext.{base.__name__}")
-    parent = next(parent for parent in found.__mro__[1:] if issubclass(parent, Component))
     for method in found.required:
         if getattr(found, method) is getattr(base, method):
             signature = inspect.signature(getattr(base, method))
             raise HerError(f"{name} needs a method {method}({', '.join(signature.parameters)}).")
-    needed = parent.Settings if parent.Settings.model_fields else Section
+    _check_settings_class(found, name, key)
+    return found
+
+
+def _check_settings_class(found: Any, name: str, key: str) -> None:
+    """A subclass must keep the settings that its parent reads."""
+    parent = next(base for base in found.__mro__[1:] if issubclass(base, Component))
+    if parent.Settings.model_fields:
+        needed, spelled = parent.Settings, f"{parent.__name__}.Settings"
+    else:
+        needed, spelled = Section, "her.ext.Settings"
     if not (isinstance(found.Settings, type) and issubclass(found.Settings, needed)):
-        which = "her.ext.Settings" if needed is Section else f"{parent.__name__}.Settings"
-        raise HerError(f"{name}.Settings must be a subclass of {which}.")
+        raise HerError(f"{name}.Settings must be a subclass of {spelled}.")
     if "name" in found.Settings.model_fields:
         raise HerError(f"{name}.Settings declares `name`, which is taken by {key}.name. Rename it.")
-    return found
+
+
+def check_stored(kind: str, choice: Named) -> None:
+    """A plug-in's code may have changed since a run stored its settings."""
+    declared = find(kind, choice.name).Settings
+    gone = [key for key in choice.given if key not in declared.model_fields]
+    if gone and declared.model_config["extra"] == "forbid":
+        raise HerError(
+            f"The run was trained with {KINDS[kind].key}.{gone[0]}, which {choice.name} no longer "
+            "declares. Restore the code that the run was trained with."
+        )
 
 
 def settings_of(kind: str, choice: Named, known: Sequence[str] = ()) -> Any:

@@ -37,6 +37,12 @@ class OtherArguments(ext.DDPG):
         pass
 
 
+class Forgetful(ext.DDPG):
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.model = ext.MLP([2, 2])
+
+
 def changed(change):
     class Changed(ext.DDPG):
         def losses(self, batch, noise, due):
@@ -75,6 +81,10 @@ class OneNumber(ext.Curriculum):
         ("agent", lambda losses, batch: losses | {"r": batch.r}, "Take its mean"),
         ("agent", lambda losses, _: {k: v.detach() for k, v in losses.items()}, "does not depend"),
         ("agent", lambda losses, batch: batch.reward, "no attribute 'reward'"),
+        ("agent", lambda losses, batch: batch.target(batch.r[:, None]), r"take \[:, 0\]"),
+        ("agent", lambda losses, batch: losses | {"return": batch.r.mean()}, "train/return"),
+        ("agent", lambda losses, batch: ext.MLP([99, 1])(batch.u), "test_plug_ins.py, line"),
+        ("agent", Forgetful, "Nothing trains or saves self.model"),
         ("agent.critic", Column, r"shape \(3, 1\), and not \(3,\)"),
         ("replay_strategy", PastTheEnd, "outside its episode"),
         ("curriculum", OneNumber, "shape of first.g"),
@@ -178,6 +188,32 @@ def test_a_plug_in_from_yaml_in_a_sweep_and_in_a_plot():
     table = ok(command("plot", "runs")).stdout
     for label in ("agent=ddpg", *(f"agent=my_agent:Mine agent.weight={w}" for w in (1.0, 2.0))):
         assert f"| {label} | 1 |" in table
+
+
+def test_a_plot_names_every_plug_in_that_differs():
+    her.train("point", run_dir="runs/a", steps=100, agent="td3", **FEW)
+    her.train("point", run_dir="runs/b", steps=100, replay_strategy=Alternating, **FEW)
+    her.train("point", run_dir="runs/c", steps=100, replay_strategy=Alternating, **FEW)
+    result = ok(command("plot", "runs"))
+    assert "Alternating | 2 |" in result.stdout
+    assert "share a seed" in result.stderr
+
+
+def test_a_default_that_a_preset_replaces_is_noted():
+    Path("quiet.py").write_text(MINE + "    defaults = {'noise_eps': 0.0, 'random_eps': 0.0}")
+    words = "env=point", "agent=quiet:Mine", "recipe=paper", "random_eps=0.1", "steps=60"
+    notes = ok(command("train", *words, *QUICK)).stderr
+    assert "has the default noise_eps=0.0, but this run has 0.2" in notes
+    assert "default random_eps" not in notes
+
+
+def test_a_run_gives_its_agent_and_says_when_the_code_has_lost_a_setting():
+    Path("changing.py").write_text(MINE)
+    ok(spawn("train", "env=point", "agent=changing:Mine", *QUICK, "steps=100", "run_dir=run"))
+    assert her.load_run("run").agent.settings.weight == 1
+    Path("changing.py").write_text(MINE.replace("weight", "strength"))
+    says = "trained with agent.weight, which changing:Mine no longer declares"
+    assert says in refusal(spawn("train", "resume=run", "steps=200"))
 
 
 def test_an_installed_package_adds_a_name(monkeypatch):

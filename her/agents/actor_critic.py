@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from her import registry
-from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
+from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions, check_one_per_row
 from her.components import Choice, Count, Positive, Section, Widths
 from her.errors import HerError
 from her.nn.critics import CriticContext
@@ -20,7 +20,10 @@ Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
 
 
 class ActorCritic(Agent):
-    """An actor, critics, and a target of each. Subclasses give `critic_loss` and `actor_loss`."""
+    """An actor, critics, and a target of each.
+
+    A subclass's `losses` returns the entries "critic_loss" and "actor_loss".
+    """
 
     class Settings(Section):
         actor_hidden: Widths = [64, 64, 64]
@@ -85,6 +88,7 @@ class ActorCritic(Agent):
 
     def regress_critics(self, batch: Transitions, target: Tensor) -> Losses:
         """critic_loss = sum over critics of mean((Q(state, goal, u) - target)^2)"""
+        check_one_per_row(target, len(batch.r), "regress_critics")
         qs = [critic(batch.state, batch.goal, batch.u) for critic in self.critics]
         loss = functools.reduce(torch.add, (mse_loss(q, target) for q in qs))
         return {"critic_loss": loss, "mean_q": qs[0].detach().mean()}

@@ -39,7 +39,17 @@ class Transitions(NamedTuple):
 
     def target(self, next_value: Tensor) -> Tensor:
         """r + discount * next_value, clipped to the range of values"""
+        check_one_per_row(next_value, len(self.r), "batch.target")
         return torch.addcmul(self.r, self.discount, next_value).clamp(*self.value_range)
+
+
+def check_one_per_row(values: Tensor, rows: int, method: str) -> None:
+    """Torch would broadcast a column against a vector, and mix up all rows without a word."""
+    if values.shape[-1:] != (rows,):
+        raise HerError(
+            f"{method} needs one value per row, and got the shape {tuple(values.shape)} for "
+            f"{rows} rows. Of a network with one output, take [:, 0]."
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,10 @@ class AgentContext:
         *,
         squash: bool = True,
     ) -> Actor:
-        """A policy whose `net` maps a state and a goal, joined, to `outputs` numbers."""
+        """A policy whose `net` maps a state and a goal, joined, to `outputs` numbers.
+
+        Without `squash`, continuous actions are clipped instead of passed through tanh.
+        """
         sizes = [self.inputs.state_width + self.encoder.width, *hidden, outputs]
         net = MLP(sizes, layer_norm, activation).to(self.device)
         return Actor(self.spec, self.inputs, self.encoder.to(self.device), net, squash)

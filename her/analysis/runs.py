@@ -19,23 +19,15 @@ log = logging.getLogger(__name__)
 # Settings that do not change what is learned, or only for how long.
 IGNORED = (
     *("seed", "run_dir", "resume", "steps", "stop_at_success", "target_success", "video_every"),
-    *(
-        "env.workers",
-        "env.shortcut",
-        "env.render",
-        "agent.workers",
-        "agent.address",
-        "kernels",
-        "checkpoint_every",
-    ),
+    *("env.workers", "env.shortcut", "env.render", "agent.workers", "agent.address"),
+    *("kernels", "checkpoint_every"),
     *("logger", "trust", "drop_lost_replay", "check_dataset"),
 )
 # Choices that bring other settings with them, which a label then need not repeat.
 LEADING = {"env.preset": "env", "env.id": "env.id", "task.name": "task", "agent.name": "agent"}
 LEADING |= {"recipe": "recipe"}
-LEADING |= {
-    f"{key}.name": key for key in ("agent.critic", "replay_strategy", "curriculum", "encoder")
-}
+# These stand in every label if runs differ in them, so that no plug-in passes for a baseline.
+PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "encoder")
 
 
 @dataclass(frozen=True)
@@ -62,6 +54,9 @@ def find_runs(paths: list[Path], complete: Callable[[State], State]) -> list[Run
         for folder in (RunFolder(config.parent) for config in configs):
             if rows := read_progress(folder.progress):
                 settings = dotted(complete(folder.read_config()))
+                for key in PLUG_INS:  # one with settings of its own is stored as a section
+                    if f"{key}.name" in settings:
+                        settings[key] = settings.pop(f"{key}.name")
                 runs[folder.path.resolve()] = Run(folder.path, settings, rows)
             else:
                 log.warning("%s has had no test yet, and is left out.", folder.path)
@@ -81,13 +76,17 @@ def group_runs(runs: list[Run]) -> dict[str, list[Run]]:
 
     keys: list[str] = []
     for key in dict.fromkeys([*LEADING, *(key for run in runs for key in run.settings)]):
-        if not any(is_under(key, ignored) for ignored in IGNORED) and groups([*keys, key]) > groups(
-            keys
-        ):
+        if any(is_under(key, ignored) for ignored in IGNORED):
+            continue
+        held = {str(run.settings[key]) for run in runs if key in run.settings}
+        if groups([*keys, key]) > groups(keys) or (key in PLUG_INS and len(held) > 1):
             keys.append(key)
     grouped: dict[str, list[Run]] = {}
     for run in runs:
         words = [f"{LEADING.get(k, k)}={run.settings[k]}" for k in keys if k in run.settings]
         label = " ".join(words) or str(run.settings.get("env.id") or "all runs")
         grouped.setdefault(label, []).append(run)
+    for label, group in grouped.items():
+        if len({run.settings.get("seed") for run in group}) < len(group):
+            log.warning("Runs of %s share a seed, so their interval is too narrow.", label)
     return grouped

@@ -99,6 +99,8 @@ def _unhelpful_goals(problem: Problem, buffer: EpisodeBuffer) -> str | None:
             f"{len(np.unique(starts))} training episodes, and hindsight learns nothing until it "
             "does. Raise random_hold, start some episodes near the object, or declare a guide."
         )
+    if len(buffer) < SAMPLE:  # so short a run has not explored yet
+        return None
     real = rows["g"][:, : achieved.shape[1]]
     to_real = _nearest(real, achieved, starts)
     among_achieved = _nearest(achieved, achieved, starts)

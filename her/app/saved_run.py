@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from her import registry
 from her.agents.base import Agent, AgentContext
 from her.app.agents import build_agent, values
 from her.app.resume import read_settings
@@ -41,7 +42,7 @@ class Run:
 
     def q(self, observation: Any, action: Any, skill: int | Array | None = None) -> Any:
         """The latest critic's value of an action in the environment's own units, or of a batch."""
-        actor = self._agent.actor
+        actor = self.agent.actor
         seen, batch = Policy(actor).read(observation, skill)
         expected = (*batch, *actor.spec.actions.shape)
         if np.shape(action) != expected:
@@ -50,7 +51,7 @@ class Run:
                 f"{np.shape(action)}."
             )
         actions = np.asarray(action).reshape(len(seen.o), *actor.spec.actions.shape)
-        q = values(self._agent, seen, actor.spec.actions.from_env(actions))
+        q = values(self.agent, seen, actor.spec.actions.from_env(actions))
         return q if batch else float(q[0])
 
     def episodes(self) -> list[Episode]:
@@ -65,9 +66,11 @@ class Run:
         return read_policy(self.run_dir, "latest")
 
     @functools.cached_property
-    def _agent(self) -> Agent:
+    def agent(self) -> Agent:
+        """The latest, with all of its networks, on the CPU."""
         shared, first = self._latest["training"]["shared"], self._latest["training"]["ranks"][0]
         with refusing_code_beside(self.run_dir, self._trust), torch.random.fork_rng(devices=[]):
+            registry.check_stored("agent", self._settings.agent)
             if "values_are_distances" in shared:
                 updater = self._load_agent(shared, shared["values_are_distances"])
             else:  # format 1 need not say, but only one of the two critics fits its weights

@@ -15,7 +15,7 @@ from her.app.report import decisions, problems, summary
 from her.app.resume import open_saved
 from her.app.saved import check_fit, guard_of
 from her.app.torch_setup import choose_kernels, for_small_networks, kernels_name
-from her.app.unused import unused_settings
+from her.app.unused import overridden_defaults, unused_settings
 from her.core import State
 from her.envs.make import EnvFactory
 from her.formats.run_folder import RunFolder, new_path
@@ -116,7 +116,7 @@ def run(
                 resources.callback(logger.close)
             loop.open_log(dotted(stored), logger)
             notes = *decisions(problem), *problems(problem), *unused_settings(problem)
-            for text in filter(None, [kernels_note, *notes]):
+            for text in filter(None, [kernels_note, *notes, *overridden_defaults(settings)]):
                 log.warning(text)
             if verbose:
                 print(summary(problem, algorithm, folder.path), flush=True)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from her import registry
 from her.app.problem import Problem
 from her.nested import dotted, is_under
 from her.replay.goals import Hindsight
+from her.settings.schema import Settings
 
 GOALS = ("replay_strategy", "replay_k", "real_goal_share", "goal_noise")
 EXPLORATION = ("noise_eps", "random_eps", "random_hold", "warmup_steps")
@@ -23,6 +25,21 @@ def unused_settings(problem: Problem) -> list[str]:
         f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect: {reason}."
         for reason, keys in by_reason.items()
     ]
+
+
+def overridden_defaults(given: Settings) -> list[str]:
+    """Defaults of a plug-in that a preset or a recipe has replaced."""
+    held, notes = dotted(given.model_dump(mode="json")), []
+    for kind, name in (("agent", given.agent.name), ("task", given.task.name)):
+        if name in registry.KINDS[kind].built_in or given.resume:
+            continue
+        for key, value in dotted(registry.find(kind, name).defaults).items():
+            if key not in given.typed and held.get(key, value) != value:
+                notes.append(
+                    f"{name} has the default {key}={value}, but this run has {held[key]}, since "
+                    f"presets and recipes come first. To keep the default, give {key}={value}."
+                )
+    return notes
 
 
 def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from her import registry
 from her.errors import HerError
 from her.formats import v1
 from her.nested import Nested, dotted, is_under, merged
@@ -32,6 +33,9 @@ def may_change(key: str) -> bool:
 
 def resumed(stored: Settings, request: Request) -> Settings:
     """`stored`, with the request's changes. They must not change what is learned."""
+    for kind, entry in registry.KINDS.items():
+        if choice := getattr(stored, entry.key, None):
+            registry.check_stored(kind, choice)
     old = checked(stored.model_dump(mode="json")).model_dump(mode="json")
     given = {key: value for key, value in request.given.items() if not key.startswith("budget.")}
     if request.removed:

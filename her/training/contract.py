@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
 from her.agents.cloning import Value
@@ -20,6 +21,8 @@ from her.parallel import Parallel
 
 ROWS = 7
 RESERVED = ("updates", "actor_waits", "inputs")  # keys of the updater's own saved state
+LOGGED = ("return", "env_return", "success_rate", "steps", "episodes", "buffer_size")
+LOGGED_LENGTHS = ("length_mean", "length_std", "length_min", "length_max")
 
 
 def check_agent(agent: Agent) -> None:
@@ -47,7 +50,10 @@ def check_agent(agent: Agent) -> None:
     owners: dict[int, str] = {}
     for name, trained in agent.trained.items():
         if not isinstance(trained.module, torch.nn.Module) or not [*trained.module.parameters()]:
-            raise HerError(f"{who}.trained['{name}'] must hold one torch module with parameters.")
+            raise HerError(
+                f"{who}.trained['{name}'] must hold one torch module with parameters. Wrap a "
+                "single parameter as torch.nn.ParameterList([parameter])."
+            )
         for parameter in trained.module.parameters():
             if owners.setdefault(id(parameter), name) != name:
                 raise HerError(
@@ -55,9 +61,15 @@ def check_agent(agent: Agent) -> None:
                     f"'{name}'. Keep them under one name, and add their losses."
                 )
     needed = {"self.actor.net": agent.actor.net, "context.encoder": agent.context.encoder}
-    for name, module in needed.items():
-        if any(p.requires_grad and id(p) not in owners for p in module.parameters()):
-            raise HerError(f"Nothing trains {name}. Add it to an entry of {who}.trained.")
+    for name, held in (needed | {f"self.{k}": v for k, v in vars(agent).items()}).items():
+        parameters = held.parameters() if isinstance(held, torch.nn.Module) else [held]
+        if any(
+            isinstance(p, Parameter) and p.requires_grad and id(p) not in owners for p in parameters
+        ):
+            raise HerError(
+                f"Nothing trains or saves {name}. Add it to an entry of {who}.trained, or freeze "
+                "it with requires_grad_(False)."
+            )
 
 
 @contextlib.contextmanager
@@ -102,7 +114,7 @@ def try_out(make: Callable[[AgentContext], Agent], context: AgentContext) -> Non
         for trained in agent.trained.values():
             due = [other for other, t in agent.trained.items() if trained.every % t.every == 0]
             names = {agent.trained[other].loss for other in due}
-            with trial(f"{who}.losses(batch, noise, due)"):
+            with trial(f"{who}.losses(batch, noise, due), on {ROWS} rows,"):
                 losses = agent.losses(batch, context.noise, names)
             _check_losses(agent, losses, due)
     if context.cloning and not used:
@@ -118,6 +130,8 @@ def _check_losses(agent: Agent, losses: Losses, due: list[str]) -> None:
     for name, value in losses.items():
         if not isinstance(value, Tensor) or value.dim():
             raise HerError(f"'{name}' from {who} must be a tensor of one number. Take its mean.")
+        if name in (*LOGGED, *LOGGED_LENGTHS):
+            raise HerError(f"'{name}' from {who} would mix with the run's train/{name}. Rename it.")
     for name in due:
         trained = agent.trained[name]
         if trained.loss not in losses:

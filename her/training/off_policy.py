@@ -1,4 +1,7 @@
-"""Learning from a replay buffer, while collecting or from a dataset alone."""
+"""Learning from a replay buffer, while collecting or from a dataset alone.
+
+`OffPolicy.cycle` is the heart of HER: collect, store, sample with new goals, update.
+"""
 
 import logging
 import math
@@ -63,10 +66,11 @@ class FromReplay(Algorithm):
 
     def _learn(self, batches: Batches, most: int | None = None) -> None:
         """Update on the next `most` batches, or on all that are left."""
-        until = 0 if most is None else max(0, batches.left - most)
-        while batches.left > until:
+        due = batches.left if most is None else min(most, batches.left)
+        while due:
             with self.clock("sample"):
-                raw, normalised = zip(*batches.take(batches.left - until), strict=True)
+                raw, normalised = zip(*batches.take(due), strict=True)
+            due -= len(raw)
             with self.clock("update"), flushing_denormals():
                 self.updater.run(normalised)
                 for batch in raw:
@@ -97,24 +101,27 @@ class FromReplay(Algorithm):
         return {
             "rng": self._rng.bit_generator.state,
             "torch_rng": torch.get_rng_state().numpy(),  # only plug-ins draw from it
-            "buffers": self.updater.buffers(),
+            "buffers": self.updater.buffers(),  # of torch modules, not of replay
             **{name: plug_in.state() for name, plug_in in self._plug_ins.items()},
             "meter": self.meter.state(),
         }
 
     def load(self, shared: State, local: State) -> None:
-        FromReplay.adopt(self, shared, local, [])
+        self._load_learned(shared, local)
         self._rng.bit_generator.state = local["rng"]
         if "torch_rng" in local:
             torch.set_rng_state(torch.tensor(local["torch_rng"]))
         self.meter.load(local["meter"])
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
+        self._load_learned(shared, first)
+
+    def _load_learned(self, shared: State, local: State) -> None:
         self.env_steps = shared["env_steps"]
         self.updater.load(shared["agent"])
-        self.updater.load_buffers(first.get("buffers", {}))
+        self.updater.load_buffers(local.get("buffers", {}))
         for name, plug_in in self._plug_ins.items():
-            plug_in.load(first.get(name, {}))
+            plug_in.load(local.get(name, {}))
 
 
 class Offline(FromReplay):
@@ -151,13 +158,14 @@ class OffPolicy(FromReplay):
         """Collect, store and update. With overlap, the updates go on while environments step."""
         collector, overlap = self.learner.collector, self._cycle.overlap
         steps_before = collector.total_steps
-        early = self.batches(self._cycle.n_batches if overlap and self._all_have_data() else 0)
+        has_data = overlap and self._all_have_data()
+        overlapped = self.batches(self._cycle.n_batches if has_data else 0)
         with self.clock("collect"):
             if self._cycle.steps is None:
                 episodes = list(self.learner.collect_episodes())
             else:
-                episodes = self._collect_steps(self._cycle.steps, remaining, early)
-        self._learn(early)
+                episodes = self._collect_steps(self._cycle.steps, remaining, overlapped)
+        self._learn(overlapped)  # those that collecting left over
         with self.clock("store"):
             self._store(episodes)
         if not overlap and self._all_have_data():

@@ -18,7 +18,7 @@ CAUSES = "never moved", "Real goals are far", "Values diverged"
     ],
 )
 def test_a_run_that_did_not_learn_names_the_cause_and_no_other(arguments, cause):
-    result = ok(her("train", "steps=1000", *QUICK, "n_batches=1", "n_test_rollouts=10", *arguments))
+    result = ok(her("train", "steps=1200", *QUICK, "n_batches=1", "n_test_rollouts=10", *arguments))
     assert [text for text in CAUSES if text in result.stderr] == ([cause] if cause else [])
 
 
