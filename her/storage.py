@@ -93,6 +93,12 @@ def load(path: Path, kind: str, lazy: bool = False) -> State:
     return content
 
 
+def checksum(path: Path) -> int:
+    """Of an archive's content. It tells one sound file from another."""
+    with zipfile.ZipFile(path) as archive:
+        return zlib.crc32(str([member.CRC for member in archive.infolist()]).encode())
+
+
 def is_whole(path: Path) -> bool:
     """Whether the archive is there, and matches its checksums."""
     try:

@@ -25,6 +25,18 @@ class SharedUnseeded(SharedWorld, toys.Unseeded):
     pass
 
 
+class SharedAfterSettling(SharedWorld):
+    """It starts at home, and ignores its first four actions."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = np.zeros(2)
+        return self.observe(), {}
+
+    def move(self, action):
+        super().move(action * (self.t >= 4))
+
+
 class OnePerProcess(toys.Reach):
     def __init__(self):
         if WORLD.get("open"):
@@ -214,6 +226,31 @@ class NoSeed(toys.Reach):
         return super().reset()
 
 
+class ScaledAndPassedOn(gym.ObservationWrapper):
+    def __init__(self):
+        super().__init__(toys.Reach())
+
+    def observation(self, seen):
+        return {key: 5 * value for key, value in seen.items()}
+
+    def compute_reward(self, a, b, info):
+        return self.env.compute_reward(a, b, info)
+
+
+class RelativeGoal(gym.ObservationWrapper):
+    def __init__(self):
+        super().__init__(toys.Reach())
+
+    def observation(self, seen):
+        return seen | {"desired_goal": seen["desired_goal"] - seen["achieved_goal"]}
+
+
+class Tracking(toys.Reach):
+    def move(self, action):
+        self.goal = self.goal + 0.001
+        super().move(action)
+
+
 def with_goals(change):
     """Reach, under a wrapper that applies `change` to both goals."""
 
@@ -244,7 +281,8 @@ def with_key(name):
 LIMITS = {Impatient: None, ByRank: None, Puck: 50}
 CLASSES = [value for value in list(globals().values()) if isinstance(value, type)]
 for env in CLASSES:
-    gym.register(f"{env.__name__}-v0", env, max_episode_steps=LIMITS.get(env, 20))
+    make = (lambda env=env: env()) if issubclass(env, gym.Wrapper) else env
+    gym.register(f"{env.__name__}-v0", make, max_episode_steps=LIMITS.get(env, 20))
 for name, make in {
     "ScaledGoals": lambda: with_goals(lambda goal: 5 * goal),
     "ShiftedGoals": lambda: with_goals(lambda goal: goal + 5),

@@ -8,7 +8,7 @@ from her.app.hindsight import moved, unused_goals
 from her.app.problem import Problem
 from her.core import Array, Metrics
 from her.replay.buffer import EpisodeBuffer
-from her.tasks.inference import DRIFT
+from her.tasks.inference import DISAGREEMENT, DRIFT
 from her.training.algorithm import Algorithm
 
 LEARNED = 0.5  # a run that ends below this success rate is examined
@@ -25,7 +25,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     last, task, buffer = history[-1], problem.goal_task, algorithm.buffer
     notes = [_which_success(problem, last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
-        notes.append(DRIFT)
+        notes.append(DRIFT if task.profile.drifts else DISAGREEMENT)
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
         notes.append(_diverged(problem, buffer, history))
         if task and buffer:
@@ -39,7 +39,7 @@ def _which_success(problem: Problem, last: Metrics) -> str | None:
     at_end = last.get("test/success_rate", math.nan)
     ever = last.get("test/any_step_success_rate", math.nan)
     figures = f"{ever:.0%} of test episodes succeeded at some step, and {at_end:.0%} at their last."
-    if problem.goal_task and problem.goal_task.inferred.replaces_goals:
+    if problem.goal_task and problem.goal_task.inferred.replaces_goals and ever > at_end:
         return (
             f"{figures} A goal that is reached is replaced here, so read "
             "test/any_step_success_rate. best.npz and stop_at_success go by the last step, so "

@@ -5,6 +5,7 @@ import torch
 from her.app.problem import Problem, read_problem
 from her.app.saved import check_fit, test_version
 from her.envs.make import EnvFactory
+from her.errors import HerError
 from her.rollout.test_worker import TestWorker
 from her.tasks.base import Task
 from her.tasks.goal import GoalTask
@@ -20,6 +21,11 @@ def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task 
     """
     if not problem.settings.env.test_kwargs:
         return problem
+    if problem.conflict and problem.conflict.fatal:
+        raise HerError(
+            f"{problem.conflict.cause} env.test_kwargs needs one. Leave it out, and test "
+            "afterwards with `her evaluate` and env.kwargs."
+        )
     settings, make_env = test_version(problem.settings, make_env)
     with torch.random.fork_rng(devices=[]):
         tested = read_problem(settings, problem.parallel, problem.resources, make_env, task)

@@ -90,6 +90,10 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
     else:
         rows = given.batch_size if isinstance(given.batch_size, int) else AUTO_BATCH
         needs[f"batch_size={given.batch_size}"] = rows * row_bytes
+        if given.agent.name == "tqc":  # its loss compares every pair of quantiles
+            quantiles = flat["agent.quantiles"]
+            pairs = rows * (flat["agent.critics"] * quantiles) ** 2
+            needs[f"agent.quantiles={quantiles}"] = pairs * BYTES_PER_UNIT
     return needs
 
 

@@ -10,7 +10,7 @@ from her.app.torch_setup import kernels_name
 from her.envs.reward import RewardProfile
 from her.replay.goals import Hindsight
 from her.tasks.goal import GoalTask
-from her.tasks.inference import DRIFT
+from her.tasks.inference import DRIFT, replacements
 from her.training.algorithm import Algorithm
 
 
@@ -106,7 +106,8 @@ def problems(problem: Problem) -> list[str]:
     if not play.repeats:
         found.append(
             "The same seed gives different episodes, so runs will neither repeat nor resume "
-            "exactly. Call super().reset(seed=seed) and draw from self.np_random."
+            "exactly. Call super().reset(seed=seed) and draw from self.np_random. If episodes "
+            "get harder as an instance ages, tests will be easier than training."
         )
     used = in_use(problem.settings, problem.spec)
     if unused := [name for name in declared(problem.settings) if name not in used]:
@@ -188,9 +189,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
     """Which figure to read, as far as random play tells. The end of the run says more."""
     if not (problem.spec.success_key or problem.goal_task):
         return {}
-    play = problem.play
-    replaced = (play.steps.g != play.before.g).any(axis=1)[play.steps.success == 1]
-    if replaced.sum() > len(replaced) / 2:
+    play, won = problem.play, problem.play.steps.success == 1
+    if replacements(won, (play.steps.g != play.before.g).any(axis=1)) > won.sum() / 2:
         return {"success": "read test/any_step_success_rate, since reached goals are replaced"}
     return {"success": "test/success_rate is at the last step, test/any_step_success_rate at any"}
 

@@ -15,7 +15,7 @@ from her.settings.schema import Settings
 from her.settings.stored import from_stored, may_change, resumed
 from her.spec import EnvSpec
 from her.training.loop import Result
-from her.training.progress import read_progress
+from her.training.progress import parse, read_progress
 
 log = logging.getLogger(__name__)
 
@@ -93,10 +93,11 @@ def finished_run(settings: Settings) -> Result | None:
     succeeded = goal is not None and last.get("test/success_rate", -1) >= goal
     if run["progress"] < settings.steps and not succeeded:
         return None
-    history = read_progress(folder.progress)
-    if len(history) != run["log"]["rows"]:  # resuming writes the table anew
+    if "table" not in run["log"]:  # an older checkpoint, which resuming completes
         return None
-    return Result(folder.path, history, last, saved["env_steps"])
+    return Result(
+        folder.path, parse(run["log"]["table"], folder.progress), last, saved["env_steps"]
+    )
 
 
 def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, EnvSpec | None]:
@@ -105,6 +106,11 @@ def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, Env
     latest = folder.checkpoint("latest")
     if not latest.exists() and not read_progress(folder.progress):
         return None, None
+    if not latest.exists():
+        raise HerError(
+            f"{latest} is missing. Restore it from a copy, or start a new run from the best "
+            f"policy with init_from={folder.path}."
+        )
     saved = storage.load(latest, "checkpoint")
     if "training" not in saved:
         raise HerError(f"{latest} holds only a policy. Start a new run from it with init_from.")

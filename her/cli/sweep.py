@@ -46,12 +46,13 @@ def sweep(arguments: Arguments, job: Job) -> None:
     # Hydra's own files, apart from those of any earlier sweep into the same folder.
     jobs = Path(root).expanduser().absolute() / f".jobs-{uuid.uuid4().hex[:8]}"
     objective = jobs / "objective"
+    earlier = sorted(path.name for path in jobs.parent.glob("[0-9]*_*"))
 
     def one_job(own: Arguments) -> float:
         """A launcher may run this in another process, so a failure is recorded in a file."""
         from her.app.resume import settings_for
 
-        run_dir = str(Path(root, _job_name(own, swept)))
+        run_dir = str(Path(root, _job_name(own, swept, earlier)))
         try:
             settings = settings_for(read_request(own))
             if named_by_user or settings.resume:
@@ -116,9 +117,14 @@ def score(history: list[Metrics], objective: Path) -> float:
     return sum(row[column] for row in history if not math.isnan(row[column])) / len(history)
 
 
-def _job_name(arguments: Arguments, swept: list[str]) -> str:
-    """The job's number and its values of the swept keys, as in `3_seed-1`."""
+def _job_name(arguments: Arguments, swept: list[str], earlier: list[str]) -> str:
+    """The job's number and its values of the swept keys, as in `3_seed-1`.
+
+    A job keeps its `earlier` folder even if its number has changed, as when a seed is added.
+    """
     hydra = HydraConfig.get()
     words = [word for word in arguments.overrides if key_of(word) in swept]
-    name = re.sub(r"[^\w.+-]+", "-", "_".join(words).replace("'", ""))[:100]
-    return f"{hydra.job.num}_{name}" if name else str(hydra.job.num)
+    name = re.sub(r"[^\w.+-]+", "-", "_".join(words).replace("'", ""))
+    own = f"{hydra.job.num}_{name[:100]}" if name else str(hydra.job.num)
+    same_values = (folder for folder in earlier if folder.partition("_")[2] == name)
+    return own if own in earlier else next(same_values, own)

@@ -69,7 +69,7 @@ def _sweep_job(settings: Settings) -> "Result":
     from her.app.resume import finished_run, settings_for
 
     if not settings.resume and RunFolder(settings.run_dir or "").holds_run():
-        same = settings.model_dump(mode="json") | {"resume": settings.run_dir, "trust": True}
+        same = settings.model_dump(mode="json") | {"resume": settings.run_dir}
         settings = settings_for(Request(values=[escaped(same)]))
         settings.typed.clear()
     if result := finished_run(settings):

@@ -28,6 +28,7 @@ class GoalChange:
     wrapper: str  # the innermost one that changes them
     inner: Observation
     outer: Observation
+    may_pay: bool  # whether a wrapper has a `step` of its own, and so could reward other goals
 
 
 def wrapper_that_hides_goals(env: Env, keys: Keys) -> str | None:
@@ -87,7 +88,9 @@ def find_goal_change(env: Env, spec: EnvSpec) -> GoalChange | None:
     for name, side in sides[1:]:
         inner, side = sides[0][1], one_frame(side)
         if not (same(inner.g, side.g) and same(inner.ag, side.ag)):
-            return GoalChange(name, inner, one_frame(sides[-1][1]))
+            steps = [type(wrapper).step for wrapper in _wrappers_above_reward(env)]
+            may_pay = any(not step.__module__.startswith("gymnasium.") for step in steps)
+            return GoalChange(name, inner, one_frame(sides[-1][1]), may_pay)
     return None
 
 
@@ -103,7 +106,20 @@ def _wrappers_above_reward(env: Env) -> list[Any]:
     layers, owner = _layers(env), getattr(env.get_wrapper_attr("compute_reward"), "__self__", None)
     holders = [i for i, layer in enumerate(layers) if layer is owner]
     holders += [i for i, layer in enumerate(layers) if hasattr(layer, "compute_reward")]
-    return [layer for layer in layers[: holders[0]] if type(layer) not in TRANSPARENT]
+    depth = next(i for i in holders if not _only_passes_reward_on(layers[i]))
+    return [layer for layer in layers[:depth] if type(layer) not in TRANSPARENT]
+
+
+def _only_passes_reward_on(layer: Any) -> bool:
+    """Whether a wrapper's compute_reward equals the one beneath it, on goals from near to far."""
+    rng = np.random.default_rng(0)
+    try:
+        beneath = layer.env.get_wrapper_attr("compute_reward")
+        ag, direction = rng.normal(size=(2, *layer.observation_space[Keys.goal].shape))
+        goals = [ag + distance * direction for distance in np.geomspace(1e-4, 1e3, 50)]
+        return all(layer.compute_reward(ag, g, {}) == beneath(ag, g, {}) for g in goals)
+    except Exception:  # there is none beneath, or it needs more than two goals
+        return False
 
 
 def _goals_by_layer(env: Env, spec: EnvSpec) -> list[tuple[str, Observation]]:

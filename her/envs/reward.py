@@ -214,7 +214,7 @@ def _edge_of_success(reward: GoalReward, ag: Array, g: Array, values: Array) -> 
 def _same_rewards(reward: GoalReward, change: GoalChange) -> bool:
     """Whether goals from near to far get the same rewards on both sides of a wrapper."""
     inner, outer = change.inner, change.outer
-    if inner.ag.shape != outer.ag.shape or np.allclose(inner.ag, outer.ag):
+    if inner.ag.shape != outer.ag.shape or (change.may_pay and np.allclose(inner.ag, outer.ag)):
         return True  # the wrapper sets goals of its own, or cannot be compared
     rows = np.arange(4 * PAIRS) % len(inner.ag)
     shares = np.geomspace(1e-3, 1, len(rows))[:, None]

@@ -11,7 +11,8 @@ from her.envs.make import Env, Wrapped
 from her.envs.probe import Play
 from her.errors import describe
 
-STEPS = 3  # of two instances in turn
+REPLAYED = 16  # steps of two instances in turn
+HELD = 3  # steps for which `_follows` holds an action
 # The error allowed in a replay, as a share of the difference between two episodes:
 ROUNDING, JITTER = 1e-6, 1e-2  # if the probe's own replay was exact, and if it was not
 CONTROLS = 3  # replays alone that must repeat before the second instance is blamed
@@ -50,7 +51,7 @@ def find_conflict(
 
 def _is_disturbed(first: Adapter, second: Adapter, play: Play) -> bool:
     """Replay the start of the probe's first episode, with and without `second` in between."""
-    recorded = np.hstack(play.steps[:3])[play.episode == 0][:STEPS]
+    recorded = np.column_stack([*play.steps[:3], play.steps.r])[play.episode == 0][:REPLAYED]
     own, others = _replay(first, second, len(recorded))
     error = np.linalg.norm(own - recorded)
     if error <= (ROUNDING if play.repeats else JITTER) * np.linalg.norm(others - recorded):
@@ -73,9 +74,13 @@ def _replay(first: Adapter, second: Adapter | None, length: int) -> tuple[Array,
                 second.reset(1 + t)
             step = second.step(other_u[t])
             second_ended = bool(step.terminated or step.truncated)
-            others.append(np.hstack(step[:3]))
-        own.append(np.hstack(first.step(own_u[t])[:3]))
+            others.append(_seen(step))
+        own.append(_seen(first.step(own_u[t])))
     return np.array(own), np.array(others)
+
+
+def _seen(step: Step) -> Array:
+    return np.hstack([*step[:3], step.r])
 
 
 def _follows(first: Adapter, second: Adapter) -> bool:
@@ -99,7 +104,7 @@ def _follows(first: Adapter, second: Adapter) -> bool:
 def _hold(adapter: Adapter, seed: int, u: Array) -> Step:
     """Start an episode, and take one action several times. Returns the last step."""
     adapter.reset(seed)
-    for _ in range(STEPS):
+    for _ in range(HELD):
         step = adapter.step(u)
         if step.terminated or step.truncated:
             break

@@ -5,7 +5,7 @@ Only training uses this. Tests and evaluations run on the environment as it is.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def _quicker_helpers(env: Env) -> SimpleNamespace | None:
     """None unless the environment uses those helpers, and these give the same bits."""
     robot: Any = env.unwrapped
     usual = getattr(robot, "_utils", None)
-    if usual is None or getattr(usual, "__name__", None) != HELPERS:
+    if not isinstance(usual, ModuleType) or usual.__name__ != HELPERS:
         return None
     import mujoco
 

@@ -1,5 +1,6 @@
 """Which environment a dataset was recorded in. Nothing that a dataset names is ever imported."""
 
+import functools
 import inspect
 import json
 from dataclasses import dataclass
@@ -33,7 +34,8 @@ def origin_of(env: Env) -> Origin:
         return Origin(None, _class_path(env), None)
     made_by = env.spec.entry_point
     entry_point = made_by if isinstance(made_by, str) else _class_path(env)
-    return Origin(env.spec.id, entry_point, _as_json(env.spec.kwargs))
+    bound = made_by.keywords if isinstance(made_by, functools.partial) else {}
+    return Origin(env.spec.id, entry_point, _as_json(bound | env.spec.kwargs))
 
 
 def stated_origin(metadata: State) -> Origin | None:
@@ -50,6 +52,9 @@ def difference(recorded: Origin, env: Env) -> str | None:
     if recorded.entry_point not in (own.entry_point, _class_path(env)):
         if recorded.name == own.name:
             return f"That was made by {recorded.entry_point}, and this run's by {own.entry_point}."
+        return f"This run's environment is another, {own.name}."
+    hides_arguments = env.spec and inspect.isfunction(env.spec.entry_point)
+    if hides_arguments and recorded.id not in (None, own.id):
         return f"This run's environment is another, {own.name}."
     if recorded.kwargs is None or own.kwargs is None:
         return None

@@ -24,6 +24,11 @@ DRIFT = (
     "success is not for the final reward. Fix the tolerance through env.kwargs, and raise the "
     "difficulty between runs with init_from."
 )
+DISAGREEMENT = (
+    "step disagrees with compute_reward on the observed goals, so hindsight learns another reward "
+    "than the real one. If the reward drifts as an instance gets older, fix its tolerance through "
+    "env.kwargs. Otherwise look for a wrapper that changes goals, or a goal that instances share."
+)
 
 
 @dataclass
@@ -153,7 +158,7 @@ class GoalInference:
         if self._parallel.rank > 0:
             return
         if known.drifted and not drifted:
-            log.warning("step no longer agrees with compute_reward. %s", DRIFT)
+            log.warning(DISAGREEMENT)
         if known.bonus_return > LARGE_BONUS >= bonus_return and not self.probe_saw_bonus:
             log.warning("The reward has a bonus that the probe missed. It is kept under any goal.")
 
@@ -177,7 +182,7 @@ class GoalInference:
             length=len(episode),
             successes=int(won.sum()),
             ended=bool(won[-1] and episode.terminated),
-            replaced=int((won & ~same_goal).sum()),
+            replaced=replacements(won, ~same_goal),
             arrivals=arrivals.tolist() if self._estimates_threshold else [],
             has_extra=bool(steps.extra.any()),
             bonus_return=_highest_return(bonuses, self._gamma),
@@ -216,6 +221,12 @@ class GoalInference:
         if known.compared >= COMPARED:
             known.drifted |= known.disputed > (0.2 if self.profile.sparse else 0.9) * known.compared
             known.compared = known.disputed = 0
+
+
+def replacements(won: Array, goal_changed: Array) -> int:
+    """The successful steps after which the goal was another; 0 if it moves on by itself."""
+    moves_anyway = (goal_changed & ~won).sum() > (~won).sum() / 2
+    return 0 if moves_anyway else int((won & goal_changed).sum())
 
 
 def _highest_return(rewards: Array, gamma: float) -> float:

@@ -74,8 +74,9 @@ class Checkpoints:
             if self._parallel.rank == 0:
                 rows, ends = zip(*parts, strict=True)
                 segment = {"number": self._next_number, "ends": list(ends)}
-                storage.save(segment_path(self._folder, segment), KIND, {"rows": rows})
-                self._segments.append(segment)
+                path = segment_path(self._folder, segment)
+                storage.save(path, KIND, {"rows": rows})
+                self._segments.append(segment | {"checksum": storage.checksum(path)})
                 self._next_number += 1
         self._saved_rows = buffer.rows_added
 
@@ -121,7 +122,7 @@ class Checkpoints:
         if lost:
             cause = (
                 f"There is no replay segment at {segment_path(self._folder, lost[0])}, or it is "
-                f"damaged ({len(lost)} of the run's {len(listed)} are)."
+                f"damaged or another run's ({len(lost)} of the run's {len(listed)} are)."
             )
             if not drop_lost:
                 raise HerError(

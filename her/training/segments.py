@@ -2,7 +2,7 @@
 
 A segment is a file with some rows of every rank's buffer. A checkpoint lists its segments, oldest
 first. Each entry has the segment's `number`, and its `ends`: for every rank, how many rows that
-buffer had been given in all, up to the segment's last.
+buffer had been given in all, up to the segment's last. From format 2 on, it has a `checksum`.
 """
 
 import itertools
@@ -25,8 +25,13 @@ def segment_path(folder: RunFolder, segment: State) -> Path:
 
 
 def lost_segments(folder: RunFolder, training: State) -> list[State]:
-    """Those of the checkpoint's segments that are missing or damaged."""
-    return [s for s in training["segments"] if not storage.is_whole(segment_path(folder, s))]
+    """Those of the checkpoint's segments that are missing, damaged or another run's."""
+
+    def is_sound(segment: State) -> bool:
+        path = segment_path(folder, segment)
+        return storage.is_whole(path) and segment.get("checksum") in (None, storage.checksum(path))
+
+    return [segment for segment in training["segments"] if not is_sound(segment)]
 
 
 def stored_episodes(folder: RunFolder, training: State, rank: int) -> Iterator[Array]:

@@ -26,6 +26,25 @@ def test_a_rerun_skips_finished_jobs_and_resumes_the_rest():
     assert changed.stderr.count("its noise_eps is 0.2, not 0.5") == 3
 
 
+def test_a_sweep_with_one_more_seed_keeps_its_jobs_even_with_edited_tables():
+    sweep = "train", "env=point", *QUICK, "steps=60", "replay_k=2,4", "run_dir=s", "-m"
+    ok(her(*sweep, "seed=range(1)"))
+    table = next(Path("s").glob("1_*/progress.csv"))
+    table.write_text(table.read_text().replace("test/success_rate", "success"), encoding="utf-16")
+    assert ok(her(*sweep, "seed=0,1")).stdout.count("has finished already") == 2
+    assert len(list(Path("s").glob("[0-9]*"))) == 4
+
+
+def test_a_rerun_imports_no_code_that_came_with_the_folder():
+    sweep = "train", "env=point", *QUICK, "steps=60", "seed=range(1)", "run_dir=gift", "-m"
+    ok(her(*sweep))
+    Path("gift/notes.py").write_text("open('ran', 'w')")
+    config = Path("gift/0_seed-0/config.yaml")
+    config.write_text(config.read_text().replace("logger: null", "logger: gift.notes:Log"))
+    assert "add trust=true" in her(*sweep).stderr
+    assert not Path("ran").exists()
+
+
 def test_submitit_requeues_a_preempted_job_which_resumes_with_its_own_preset():
     Path("own.yaml").write_text("env: {kwargs: {mishap: preempt}}")
     launcher = "hydra/launcher=submitit_local", "hydra.launcher.timeout_min=60"

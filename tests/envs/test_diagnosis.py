@@ -35,3 +35,8 @@ def test_where_goals_are_replaced_the_run_points_to_any_step_success():
     assert last["test/success_rate"] < 0.5 < 0.9 <= last["test/any_step_success_rate"]
     assert "replaced here, so read test/any_step_success_rate" in result.stderr
     assert evaluate("run=run", "checkpoint=latest")["any_step_success_rate"] >= 0.9
+
+
+def test_a_goal_that_moves_by_itself_is_not_called_replaced():
+    result = ok(her("train", "env.id=odd_toys:Tracking-v0", "steps=1500"))
+    assert "replaced" not in result.stdout + result.stderr

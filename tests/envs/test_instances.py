@@ -35,6 +35,15 @@ def test_independent_instances_stay_together(env_id):
     assert not problem(env_id, **AUTO).spec.own_process
 
 
+def test_sharing_that_shows_only_after_some_steps_is_found():
+    assert problem("odd_toys:SharedAfterSettling-v0", **AUTO).spec.own_process
+
+
+def test_test_arguments_are_refused_where_only_one_instance_can_live():
+    result = her("train", "env.id=odd_toys:OnePerProcess-v0", "env.test_kwargs.wind=1")
+    assert "env.test_kwargs needs one" in refusal(result)
+
+
 def test_a_simulator_with_one_instance_per_process_learns():
     arguments = "steps=10000", "stop_at_success=0.9", "n_cycles=5", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:OnePerProcess-v0", *arguments))
@@ -78,7 +87,7 @@ def test_a_drift_is_named_by_the_probe():
 def test_a_drift_that_begins_after_the_probe_is_named_in_training():
     late = "env.kwargs.start=200", "env.kwargs.end=210", "env.num_envs=1", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:Tightens-v0", *late, *QUICK, "steps=3000"))
-    assert "step no longer agrees with compute_reward. The reward drifts" in result.stderr
+    assert "step disagrees with compute_reward" in result.stderr
     assert rows("run")[-1]["env_steps"] == 3000
 
 

@@ -34,6 +34,8 @@ def test_a_policy_on_stacked_frames_ignores_older_goals():
     ("name", "says"),
     [
         ("ScaledGoals", "the wrapper TransformObservation changes the goals"),
+        ("ScaledAndPassedOn", "the wrapper ScaledAndPassedOn changes the goals"),
+        ("RelativeGoal", "the wrapper RelativeGoal changes the goals"),
         ("Nested", "its goals are nested, in observation[0]"),
         ("NoSeed", "reset(self, *, seed=None, options=None)"),
     ],

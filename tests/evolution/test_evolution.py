@@ -151,7 +151,7 @@ def test_results_are_the_same_on_ray_after_a_workers_death_and_a_resume():
     words = command("train", "resume=ray", "agent.workers=2", "steps=64000")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = subprocess.Popen(words, env=ENVIRON, text=True, **pipes)
-    assert any("success" in line for line in process.stdout)
+    assert any("%, return" in line for line in process.stdout)
     members = family(process)
     listening = [c.laddr.ip for p in members for c in p.net_connections() if c.status == "LISTEN"]
     commands = [" ".join(member.cmdline()) for member in members]

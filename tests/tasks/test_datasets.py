@@ -1,3 +1,4 @@
+import functools
 import importlib
 import json
 import sys
@@ -7,8 +8,10 @@ from pathlib import Path
 import gymnasium as gym
 import minari
 import numpy as np
+import odd_toys
 import pytest
 import toys
+from gymnasium.envs.registration import EnvSpec
 from helpers import QUICK, curve, her, ok, problem, random_episodes, refusal, train
 
 from her import HerError, Task
@@ -195,6 +198,14 @@ def test_environments_are_told_apart_by_their_class_and_arguments():
     assert difference(origin_of(gym.make("Long-v0")), gym.make("Reach-v0")) is None
     assert difference(origin_of(toys.Reach()), gym.make("Reach-v0")) is None
     assert "another, toys:Tiny" in difference(origin_of(toys.Reach()), toys.Tiny())
+
+
+@pytest.mark.parametrize("bind", [functools.partial, lambda env, every: lambda: env(every)])
+def test_arguments_in_an_entry_point_tell_environments_apart(bind):
+    specs = (EnvSpec(f"Puck{n}-v0", bind(odd_toys.Puck, every=n)) for n in (1, 2))
+    one, two = map(gym.make, specs)
+    assert difference(origin_of(one), one) is None
+    assert "Puck2-v0" in difference(origin_of(one), two)
 
 
 def test_dense_rewards_are_refused_even_from_an_unnamed_environment():

@@ -79,11 +79,11 @@ def test_loading_never_runs_code():
 
 def test_files_carry_a_format_and_a_later_one_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(storage, "FORMAT", 2)
+        later.setattr(storage, "FORMAT", 3)
         storage.save(Path("new.npz"), "checkpoint", {})
     header = np.load(io.BytesIO(zipfile.ZipFile("new.npz").read("header.npy")))
-    assert json.loads(header.tobytes())["format"] == 2
-    with pytest.raises(HerError, match="has format 2, and this release reads up to 1"):
+    assert json.loads(header.tobytes())["format"] == 3
+    with pytest.raises(HerError, match="has format 3, and this release reads up to 2"):
         load_policy("new.npz")
 
 

@@ -58,10 +58,14 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
     assert 1e6 < saver.largest_message < 5e6
 
 
-@pytest.mark.parametrize("large", ["batch_size=1000000", "agent.critic_hidden=[16384, 16384]"])
+@pytest.mark.parametrize(
+    "large", ["batch_size=1000000", "agent.critic_hidden=[16384, 16384]", "agent.quantiles=1000"]
+)
 def test_batches_and_networks_beyond_the_address_space_are_refused(large):
     limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))  # noqa: E731
-    assert f"Most is for {large}" in refusal(spawn("train", "env=point", large, preexec_fn=limit))
+    assert f"Most is for {large}" in refusal(
+        spawn("train", "env=point", "agent=tqc", large, preexec_fn=limit)
+    )
     assert not list(Path().iterdir())
 
 

@@ -145,6 +145,15 @@ def test_a_lost_segment_costs_only_its_own_episodes(harm, monkeypatch):
     assert rows("run")[-1]["train/buffer_size"] == 180
 
 
+def test_another_runs_segments_and_a_missing_checkpoint_are_named():
+    for seed in (0, 1):
+        train(f"run{seed}", *POINT, "steps=200", f"seed={seed}")
+    shutil.copytree("run1/replay", "run0/replay", dirs_exist_ok=True)
+    assert "another run's" in refusal(her("train", "resume=run0", "steps=300"))
+    Path("run1/checkpoints/latest.npz").unlink()
+    assert "init_from=run1" in refusal(her("train", "resume=run1", "steps=300"))
+
+
 @pytest.mark.filterwarnings("ignore:flock not supported")
 def test_without_flock_another_hosts_lock_is_explained(monkeypatch):
     def no_flock(*arguments):
