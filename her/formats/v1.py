@@ -30,6 +30,6 @@ AGENT_SETTINGS: dict[str, State] = {
     "es": {"embedding": "actions"},
 }
 TASK_SETTINGS: dict[str, State] = {
-    "goal": {"dense_scale": None, "coasting": None},
+    "goal": {"sparse_at": None, "dense_scale": None, "coasting": None},
     "rnd": {"frequency": None},
 }
