@@ -39,10 +39,14 @@ WITHOUT = {
 }
 
 
+# So that a run does not find for itself what the table leaves out.
+NO_SEARCH = {"general": ["symmetry=[]", "guide=null"], "fast": []}
+
+
 def success(folder: Path, recipe: str, changes: list[str]) -> float:
     """In one test of 100 episodes, at the end."""
     settings = ["env=fetch_push", f"recipe={recipe}", f"steps={STEPS[recipe]}"]
-    train(folder, [*settings, "n_cycles=1000", "n_test_rollouts=100", *changes])
+    train(folder, [*settings, "n_cycles=1000", "n_test_rollouts=100", *NO_SEARCH[recipe], *changes])
     return read_progress(folder / "progress.csv")[-1]["test/success_rate"]
 
 

@@ -43,7 +43,7 @@ def first_success(folder: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tasks = ["fetch_reach", "fetch_push", "fetch_pick_and_place"]
-    parser.add_argument("--tasks", nargs="+", default=tasks)
+    parser.add_argument("--tasks", nargs="+", default=tasks, help="presets, or ids")
     parser.add_argument("--recipes", nargs="+", default=["general", "fast"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))
@@ -51,11 +51,11 @@ def main() -> None:
 
     print(*HEAD, sep="\n")
     for task in given.tasks:
-        lines = []
+        lines, named = [], f"env.id={task}" if "-v" in task else f"env={task}"
         for recipe in given.recipes:
             folders = {seed: given.out / task / f"{recipe}-{seed}" for seed in given.seeds}
             final = [
-                complete(folder, [f"env={task}", f"recipe={recipe}", f"seed={seed}", *overrides])
+                complete(folder, [named, f"recipe={recipe}", f"seed={seed}", *overrides])
                 for seed, folder in folders.items()
             ]
             steps, seconds = zip(*map(first_success, folders.values()), strict=True)

@@ -77,10 +77,11 @@ def ours(**settings: Any) -> tuple[int, Callable[[], object]]:
 def costs() -> None:
     import sbx
 
-    same = {"agent.critic": "mlp", "agent.layer_norm": False, "agent.actor_every": 1}
+    same = {"symmetry": [], "guide": None, "n_batches": 50}
+    same |= {"agent.critic": "mlp", "agent.layer_norm": False, "agent.actor_every": 1}
     sizes = {"net_arch": {"pi": [64] * 3, "qf": [64] * 2}}
     contenders = {
-        "her, as recipe=general on Fetch": ours(n_batches=100),
+        "her, by default": ours(),
         "her, the peers' DDPG work": ours(**same, **{"agent.targets_every": 1}),
         "SB3 DDPG": theirs(DDPG, 100, **CYCLE, policy_kwargs=sizes),
         # SBX's DDPG is this, but refuses dictionaries as observations.

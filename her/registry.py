@@ -97,13 +97,15 @@ def find(kind: str, name: str) -> Any:
 def _check_settings_class(found: Any, name: str, key: str) -> None:
     """A subclass must keep the settings that its parent reads."""
     parent = next(base for base in found.__mro__[1:] if issubclass(base, Component))
+    needed: type[Section]
     if parent.Settings.model_fields:
         needed, spelled = parent.Settings, f"{parent.__name__}.Settings"
     else:
         needed, spelled = Section, "her.ext.Settings"
-    if not (isinstance(found.Settings, type) and issubclass(found.Settings, needed)):
+    declared = found.Settings
+    if not (isinstance(declared, type) and issubclass(declared, needed)):
         raise HerError(f"{name}.Settings must be a subclass of {spelled}.")
-    if "name" in found.Settings.model_fields:
+    if "name" in declared.model_fields:
         raise HerError(f"{name}.Settings declares `name`, which is taken by {key}.name. Rename it.")
 
 

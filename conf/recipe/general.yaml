@@ -1,7 +1,7 @@
 # @package _global_
 # No knowledge of the task.
 recipe: general
-symmetry: []
+symmetry: auto
 translations: []
-guide: null
+guide: auto
 task: {sparse_at: null, dense_scale: null, coasting: null}

@@ -47,7 +47,7 @@ class SAC(ActorCritic):
         super().__init__(settings, context)
         self.entropy_in_target = context.reward_range[1] > 0
         first = torch.tensor([math.log(settings.entropy_weight)], device=context.device)
-        self.log_weight = nn.Parameter(first)
+        self.log_weight = nn.Parameter(first, requires_grad=settings.learn_entropy)
         if settings.learn_entropy:
             self.trained["entropy_weight"] = Trained(
                 nn.ParameterList([self.log_weight]),

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from her.app.problem import Problem
+from her.discovery.search import MOST_ENTRIES, Brief, Search
+from her.discovery.steps import seldom_moves
 from her.errors import HerError
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.exploration import Guide
@@ -13,7 +16,7 @@ KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sp
 
 def declared(settings: Settings) -> list[str]:
     values = vars(settings) | settings.task.given
-    return [name for name in KNOWLEDGE if values.get(name) not in (None, [])]
+    return [name for name in KNOWLEDGE if values.get(name) not in (None, [], "auto")]
 
 
 def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
@@ -30,11 +33,13 @@ def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
 
 def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
     def mirror(given: MirrorSettings, part: str, width: int) -> Mirror:
-        entries = [*given.reflect, *given.negate, *(i for pair in given.swap for i in pair)]
+        entries = [*given.reflect, *given.negate, *(i for pair in given.swap for i in pair[:2])]
         _check(f"symmetry's {part}", entries, width, spec)
+        if any(pair[2:3] == (0,) for pair in given.swap):
+            raise HerError("A swap's third number is a ratio of units, and cannot be 0.")
         return Mirror(given.reflect, given.negate, given.swap)
 
-    if "symmetry" not in in_use(settings, spec):
+    if settings.symmetry == "auto" or "symmetry" not in in_use(settings, spec):
         return []
     return [
         Symmetry(
@@ -50,6 +55,8 @@ def make_translations(settings: Settings, spec: EnvSpec) -> list[Translation]:
     if "translations" not in in_use(settings, spec):
         return []
     for given in settings.translations:
+        if not given.observation and not given.goal:
+            raise HerError("A translation names no entries. Give those that it shifts.")
         _check("translation's observation", given.observation, spec.o_width, spec)
         _check("translation's goal", given.goal, spec.ag_width, spec)
     return [Translation(**given.model_dump()) for given in settings.translations]
@@ -57,13 +64,35 @@ def make_translations(settings: Settings, spec: EnvSpec) -> list[Translation]:
 
 def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
     given = settings.guide
-    if given is None:
+    if given is None or given == "auto":
         return None
     if not len(given.effector) == len(given.target) == len(given.action) > 0:
         raise HerError("guide.effector, guide.target and guide.action must be equally long.")
     _check("guide", given.effector + given.target, spec.o_width, spec)
     _check("guide.action", given.action, spec.actions.width, spec)
     return Guide(**given.model_dump())
+
+
+def goal_is_an_object(problem: Problem) -> bool:
+    play = problem.play
+    return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)
+
+
+def make_search(problem: Problem) -> Search | None:
+    """Other tasks' rewards need not be symmetric, and discrete actions have no opposites."""
+    given, spec = problem.settings, problem.spec
+    if problem.task is not problem.goal_task or spec.actions.classes:
+        return None
+    if spec.o_width + spec.ag_width > MOST_ENTRIES or spec.g_width != spec.ag_width:
+        return None
+    checked: dict[str, Symmetry | Translation] = {}
+    checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
+    checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}
+    is_object = goal_is_an_object(problem)
+    brief = Brief(given.symmetry == "auto", given.guide == "auto" and is_object, is_object, checked)
+    if not (brief.symmetries or brief.approach or checked):
+        return None
+    return Search(brief, problem.task.score, given.seed, problem.parallel)
 
 
 def _check(what: str, entries: Iterable[int], width: int, spec: EnvSpec) -> None:

@@ -8,9 +8,9 @@ from her.app.problem import Problem
 from her.errors import HerError
 from her.nested import dotted
 from her.replay.buffer import EpisodeBuffer, row_type
+from her.settings.schema import BATCH_SIZE
 
 MOST_AUTO_STEPS = 1_000_000
-AUTO_BATCH = 256  # over all ranks
 # A weight has a target copy, Adam's two moments and a gradient, and a save copies those.
 BYTES_PER_WEIGHT = 40
 # For each row of a batch: a hidden unit's values and gradients, and an input's copies in sampling.
@@ -88,7 +88,7 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
         rows = flat["agent.batch_steps"]
         needs[f"agent.batch_steps={rows}"] = rows * row_bytes
     else:
-        rows = given.batch_size if isinstance(given.batch_size, int) else AUTO_BATCH
+        rows = given.batch_size if isinstance(given.batch_size, int) else BATCH_SIZE
         needs[f"batch_size={given.batch_size}"] = rows * row_bytes
         if given.agent.name == "tqc":  # its loss compares every pair of quantiles
             quantiles = flat["agent.quantiles"]

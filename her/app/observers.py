@@ -4,11 +4,13 @@ import inspect
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from tqdm import tqdm
 
 from her import storage
 from her.app.filming import film
 from her.app.problem import Problem
 from her.core import Metrics, State
+from her.discovery.search import Search
 from her.formats.run_folder import RunFolder
 from her.policy import Policy
 from her.rollout.seeds import evaluation_seeds
@@ -17,6 +19,7 @@ from her.training.display import Display
 from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer
+from her.training.off_policy import OffPolicy
 from her.training.pictures import Videos
 
 OnTest = Callable[[Metrics], object] | Callable[[Metrics, Policy], object]
@@ -43,6 +46,27 @@ def make_observers(
         yield _KeptPolicies(folder, policy_file, given.checkpoint_every, algorithm.progress)
     if on_test:
         yield _Callback(on_test, algorithm)
+    if isinstance(algorithm, OffPolicy) and algorithm.search:
+        yield _Findings(algorithm.search, folder, verbose)
+
+
+class _Findings(Observer):
+    """Keeps a search's symmetries in the run folder, and names its findings when they change."""
+
+    def __init__(self, search: Search, folder: RunFolder, verbose: bool) -> None:
+        self._search, self._folder, self._verbose = search, folder, verbose
+        self._written: dict[str, State] | None = None if folder.symmetries.exists() else {}
+        self._named: list[str] = []
+
+    def cycle(self, progress: int) -> None:
+        search = self._search
+        if search.symmetries != self._written:
+            self._folder.write_symmetries(search.as_settings())
+            self._written = search.symmetries
+        names = [*search.symmetries, *(["a guide"] if search.approach else [])]
+        if self._verbose and names != self._named:
+            tqdm.write(f"{progress:>9,} steps  found: {', '.join(names) or 'nothing any more'}")
+        self._named = names
 
 
 class _KeptPolicies(Observer):

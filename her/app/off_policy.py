@@ -12,12 +12,19 @@ from her import registry
 from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
 from her.app.agents import build_agent, make_context, values
-from her.app.knowledge import make_guide, make_symmetries, make_translations
+from her.app.knowledge import (
+    goal_is_an_object,
+    make_guide,
+    make_search,
+    make_symmetries,
+    make_translations,
+)
 from her.app.memory import make_buffer
 from her.app.problem import Problem
 from her.app.recorded import recorded_episodes
 from her.components import Component
 from her.core import Observation
+from her.discovery.search import Search
 from her.errors import HerError
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
@@ -27,12 +34,12 @@ from her.replay.symmetry import Mirroring
 from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
+from her.settings.schema import BATCH_SIZE, N_BATCHES, STEPS_PER_CYCLE
 from her.training.contract import spare, trial, trial_batch, try_out
 from her.training.experience import Source, store
 from her.training.off_policy import Cycle, Offline, OffPolicy
 from her.training.updater import Updater
 
-STEPS_PER_CYCLE, BATCH_SIZE = 100, 256  # what `auto` deals out to the ranks
 WITH_SAMPLING = 2.0  # about what sampling and acting make of an update's time
 
 
@@ -42,17 +49,16 @@ def make_offline(problem: Problem, dataset: str) -> Offline:
         raise HerError("Offline training takes one dataset of continuous actions, and no demos.")
     source = _recorded(problem, dataset, _sampler(problem, strategy), _batch_size(problem))
     updater = _updater(problem, OfflineCloning(given.bc_alpha))
-    cycle = Cycle(None, given.n_batches, given.sample_rows)
+    cycle = Cycle(
+        None, N_BATCHES if given.n_batches == "auto" else given.n_batches, given.sample_rows
+    )
     return Offline(updater, problem.task, [source], cycle, {"strategy": strategy})
 
 
 def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel, strategy = problem.settings, problem.parallel, _strategy(problem)
-    batch_size, buffer, sampler = (
-        _batch_size(problem),
-        make_buffer(problem),
-        _sampler(problem, strategy),
-    )
+    batch_size, buffer, search = _batch_size(problem), make_buffer(problem), make_search(problem)
+    sampler = _sampler(problem, strategy, search)
     shown = math.ceil(given.demo_share * batch_size) if given.demos else 0
     sources = [Source(buffer, sampler, batch_size - shown)]
     sources += [_recorded(problem, given.demos, sampler, shown)] if given.demos else []
@@ -74,10 +80,11 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     if given.curriculum.name != "none":
         pursuit = _pursuit(problem, agent, buffer)
         plug_ins["curriculum"] = pursuit.curriculum
+    steer = functools.partial(search.steer, rng=problem.rng("exploration")) if search else None
     learner = EpisodeLearner(
-        collector, exploration, agent.actor.greedy, agent.behave, pursuit=pursuit
+        collector, exploration, agent.actor.greedy, agent.behave, pursuit=pursuit, steer=steer
     )
-    return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins)
+    return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins, search)
 
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
@@ -105,6 +112,14 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
         learning = WITH_SAMPLING * pair / 2 * cycle.n_batches / cycle.steps
     step = problem.play.step_seconds
     return min(range(count), key=lambda n: max(count * learning + n * step, (count - n) * step))
+
+
+def _n_batches(problem: Problem) -> int:
+    """Where an object seldom moves, the few steps in which it does are worth more updates."""
+    given = problem.settings.n_batches
+    if given != "auto":
+        return given
+    return 2 * N_BATCHES if goal_is_an_object(problem) else N_BATCHES
 
 
 def _batch_size(problem: Problem) -> int:
@@ -143,7 +158,7 @@ def _recorded(problem: Problem, name: str, sampler: Sampler, rows: int) -> Sourc
 
 def _cycle(problem: Problem) -> Cycle:
     given, ranks = problem.settings, problem.parallel.size
-    steps, n_batches = given.cycle_steps, given.n_batches
+    steps, n_batches = given.cycle_steps, _n_batches(problem)
     if steps == "auto":
         steps = max(1, problem.parallel.share(STEPS_PER_CYCLE))
         n_batches = math.ceil(n_batches * max(1, ranks / STEPS_PER_CYCLE))
@@ -186,17 +201,18 @@ def _trial_buffer(problem: Problem) -> EpisodeBuffer:
     return buffer
 
 
-def _sampler(problem: Problem, strategy: GoalStrategy) -> Sampler:
+def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = None) -> Sampler:
     given = problem.settings
     hindsight = Hindsight(strategy, given.replay_k, given.real_goal_share, given.goal_noise)
     relabel = None if isinstance(strategy, NoHindsight) else problem.task.relabeller(hindsight)
     symmetries = make_symmetries(given, problem.spec)
     mirroring = [Mirroring(symmetries)] if symmetries else []
+    found = [search.augment] if search else []
     return Sampler(
         relabel=relabel or Hindsight(NoHindsight()),
         score=problem.task.score,
         gamma=problem.gamma,
         n_step=given.n_step,
         priority_share=given.priority_share,
-        symmetries=[*mirroring, *make_translations(given, problem.spec)],
+        symmetries=[*mirroring, *make_translations(given, problem.spec), *found],
     )

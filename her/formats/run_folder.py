@@ -24,6 +24,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.yaml"
         self.progress = self.path / "progress.csv"
+        self.symmetries = self.path / "symmetries.yaml"
         self.replay = self.path / "replay"
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
@@ -57,6 +58,12 @@ class RunFolder:
 
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
+
+    def write_symmetries(self, settings: State) -> None:
+        """The format is a comment, so that the file is a preset as it stands."""
+        text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
+        with storage.atomic(self.symmetries) as file:
+            file.write(f"# format: {storage.FORMAT}\n{text}".encode())
 
     def read_config(self) -> State:
         if not self.config.is_file():

@@ -88,6 +88,6 @@ class MLP(nn.Module):
         return (
             x.shape[1:] == (self.sizes[0],)
             and all(tensor.dtype is torch.float32 and tensor.is_cpu for tensor in (x, *parameters))
-            and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+            and not (torch.compiler.is_compiling() or torch._C._is_tracing())
             and not torch._C._are_functorch_transforms_active()  # such as vmap and jacrev
         )

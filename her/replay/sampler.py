@@ -9,7 +9,6 @@ from her.core import Array, Batch
 from her.replay.buffer import EpisodeBuffer
 from her.replay.goals import Relabel
 from her.replay.returns import n_step_return
-from her.replay.symmetry import Mirroring, Translation
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Sampler:
     gamma: float
     n_step: int = 1
     priority_share: float = 0.0
-    symmetries: Sequence[Mirroring | Translation] = ()
+    symmetries: Sequence[Callable[[Batch, np.random.Generator], Batch]] = ()
 
     def __call__(
         self, buffer: EpisodeBuffer, n: int, rng: np.random.Generator
@@ -28,7 +27,7 @@ class Sampler:
         positions = buffer.draw(rng, n, self.priority_share)
         rows = buffer.rows(positions)
         g = self.relabel(buffer, positions, rows, rng)
-        batch = self.score(_transitions(rows, buffer.rows(positions + 1), g))
+        batch = self.score(transitions(rows, buffer.rows(positions + 1), g))
         if self.n_step == 1:
             discount = self.gamma * ~batch.terminated
         else:
@@ -44,7 +43,7 @@ class Sampler:
         steps = [first]
         for k in range(1, self.n_step):
             at = positions + np.minimum(k, left - 1)  # past the end: repeated, and not counted
-            steps.append(self.score(_transitions(buffer.rows(at), buffer.rows(at + 1), first.g)))
+            steps.append(self.score(transitions(buffer.rows(at), buffer.rows(at + 1), first.g)))
         r, discount, taken = n_step_return(
             np.stack([step.r for step in steps], axis=1),
             np.stack([step.terminated for step in steps], axis=1),
@@ -55,7 +54,7 @@ class Sampler:
         return replace(first, r=r, o2=last["o"], ag2=last["ag"], terminated=discount == 0), discount
 
 
-def _transitions(rows: Array, following: Array, g: Array) -> Batch:
+def transitions(rows: Array, following: Array, g: Array) -> Batch:
     return Batch(
         o=rows["o"],
         ag=rows["ag"],

@@ -25,10 +25,11 @@ class EpisodeLearner:
         behaviour: Behaviour | None = None,
         history: int = 100,
         pursuit: Pursuit | None = None,
+        steer: Callable[[Observation, Array], Array] | None = None,
     ) -> None:
         self.collector = collector
         self.exploration = exploration
-        self._pursuit = pursuit
+        self._pursuit, self._steer = pursuit, steer
         self._greedy, self._behaviour = greedy, behaviour or greedy
         self._successes: deque[float] = deque(maxlen=history)  # one rate per batch
 
@@ -72,7 +73,8 @@ class EpisodeLearner:
         u = self._behaviour(observation)
         if not np.isfinite(u).all():  # or the environment would get the blame
             raise Diverged("The policy's action", float("nan"))
-        return self.exploration(observation.o, u, slots)
+        u = self.exploration(observation.o, u, slots)
+        return self._steer(observation, u) if self._steer else u
 
     def state(self) -> State:
         return {

@@ -17,7 +17,7 @@ from her.errors import HerError
 from her.nested import Nested, dotted, is_under, merged, nest
 from her.settings.files import GROUPS, search_path
 from her.settings.presets import Option, read_option
-from her.settings.schema import BUDGET, Settings
+from her.settings.schema import BATCH_SIZE, BUDGET, N_BATCHES, STEPS_PER_CYCLE, Settings
 from her.validation import defaults_of, unknown_key, validate
 
 # The settings that hold a `Choice`, and the kinds of component that they choose.
@@ -69,7 +69,11 @@ def compose(request: Request) -> Settings:
     if not isinstance(values["budget"], dict):
         raise HerError("budget must map recipes to steps. For one number, set steps instead.")
     recipe = values["recipe"] if values["recipe"] in list(values["budget"]) else "general"
-    values = resolve({"steps": f"${{budget.{recipe}}}"} | values)
+    # To a setting that refers to one of these, `auto` is its usual number.
+    usual = {"cycle_steps": STEPS_PER_CYCLE, "n_batches": N_BATCHES, "batch_size": BATCH_SIZE}
+    usual = {key: number for key, number in usual.items() if values.get(key) == "auto"}
+    values = resolve({"steps": f"${{budget.{recipe}}}"} | values | usual)
+    values |= dict.fromkeys(usual, "auto")
     del values["budget"]
     settings = checked(values)
     own = [layer for option in options.values() for layer in option.own]

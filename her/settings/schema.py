@@ -43,7 +43,7 @@ class EnvSettings(Section):
 class MirrorSettings(Section):
     reflect: dict[Natural, float] = {}
     negate: list[Natural] = []
-    swap: list[tuple[Natural, Natural]] = []
+    swap: list[tuple[Natural, Natural] | tuple[Natural, Natural, float, float]] = []
 
 
 class SymmetrySettings(Section):
@@ -53,8 +53,8 @@ class SymmetrySettings(Section):
 
 
 class TranslationSettings(Section):
-    observation: Annotated[list[Natural], Field(min_length=1)]
-    goal: list[Natural] = []
+    observation: list[Natural] | dict[Natural, float]
+    goal: list[Natural] | dict[Natural, float] = []
     most: Positive
 
 
@@ -66,6 +66,9 @@ class GuideSettings(Section):
     radius: NonNegative
     share: Share
 
+
+STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256
+"""What `auto` starts from. The steps and the batch are dealt out to the ranks."""
 
 BUDGET = {"general": 100_000, "fast": "${budget.general}", "paper": 2_000_000}
 """The default of `steps` under each recipe. Presets change it, and runs do not store it."""
@@ -92,7 +95,7 @@ class Settings(Section):
 
     # A cycle collects, then updates. An epoch is n_cycles of them and a test.
     cycle_steps: Count | Auto | None = "auto"
-    n_batches: Count = 50
+    n_batches: Count | Auto = "auto"
     n_cycles: Count = 25
     overlap: bool | Auto = "auto"
     max_steps_per_update: Positive | None = 4
@@ -129,10 +132,10 @@ class Settings(Section):
     norm_clip: Positive = 5.0
     raw_clip: Positive | None = None
 
-    # Knowledge of a task, which presets declare and only recipe=fast uses.
-    symmetry: list[SymmetrySettings] = []
+    # Knowledge of a task, which presets declare and only recipe=fast uses. `auto` finds it.
+    symmetry: list[SymmetrySettings] | Auto = "auto"
     translations: list[TranslationSettings] = []
-    guide: GuideSettings | None = None
+    guide: GuideSettings | Auto | None = "auto"
 
     dataset: str | None = None
     demos: str | None = None

@@ -11,6 +11,7 @@ import torch
 
 from her.components import Component
 from her.core import Episode, Metrics, State
+from her.discovery.search import Search
 from her.errors import Diverged
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
@@ -149,9 +150,11 @@ class OffPolicy(FromReplay):
         learner: EpisodeLearner,
         cycle: Cycle,
         plug_ins: dict[str, Component],
+        search: Search | None = None,
     ) -> None:
+        plug_ins = plug_ins | ({"search": search} if search else {})
         super().__init__(updater, task, sources, cycle, plug_ins)
-        self.buffer, self.learner = sources[0].buffer, learner
+        self.buffer, self.learner, self.search = sources[0].buffer, learner, search
         self.running_rows = len(learner.collector.pool) * (self.actor.spec.horizon + 1)
 
     def cycle(self, remaining: int) -> None:
@@ -172,6 +175,9 @@ class OffPolicy(FromReplay):
             self._learn(self.batches(self._cycle.n_batches))
         self._log_losses()
         self.env_steps += self._parallel.total(collector.total_steps - steps_before)
+        if self.search and self.search.is_due(self.env_steps):
+            with self.clock("search"):
+                self.search.run(self.buffer, self.env_steps)
 
     def _collect_steps(self, steps: int, remaining: int, batches: Batches) -> list[Episode]:
         """Return the episodes that ended. The updates are spread evenly over the steps."""

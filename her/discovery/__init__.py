@@ -1,0 +1,1 @@
+"""Finding a task's symmetries in a run's own experience."""

@@ -1,0 +1,59 @@
+"""Where an object seldom moves, exploration goes back to where it was seen to move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.core import Array
+from her.discovery.axes import DRIVEN, Axis, correlations, onsets
+from her.discovery.steps import Steps
+
+SHARE = 0.4  # of exploration's steps
+ENOUGH = 0.4  # the share of windows with a contact from which exploration needs no help
+CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
+
+
+@dataclass(frozen=True)
+class Approach:
+    """Each `action` drives an entry of the observation to `base + slope * ag[anchor]`."""
+
+    action: list[int]
+    entry: list[int]
+    anchor: list[int]
+    base: list[float]
+    slope: list[float]
+    gain: list[float]  # the entry's change under a full action
+
+    def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
+        steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
+        far = np.linalg.norm(steps_away, axis=1) > 1
+        guided = u.copy()
+        guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
+        return np.where((far & (rng.random(len(u)) < SHARE))[:, None], guided, u)
+
+
+def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
+    """None unless contacts are scarce, and happen only with an effector in a certain place."""
+    contact = np.unique(
+        np.concatenate([onsets(steps, entry) for entry in steps.goal_entries.tolist()])
+    )
+    contacts, windows = len(np.unique(steps.window[contact])), len(np.unique(steps.window))
+    if not 0 < contacts < ENOUGH * windows:
+        return None
+    found = []
+    for action, u in enumerate(steps.u.T):
+        axis = next((axis for axis in axes if axis.action == action), None)
+        driven = np.abs(correlations(steps.change[:, : steps.o_width], u)) > DRIVEN
+        options = []
+        for entry in np.flatnonzero(driven).tolist():
+            anchor, slope = steps.o_width, 0.0
+            if axis and entry in axis.entries:
+                anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])
+            rest = steps.after[:, entry] - slope * steps.after[:, anchor]
+            base = float(np.median(rest[contact]))
+            spread = np.median(np.abs(rest[contact] - base)) / np.abs(rest - base).mean()
+            gain = float(steps.change[:, entry] @ u / (u @ u))
+            options.append((spread, action, entry, anchor - steps.o_width, base, slope, gain))
+        if options and min(options)[0] < CONCENTRATED:
+            found.append(min(options)[1:])
+    return Approach(*map(list, zip(*found, strict=True))) if found else None

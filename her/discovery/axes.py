@@ -1,0 +1,140 @@
+"""Which entries move along the axis of which action, and where their centres lie.
+
+A mirror that negated one of two signals and kept the other would change the sign of their
+correlation. So signals that correlate must be mirrored together.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.core import Array
+from her.discovery.steps import Steps
+
+WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
+LEAST_CORRELATION = 0.35
+DRIVEN = 0.6  # the correlation with an action from which it drives an entry
+LEAST_WINDOWS = 4  # in which an entry must move
+
+
+@dataclass(frozen=True)
+class Axis:
+    """When the goal entry `anchor` is at p, the `entries` centre on `base + slope * p`."""
+
+    action: int
+    entries: Array
+    anchor: int
+    base: Array
+    slope: Array
+    slope_is_sure: bool
+
+    def centre(self, plane: float) -> Array:
+        return self.base + self.slope * plane
+
+
+def find_axes(steps: Steps) -> list[Axis]:
+    """One for each action that moves the achieved goal."""
+    owner, axes = _owners(_links(steps), steps.goal_entries), []
+    for action in range(steps.u.shape[1]):
+        entries = np.flatnonzero(owner == action)
+        if goal_entries := np.intersect1d(entries, steps.goal_entries).tolist():
+            axes.append(_centred(steps, action, entries, anchor=goal_entries[0]))
+    return axes
+
+
+def onsets(steps: Steps, entry: int) -> Array:
+    """The first three steps of each movement of an entry, and three in every 12 after them.
+
+    An object lies still in most steps, and shows what pushed it only as it starts to move.
+    """
+    moves, index = steps.moves[:, entry], np.arange(len(steps))
+    goes_on = np.roll(moves, 1) & (np.roll(steps.window, 1) == steps.window)
+    since = index - np.maximum.accumulate(np.where(goes_on, 0, index))
+    return np.flatnonzero(moves & (since % 12 < 3))[:600]
+
+
+def correlations(signals: Array, other: Array) -> Array:
+    """Of each column with `other`. Outliers are tamed first."""
+    both = np.column_stack([signals, other])
+    centred = both - both.mean(axis=0)
+    tame = np.tanh(centred / (2 * np.abs(centred).mean(axis=0) + 1e-30))
+    z = (tame - tame.mean(axis=0)) / (tame.std(axis=0) + 1e-30)
+    return z[:, :-1].T @ z[:, -1] / len(z)
+
+
+def _links(steps: Steps) -> Array:
+    """[entries, entries + actions]: the evidence that two of them go together."""
+    n, middle = steps.width, (steps.before + steps.after) / 2
+    links = np.zeros((n, n + steps.u.shape[1]))
+    for entry in range(n):
+        rows = onsets(steps, entry)
+        count = len(np.unique(steps.window[rows]))
+        if count < LEAST_WINDOWS:
+            continue
+        signals = np.hstack([steps.change[rows], middle[rows], steps.u[rows]])
+        with_change = _evidence(correlations(signals, steps.change[rows, entry]), count)
+        changes, rates, actions = np.split(with_change, [n, 2 * n])
+        values = _evidence(correlations(middle[rows], middle[rows, entry]), count)
+        positions = np.abs(changes + values) / np.sqrt(2) * (changes * values > 0)
+        links[entry] = [*np.max([np.abs(changes), np.abs(rates), positions], axis=0), *abs(actions)]
+    links[:, :n] = np.where(_exactly_related(steps.before), np.inf, links[:, :n])
+    return links
+
+
+def _evidence(correlation: Array, count: int) -> Array:
+    """Fisher's z, in standard errors."""
+    z = np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(count - 2)
+    return np.where(np.abs(correlation) < LEAST_CORRELATION, 0, z)
+
+
+def _exactly_related(states: Array) -> Array:
+    """Which pairs of entries are in one linear equation, such as a difference and its terms."""
+    spread = states.std(axis=0)
+    varies = spread > 1e-3 * np.abs(states).mean(axis=0)
+    z = np.where(varies, states - states.mean(axis=0), 0) / np.where(varies, spread, 1)
+    variances, directions = np.linalg.eigh(z.T @ z / len(z))
+    equations = directions[:, variances < 1e-8]
+    return np.abs(equations @ equations.T) > 0.02
+
+
+def _owners(links: Array, goal_entries: Array) -> Array:
+    """The action of each entry, or -1: a maximum spanning forest that grows from the actions.
+
+    An action that has no goal entry yet takes weaker links, since some action must move the goal.
+    """
+    n = len(links)
+    links[:, :n] = np.maximum(links[:, :n], links[:, :n].T)
+    owner = np.concatenate([np.full(n, -1), np.arange(links.shape[1] - n)])
+    while True:
+        least = np.where(np.isin(owner, owner[goal_entries]), STRONG_LINK, WEAK_LINK)
+        open_links = np.where(np.outer(owner[:n] < 0, owner >= 0) & (links >= least), links, 0)
+        if not open_links.any():
+            return owner[:n]
+        entry, other = np.unravel_index(open_links.argmax(), open_links.shape)
+        owner[entry] = owner[other]
+
+
+def _centred(steps: Steps, action: int, entries: Array, anchor: int) -> Axis:
+    """When an object starts to move, the effector is at it. That ties their positions together.
+
+    Where the data allow it, a position shares the anchor's origin and unit, and a velocity or a
+    difference centres on zero. Other entries are regressed on the anchor and on those that centre
+    on zero, which keeps every exact relation.
+    """
+    moving = steps.after[onsets(steps, anchor)]
+    x, at = moving[:, entries], moving[:, anchor]
+    is_driven = np.abs(correlations(steps.change[:, entries], steps.u[:, action])) > DRIVEN
+    slopes = np.array([0.0, 1.0, -1.0])
+    gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)
+    gaps[0, ~is_driven] /= 2  # a velocity must not pass for a position by chance
+    slope = slopes[gaps.argmin(axis=0)]
+    rest = x - slope * at[:, None]
+    fits = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)
+    unrelated = np.abs(correlations(rest, at)) < 0.85  # otherwise it is a position in another unit
+    settled = fits & unrelated
+    terms = np.column_stack([np.ones(len(x)), at, x[:, settled & (slope == 0)]])
+    weights = np.linalg.lstsq(terms, x, rcond=None)[0]
+    is_exact = (x - terms @ weights).std(axis=0) < 1e-3 * x.std(axis=0)
+    base, slope = np.where(settled, 0, weights[0]), np.where(settled, slope, weights[1])
+    is_sure = (settled | is_exact).all() and slope[is_driven].any()
+    return Axis(action, entries, anchor, base, slope, bool(is_sure))

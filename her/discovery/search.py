@@ -1,0 +1,142 @@
+"""The search for symmetries and for an approach, again and again as training goes on."""
+
+import itertools
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from her.components import Component
+from her.core import Array, Batch, Observation, State
+from her.discovery import proposals
+from her.discovery.approach import Approach, find_approach
+from her.discovery.axes import Axis, find_axes
+from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
+from her.discovery.judge import Judge, Score
+from her.discovery.steps import Steps, windows
+from her.parallel import Parallel
+from her.replay.buffer import EpisodeBuffer
+from her.replay.symmetry import Mirroring, Symmetry, Translation
+
+log = logging.getLogger(__name__)
+
+FIRST, FIRST_CHECK = 1000, 4000  # steps before the first search, and before one that only checks
+FEWEST_ROWS, MOST_ROWS = 500, 12_000  # that a search looks at, over all ranks
+FEWEST_JUDGED = 1400  # steps from which a model is worth fitting
+MOST_ENTRIES = 256  # in an observation and a goal together
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to search for."""
+
+    symmetries: bool
+    approach: bool
+    is_object: bool  # whether the achieved goal lies still until it is touched
+    checked: Mapping[str, Symmetry | Translation]  # those that the user declared, by name
+
+
+class Search(Component):
+    """Searches whenever the steps have doubled. All ranks hold the same findings."""
+
+    symmetries: dict[str, State]  # by name, in the form of their settings
+    approach: Approach | None
+
+    def __init__(self, brief: Brief, score: Score, seed: int, parallel: Parallel) -> None:
+        self._brief, self._score, self._seed, self._parallel = brief, score, seed, parallel
+        self.load({})
+
+    def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        for augmentation in self._augmentations:
+            batch = augmentation(batch, rng)
+        return batch
+
+    def steer(self, seen: Observation, u: Array, rng: np.random.Generator) -> Array:
+        return self.approach(seen.o, seen.ag, u, rng) if self.approach else u
+
+    def is_due(self, env_steps: int) -> bool:
+        return env_steps >= self._due
+
+    def run(self, buffer: EpisodeBuffer, env_steps: int) -> None:
+        """All ranks call this together. Rank 0 searches in the steps of all."""
+        parallel = self._parallel
+        rng = np.random.default_rng([self._seed, env_steps, parallel.rank])
+        parts = parallel.gather_to_first(windows(buffer, parallel.share(MOST_ROWS), rng))
+        if parallel.rank == 0:
+            sample = [window for part in parts for window in part]
+            judged = sum(map(len, sample)) >= FEWEST_ROWS and self._search(Steps(sample), rng)
+            self._due = env_steps * 2 if judged else env_steps * 3 // 2
+        self.load(parallel.broadcast(self.state()))
+
+    def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
+        """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
+        brief = self._brief
+        axes = find_axes(steps) if brief.symmetries or brief.approach else []
+        self.approach = find_approach(steps, axes) if brief.approach else None
+        has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
+        if not has_candidates or len(steps) < FEWEST_JUDGED:
+            return False
+        judge = Judge(steps, self._score, brief.is_object, rng)
+        for name, symmetry in brief.checked.items():
+            if name not in self._warned and (why := judge.objection(*transforms(symmetry, steps))):
+                log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
+                self._warned.append(name)
+        if brief.symmetries:  # a new finding replaces an older one of the same name
+            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, judge))
+            kept = {
+                name: setting
+                for name, setting in found
+                if not judge.objection(*transforms(from_setting(setting), steps))
+            }
+            self.symmetries = dict(sorted(kept.items()))
+        return True
+
+    def as_settings(self) -> State:
+        found = self.symmetries.values()
+        return {
+            "symmetry": [setting for setting in found if "most" not in setting],
+            "translations": [setting for setting in found if "most" in setting],
+        }
+
+    def state(self) -> State:
+        return {
+            "due": self._due,
+            "symmetries": json.dumps(self.symmetries),
+            "approach": self.approach and asdict(self.approach),
+            "warned": list(self._warned),
+        }
+
+    def load(self, state: State) -> None:
+        first = FIRST if self._brief.symmetries or self._brief.approach else FIRST_CHECK
+        self._due, self._warned = state.get("due", first), list(state.get("warned", []))
+        self.approach = Approach(**state["approach"]) if state.get("approach") else None
+        self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
+        read = [from_setting(setting) for setting in self.symmetries.values()]
+        mirrors = [entry for entry in read if isinstance(entry, Symmetry)]
+        self._augmentations: list[Mirroring | Translation] = [Mirroring(mirrors)] if mirrors else []
+        self._augmentations += [entry for entry in read if isinstance(entry, Translation)]
+
+
+def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:
+    """Candidates under their names. Of several with one name, the likeliest comes last."""
+    placed: list[tuple[Axis, float]] = []
+    for axis in axes:
+        planes = proposals.planes(steps, axis)
+        if not planes:
+            continue
+        sound = [at for at in planes if not judge.objection(proposals.mirror(steps, axis, at))]
+        plane = (sound or planes)[0]
+        placed.append((axis, plane))
+        yield f"mirror {axis.action}", mirror_setting(proposals.mirror(steps, axis, plane), steps)
+        if axis.slope_is_sure:
+            yield f"translation {axis.action}", translation_setting(axis, steps)
+    for (a, plane_a), (b, plane_b) in itertools.combinations(placed, 2):
+        for swap in proposals.swaps(steps, (a, b), (plane_a, plane_b)):
+            yield f"swap {a.action}-{b.action}", mirror_setting(swap, steps)
+
+
+def _with_int_keys(mapping: State) -> dict[str | int, object]:
+    """JSON has only text as keys."""
+    return {int(key) if key.isdigit() else key: value for key, value in mapping.items()}

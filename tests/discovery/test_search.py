@@ -1,0 +1,164 @@
+"""What a run finds out about its task, on a pusher whose symmetries are known."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scenes
+import yaml
+from helpers import QUICK, curve, her, ok, problem, rows, spawn, train
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from her.app.knowledge import make_search
+from her.app.memory import make_buffer
+from her.discovery.forms import from_setting
+from her.replay.symmetry import Mirror, Translation
+from her.rollout.exploration import Exploration
+from her.training.experience import store
+
+PUSHER = "scenes:DragPuck-v0"
+ALL = {"mirror 0", "mirror 1", "swap 0-1"}
+
+
+def searched(env_id=PUSHER, steps=6000, search=None, **kwargs):
+    """A search in the steps of held random actions."""
+    read = problem(env_id, **{"env.kwargs": kwargs})
+    rng, buffer = np.random.default_rng(0), make_buffer(read)
+    explore = Exploration(read.spec.actions, 4, rng, noise_eps=0, random_eps=1, random_hold=3)
+    still = np.zeros((4, read.spec.actions.width))
+    episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
+        lambda seen, slots: explore(seen.o, still[slots], slots), steps // read.spec.horizon
+    )
+    store(episodes, read.task, buffer)
+    search = search or make_search(read)
+    search.run(buffer, steps)
+    return search
+
+
+def mirrors(search):
+    return {name for name in search.symmetries if "translation" not in name}
+
+
+def test_a_plain_pushers_symmetries_are_written_as_one_would_by_hand():
+    found, plane = searched().symmetries, pytest.approx(3, abs=0.02)
+    assert found["mirror 1"] == {
+        "observation": {"reflect": {1: plane, 5: plane}, "negate": [3]},
+        "goal": {"reflect": {1: plane}},
+        "action": {"negate": [1]},
+    }
+    swapped = [pair[:2] for pair in found["swap 0-1"]["observation"]["swap"]]
+    assert swapped == [[0, 1], [2, 3], [4, 5]]
+    assert found["translation 0"]["observation"] == {0: 1, 4: 1}
+
+
+@pytest.mark.parametrize("disguise", range(4))
+def test_shuffled_and_rescaled_entries_hide_nothing(disguise):
+    """The simulator, started from a mirrored state, must end where the mirror says."""
+    search, env = searched(disguise=disguise), scenes.Pusher(disguise=disguise)
+    assert mirrors(search) == ALL
+    rng = np.random.default_rng(0)
+    for name in ALL:
+        symmetry, errors = from_setting(search.symmetries[name]), []
+        for _ in range(50):
+            puck, u = rng.uniform(-0.4, 0.4, 2), rng.uniform(-1, 1, (1, 2))
+            state = np.concatenate([puck + rng.uniform(-0.07, 0.07, 2), [0.05, -0.02], puck])
+            before = env.shown(state)[None]
+            after = symmetry.observation(env.step_from(before[0], u[0])[None])[0]
+            mirrored = env.step_from(symmetry.observation(before)[0], symmetry.action(u)[0])
+            errors.append(np.abs(env.hidden(after) - env.hidden(mirrored)).max())
+        assert np.mean(errors) < 0.02  # a full action moves the effector by 0.1
+
+
+@pytest.mark.parametrize("flaw", ["gravity", "wall", "actuator", "reward"])
+@pytest.mark.parametrize("disguise", [None, 5])
+def test_only_the_flawless_axis_keeps_its_mirror(flaw, disguise):
+    sound = scenes.Pusher(disguise=disguise).action_order[0]
+    assert mirrors(searched(flaw=flaw, disguise=disguise)) == {f"mirror {sound}"}
+
+
+def test_later_data_drop_a_symmetry():
+    search = searched()
+    assert mirrors(search) == ALL
+    assert mirrors(searched(flaw="gravity", search=search)) == {"mirror 0"}
+
+
+def test_a_maze_keeps_only_its_own_mirror():
+    assert mirrors(searched("PointMaze_UMaze-v3", 12000)) <= {"mirror 1"}
+
+
+def test_fetch_is_mirrored_across_the_table_and_not_up_and_down():
+    search = searched("FetchPush-v4", 4000)
+    assert mirrors(search) == ALL
+    plane = pytest.approx(0.749, abs=0.01)
+    assert search.symmetries["mirror 1"]["observation"]["reflect"] == {1: plane, 4: plane}
+
+
+def test_the_guide_leads_to_the_puck_and_only_where_the_goal_lies_still():
+    approach = searched(reach=0.06).approach
+    o, ag = np.tile([3, 3, 0, 0, 3.4, 2.8], (1000, 1)), np.tile([3.4, 2.8], (1000, 1))
+    u = approach(o, ag, np.zeros((1000, 2)), np.random.default_rng(0))
+    guided = u[u.any(axis=1)]
+    assert len(guided) == pytest.approx(400, abs=50)
+    assert guided[0] == pytest.approx([1, -0.5], abs=0.15)
+    assert searched("toys:Reach-v0", 2000).approach is None
+
+
+def test_a_run_names_its_findings_and_they_serve_as_a_preset():
+    words = f"env.id={PUSHER}", *QUICK, "n_cycles=10", "warmup_steps=4000", "steps=4000"
+    assert "found: mirror 0, mirror 1, swap 0-1" in ok(her("train", *words, "run_dir=run")).stdout
+    result = ok(her("train", "env=run/symmetries.yaml", *words))
+    assert "knows the task's symmetry" in result.stdout
+    assert "looks wrong" not in result.stderr
+    assert len(yaml.safe_load(Path("run/symmetries.yaml").read_text())["symmetry"]) == 3
+
+    flawed = ok(her("train", "env=run/symmetries.yaml", *words, "env.kwargs.flaw=gravity")).stderr
+    assert flawed.count("symmetry[1] looks wrong") == 1
+    assert "symmetry[0]" not in flawed
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_findings_resume_exactly(ranks):
+    words = f"env.id={PUSHER}", "env.kwargs.reach=0.06", "n_batches=4", "n_cycles=10"
+    ok(spawn("train", *words, "steps=4000", "run_dir=whole", ranks=ranks))
+    assert (
+        "found: " in ok(spawn("train", *words, "steps=2000", "run_dir=parts", ranks=ranks)).stdout
+    )
+    ok(spawn("train", "resume=parts", "steps=4000", ranks=ranks))
+    assert curve("parts") == curve("whole")
+    assert Path("parts/symmetries.yaml").read_text() == Path("whole/symmetries.yaml").read_text()
+
+
+def test_where_nothing_is_found_the_run_is_the_same_as_without_a_search():
+    words = "env.id=scenes:Lopsided-v0", *QUICK, "n_cycles=20", "steps=4000"
+    train("on", *words), train("off", *words, "symmetry=[]", "guide=null")
+    assert "time/search_s" in rows("on")[-1]
+    assert curve("on") == curve("off")
+
+
+def test_findings_make_fetch_learn_sooner():
+    words = "env.id=FetchPush-v4", "steps=10000", "n_cycles=100", "n_test_rollouts=50"
+    on, off = train("on", *words), train("off", *words, "symmetry=[]", "guide=null")
+    assert on[-1]["test/success_rate"] > off[-1]["test/success_rate"] + 0.3
+
+
+def test_an_object_that_lies_still_gets_twice_the_updates():
+    def updates(env_id, *more):
+        last = train(f"{env_id[:3]}{len(more)}", f"env.id={env_id}", "steps=400", *more)[-1]
+        return last["updates"]
+
+    assert updates("FetchPush-v4") == 2 * updates("FetchPush-v4", "n_batches=50") == 200
+    assert updates("toys:Reach-v0") == 150
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.floats(0.01, 100), st.sampled_from([-1, 1]), st.floats(-10, 10))
+def test_a_swap_between_units_undoes_itself(ratio, sign, offset):
+    mirror, x = Mirror(swap=[[0, 2, sign * ratio, offset]]), np.array([[1.0, 2.0, 3.0]])
+    assert mirror(x)[0, :2] == pytest.approx([3 * sign * ratio + offset, 2])
+    assert mirror(mirror(x)) == pytest.approx(x)
+
+
+def test_a_translation_moves_each_entry_at_its_rate():
+    of_o, of_goal = Translation({0: 100, 2: -1}, [1], most=1).rates(3, 2)
+    assert (of_o.tolist(), of_goal.tolist()) == ([100, 0, -1], [0, 1])
