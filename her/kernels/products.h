@@ -52,17 +52,20 @@ INLINE void outer_tile(float *dw, Feature *dy, Feature *x, ptrdiff_t inputs, int
         for (int b = 0; b < width; b++) dw[(o + a) * inputs + i + b] += sum_lanes(sums[a][b]);
 }
 
-INLINE void outer_strip(float *dw, Feature *dy, Feature *x, int inputs, int o, int height, int n) {
-    int i = 0;
-    for (; i + TILE_WIDTH <= inputs; i += TILE_WIDTH)
+INLINE void outer_strip(float *dw, Feature *dy, Feature *x, int inputs, int o, int height, int i,
+                        int end, int n) {
+    for (; i + TILE_WIDTH <= end; i += TILE_WIDTH)
         outer_tile(dw, dy, x, inputs, o, height, i, TILE_WIDTH, n);
-    for (; i < inputs; i++) outer_tile(dw, dy, x, inputs, o, height, i, 1, n);
+    for (; i < end; i++) outer_tile(dw, dy, x, inputs, o, height, i, 1, n);
 }
 
 /* dw(o, i) += sum over rows of dy[o] x[i] */
 static void add_outer_product(float *dw, Feature *dy, int outputs, Feature *x, int inputs, int n) {
-    int o = 0;
-    for (; o + TILE_HEIGHT <= outputs; o += TILE_HEIGHT)
-        outer_strip(dw, dy, x, inputs, o, TILE_HEIGHT, n);
-    for (; o < outputs; o++) outer_strip(dw, dy, x, inputs, o, 1, n);
+    enum { CACHED = 24 }; /* features of x, which stay in the L1 cache while all of dy passes */
+    for (int i = 0; i < inputs; i += CACHED) {
+        int o = 0, end = i + CACHED < inputs ? i + CACHED : inputs;
+        for (; o + TILE_HEIGHT <= outputs; o += TILE_HEIGHT)
+            outer_strip(dw, dy, x, inputs, o, TILE_HEIGHT, i, end, n);
+        for (; o < outputs; o++) outer_strip(dw, dy, x, inputs, o, 1, i, end, n);
+    }
 }

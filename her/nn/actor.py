@@ -33,7 +33,9 @@ class Actor(nn.Module):
         return self.head(self.outputs(o, g, ag))
 
     def outputs(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
-        state, goal = self.inputs(o, g, ag)
+        return self._from_inputs(*self.inputs(o, g, ag))
+
+    def _from_inputs(self, state: Tensor, goal: Tensor) -> Tensor:
         device = self.device
         return self.net(state.to(device), self.encoder(goal.to(device)).float())
 
@@ -46,7 +48,7 @@ class Actor(nn.Module):
 
     @torch.no_grad()
     def greedy(self, observation: Observation) -> Array:
-        return self(*map(torch.from_numpy, observation)).cpu().numpy()
+        return self.head(self._from_inputs(*self.inputs.of(observation))).cpu().numpy()
 
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (

@@ -1,5 +1,7 @@
 """From (o, g, ag) to what networks see."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,8 @@ from her.core import Array, Observation
 from her.nn.normalizer import Normalizer
 from her.parallel import Parallel
 from her.spec import EnvSpec
+
+Rows = TypeVar("Rows", Tensor, Array)
 
 
 class Inputs(nn.Module):
@@ -46,23 +50,27 @@ class Inputs(nn.Module):
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
 
     def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.normalizer(self._join(o, g, ag))
-        state, goal = x[:, : self.state_width], x[:, self.state_width :]
-        if self._passed:
-            goal = torch.cat([goal, g[:, -self._passed :].float()], dim=1)
-        return state, goal
+        return self._split(self.normalizer(torch.cat(self._parts(o.double(), g, ag), dim=1)), g)
 
     def of(self, observation: Observation) -> tuple[Tensor, Tensor]:
-        return self(*map(torch.from_numpy, observation))
+        """As `forward`, for arrays. At these sizes, NumPy is the quicker."""
+        x = self.normalizer.in_numpy(self.raw(observation))
+        return self._split(torch.from_numpy(x), torch.from_numpy(observation.g))
 
     def raw(self, observation: Observation) -> Array:
         """The columns that the normaliser keeps statistics of."""
-        return self._join(*map(torch.from_numpy, map(np.ascontiguousarray, observation))).numpy()
+        return np.concatenate(self._parts(*observation), axis=1, dtype=np.float64)
 
     def update(self, observation: Observation, parallel: Parallel) -> None:
         self.normalizer.update(self.raw(observation), parallel)
 
-    def _join(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
+    def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
         point = g[:, : self._points]
-        parts = [o.double(), ag, point] if self._with_ag else [o.double(), point]
-        return torch.cat([*parts, point - ag] if self._relative else parts, dim=1)
+        parts = [o, ag, point] if self._with_ag else [o, point]
+        return [*parts, point - ag] if self._relative else parts
+
+    def _split(self, x: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
+        state, goal = x[:, : self.state_width], x[:, self.state_width :]
+        if self._passed:
+            goal = torch.cat([goal, g[:, -self._passed :].float()], dim=1)
+        return state, goal

@@ -54,6 +54,13 @@ class Normalizer(nn.Module):
             x = x.clamp(-self._raw_clip, self._raw_clip)
         return (x - self.mean).div_(self.std).float().clamp_(-self._clip, self._clip)
 
+    def in_numpy(self, x: Array) -> Array:
+        """The same as `forward`, to the bit."""
+        if self._raw_clip < math.inf:
+            x = x.clip(-self._raw_clip, self._raw_clip)
+        standardised = (x - self.mean.numpy()) / self.std.numpy()
+        return standardised.astype(np.float32).clip(-self._clip, self._clip)
+
     def update(self, x: Array, parallel: Parallel) -> None:
         """Add every rank's rows [N, width]."""
         self.add(parallel.gather(moments(np.clip(x, -self._raw_clip, self._raw_clip))))
