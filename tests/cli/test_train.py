@@ -112,7 +112,7 @@ def test_an_id_alone_gets_no_preset_and_python_gets_the_same():
         "FetchPush-v4", steps=1, n_test_rollouts=1, run_dir="api", settings={"env.workers": 0}
     )
     ours, theirs = settings("cli"), settings("api")
-    assert (ours["symmetry"], ours["guide"], ours["warmup_steps"]) == ([], None, 1000)
+    assert (ours["symmetry"], ours["guide"], ours["warmup_steps"]) == ("auto", "auto", 1000)
     assert ours == theirs
 
 
@@ -123,10 +123,16 @@ def test_only_the_fast_recipe_knows_the_task():
         ).stdout
         return yaml.safe_load(text)
 
-    assert composed("fast")["symmetry"]
-    for recipe in ("general", "paper"):
-        assert (composed(recipe)["symmetry"], composed(recipe)["guide"]) == ([], None)
+    assert len(composed("fast")["symmetry"]) == 3
+    for recipe, expected in (("general", ("auto", "auto")), ("paper", ([], None))):
+        assert (composed(recipe)["symmetry"], composed(recipe)["guide"]) == expected
     assert composed("paper")["agent"]["targets_every"] == 40
+
+
+def test_a_setting_that_refers_to_auto_gets_its_usual_number():
+    words = "env=point", "agent.targets_every=${n_batches}", "--cfg", "job", "--resolve"
+    config = yaml.safe_load(ok(her("train", *words)).stdout)
+    assert (config["n_batches"], config["agent"]["targets_every"]) == ("auto", 50)
 
 
 def test_yaml_and_paths_as_people_write_them():
@@ -170,7 +176,8 @@ def test_the_general_recipe_drops_all_knowledge(preset):
     def knowledge(recipe):
         printed = her("train", f"env={preset}", f"recipe={recipe}", "--cfg", "job").stdout
         config = yaml.safe_load(printed)
-        return [name for name in KNOWLEDGE if (config | config["task"]).get(name)]
+        values = config | config["task"]
+        return [name for name in KNOWLEDGE if values.get(name) not in (None, [], "auto")]
 
     assert knowledge("fast")
     assert knowledge("general") == []
