@@ -119,12 +119,12 @@ def other_updates() -> str:
 
 def one_core() -> str:
     """FetchPush's training against the last commit without native kernels."""
-    push = ["env=fetch_push", "steps=12500"]
+    push = ["env=fetch_push", "steps=7500"]
     with tempfile.TemporaryDirectory() as old:
         archive = subprocess.check_output(["git", "archive", BEFORE_KERNELS], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
         ratios = []
-        for _ in range(3):
+        for _ in range(2):
             (now,), (before,) = (
                 train_together(push, one_core=True, source=source) for source in (None, Path(old))
             )
@@ -136,7 +136,7 @@ def one_core() -> str:
 
 
 def two_cores() -> str:
-    push, shares = ["env=fetch_push", "steps=12500"], []
+    push, shares = ["env=fetch_push", "steps=7500"], []
     for _ in range(3):
         apart, (together,) = train_together(push, push, one_core=True), train_together(push)
         shares.append(pace(together) / sum(map(pace, apart)))

@@ -65,20 +65,21 @@ def _watch(thread: int, signals: socket.socket) -> None:
                 _announce(signal.Signals(number))
                 told_to_end |= number != signal.SIGINT
             continue
-        stack = sys._current_frames()[thread]
-        earlier, call = call, _environment_call(stack)
+        # Only frames inside the environment are kept. Others could hold objects of Ray's, which
+        # must not be freed by this thread while Ray shuts down.
+        earlier, call = call, _environment_call(sys._current_frames()[thread])
         if call is None or call is not earlier:
             patience *= 2 if waited >= patience else 1  # that call was slow, and not hung
             waited = 0.0
             continue
         waited += TICK
         if waited >= patience and told_to_end:
-            cause = f"The environment hangs {_place(stack)}, so the run cannot save again."
+            cause = f"The environment hangs {_place(thread)}, so the run cannot save again."
             report(HerError(f"{cause} The last checkpoint is whole."))
             os._exit(1)
         if waited - TICK < patience <= waited:
             log.warning(
-                f"The environment has not answered for {waited:.0f} s, {_place(stack)}. If it "
+                f"The environment has not answered for {waited:.0f} s, {_place(thread)}. If it "
                 "hangs, end the run with SIGTERM, and resume it."
             )
 
@@ -96,7 +97,8 @@ def _environment_call(stack: FrameType) -> FrameType | None:
     return None if call and _module(call) == "her.envs.rendering" else call  # it encodes videos
 
 
-def _place(stack: FrameType) -> str:
+def _place(thread: int) -> str:
+    stack = sys._current_frames()[thread]
     call = _environment_call(stack)
     if call and _module(call) == "her.envs.remote":
         return "in a subprocess (env.workers=0 shows where)"

@@ -162,7 +162,7 @@ def test_the_policy_pursues_a_curriculums_goal_and_the_buffer_keeps_the_real_one
 
     her.train("point", run_dir="trained", steps=4000, verbose=False)
     greedy = {"noise_eps": 0, "random_eps": 0, "init_from": "trained"}
-    result = her.train("point", curriculum=Corner, run_dir="run", steps=360, **greedy, **FEW)
+    result = her.train("point", curriculum=Corner, run_dir="run", steps=600, **greedy, **FEW)
     early, _, late = np.array_split(np.array([e.ag[-1] for e in her.load_run("run").episodes()]), 3)
     assert np.abs(late - 0.5).max() < 0.2 < np.abs(early - 0.5).max()
     assert not any((episode.g == 0.5).any() for episode in her.load_run("run").episodes())

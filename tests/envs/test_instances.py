@@ -74,7 +74,7 @@ def test_the_probe_is_short_and_hands_its_second_instance_on(monkeypatch):
     monkeypatch.setattr(toys.Reach, "move", lambda env, u: steps.append(move(env, u)))
     problem("toys:Reach-v0").pool(3, workers=0)
     assert len(made) == 1 + 3
-    assert len(steps) <= 4 * 20 + 10
+    assert len(steps) <= 4 * 20 + 2 * 16 + 4  # random play, two instances in turn, and the reward
 
 
 def test_a_drift_is_named_by_the_probe():

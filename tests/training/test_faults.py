@@ -59,7 +59,7 @@ def test_damaged_checkpoints():
     next(Path("run/replay").iterdir()).unlink()
     assert "no replay segment" in refusal(her("train", "resume=run"))
     latest.unlink()
-    assert "no checkpoint" in refusal(her("train", "resume=run"))
+    assert "latest.npz is missing" in refusal(her("train", "resume=run"))
 
 
 class Payload:

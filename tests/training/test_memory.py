@@ -63,8 +63,9 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
 )
 def test_batches_and_networks_beyond_the_address_space_are_refused(large):
     limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, 6 * 10**9))  # noqa: E731
+    agent = "agent=tqc" if "quantiles" in large else "agent=ddpg"
     assert f"Most is for {large}" in refusal(
-        spawn("train", "env=point", "agent=tqc", large, preexec_fn=limit)
+        spawn("train", "env=point", agent, large, preexec_fn=limit)
     )
     assert not list(Path().iterdir())
 
