@@ -33,11 +33,11 @@ class Judge:
         self._pairs = transitions(steps.rows[rows], steps.following[rows], near_to_far)
         self._rewards = score(self._pairs).r
 
-    def objection(self, *transforms: Transform) -> str | None:
+    def objection(self, *transforms: Transform, walls: bool = True) -> str | None:
         """What speaks against any of them, if anything."""
         if any(map(self._changes_reward, transforms)):
             return "it changes the reward"
-        if any(map(self._walls.are_moved_by, transforms)):
+        if walls and any(map(self._walls.are_moved_by, transforms)):
             return "it moves a wall, or leads where nothing was reached"
         if max(map(self._dynamics.excess, transforms)) > EXCESS:
             return "it changes the dynamics"

@@ -80,7 +80,9 @@ class Search(Component):
             return False
         judge = Judge(steps, self._score, brief.is_object, rng)
         for name, symmetry in brief.checked.items():
-            if name not in self._warned and (why := judge.objection(*transforms(symmetry, steps))):
+            # Who declares a symmetry of an object's task knows that the arm's reach has an end.
+            why = judge.objection(*transforms(symmetry, steps), walls=not brief.is_object)
+            if why and name not in self._warned:
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
                 self._warned.append(name)
         if brief.symmetries:  # a new finding replaces an older one of the same name
