@@ -27,7 +27,7 @@ class Dynamics:
         x = np.hstack([steps.before, steps.u])
         y = np.column_stack([steps.change, rows["task_r"], rows["terminated"], rows["info"]])
         goal_moves = steps.moves[:, steps.goal_entries].any(axis=1)
-        weight = 1 + goal_moves / max(goal_moves.mean(), 0.02)  # those steps get about half
+        weight = np.where(goal_moves, 1 + 1 / max(goal_moves.mean(), 0.02), 1)  # they get half
         self._mean, self._std = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
         self._unit: Array = np.sqrt(np.average(y**2, axis=0, weights=weight))
         self._judged: Array = self._unit > 0

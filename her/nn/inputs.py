@@ -66,8 +66,10 @@ class Inputs(nn.Module):
 
     def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
         point = g[:, : self._points]
-        parts = [o, ag, point] if self._with_ag else [o, point]
-        return [*parts, point - ag] if self._relative else parts
+        parts: list[Rows] = [o, ag, point] if self._with_ag else [o, point]
+        if self._relative:
+            parts.append(point - ag)
+        return parts
 
     def _split(self, x: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
         state, goal = x[:, : self.state_width], x[:, self.state_width :]
