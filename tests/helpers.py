@@ -50,6 +50,13 @@ def spawn(*arguments, ranks=1, env=None, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, env=env, **options)
 
 
+def assert_passes_on_two_ranks(script):
+    words = [BIN / "mpirun", "-n", "2", sys.executable, "-m", "mpi4py", script]
+    result = ok(subprocess.run(words, env=ENVIRON, capture_output=True, text=True, timeout=300))
+    assert "rank 0 of 2 passed" in result.stdout
+    assert "rank 1 of 2 passed" in result.stdout
+
+
 def ok(result):
     assert result.returncode == 0, result.stderr
     return result

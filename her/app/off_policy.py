@@ -30,7 +30,7 @@ from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
 from her.replay.strategies import GoalStrategy, NoHindsight, SampledSteps
-from her.replay.symmetry import Mirroring
+from her.replay.symmetry import augmentations
 from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
@@ -205,8 +205,9 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
     given = problem.settings
     hindsight = Hindsight(strategy, given.replay_k, given.real_goal_share, given.goal_noise)
     relabel = None if isinstance(strategy, NoHindsight) else problem.task.relabeller(hindsight)
-    symmetries = make_symmetries(given, problem.spec)
-    mirroring = [Mirroring(symmetries)] if symmetries else []
+    declared = augmentations(
+        [*make_symmetries(given, problem.spec), *make_translations(given, problem.spec)]
+    )
     found = [search.augment] if search else []
     return Sampler(
         relabel=relabel or Hindsight(NoHindsight()),
@@ -214,5 +215,5 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
         gamma=problem.gamma,
         n_step=given.n_step,
         priority_share=given.priority_share,
-        symmetries=[*mirroring, *make_translations(given, problem.spec), *found],
+        symmetries=[*declared, *found],
     )

@@ -40,12 +40,13 @@ class Dynamics:
 
         is_held = steps.window % 3 == 0
         self._fit(x[~is_held], y[~is_held] / self._unit, weight[~is_held], rng)
-        self.surprise = self._errors(Transform.identity(x.shape[1]), x, y).max(axis=1)
+        errors = self._errors(Transform.identity(x.shape[1]), x, y)
+        self.surprise = errors.max(axis=1)
         """Each step's largest squared error."""
         held = np.flatnonzero(is_held)[:MOST_HELD_OUT]
         self._x, self._y, self._weight = x[held], y[held], weight[held] / weight[held].sum()
         self._starts = np.unique(steps.window[held], return_index=True)[1]
-        self._own_errors = self._errors(Transform.identity(x.shape[1]), self._x, self._y)
+        self._own_errors = errors[held]
 
     def excess(self, transform: Transform) -> float:
         """How much worse than allowed the transformed steps are predicted, as a share of the

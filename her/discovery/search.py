@@ -18,7 +18,7 @@ from her.discovery.judge import Judge, Score
 from her.discovery.steps import Steps, windows
 from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
-from her.replay.symmetry import Mirroring, Symmetry, Translation
+from her.replay.symmetry import Symmetry, Translation, augmentations
 
 log = logging.getLogger(__name__)
 
@@ -115,10 +115,7 @@ class Search(Component):
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
         self.approach = Approach(**state["approach"]) if state.get("approach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
-        read = [from_setting(setting) for setting in self.symmetries.values()]
-        mirrors = [entry for entry in read if isinstance(entry, Symmetry)]
-        self._augmentations: list[Mirroring | Translation] = [Mirroring(mirrors)] if mirrors else []
-        self._augmentations += [entry for entry in read if isinstance(entry, Translation)]
+        self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
 
 
 def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:

@@ -103,3 +103,10 @@ class Translation:
             for entry in np.flatnonzero(rates):
                 x[:, entry] += rates[entry] * distance
         return replace(batch, **shifted)
+
+
+def augmentations(symmetries: Sequence[Symmetry | Translation]) -> list[Mirroring | Translation]:
+    """What to apply to a batch: all mirrors in one pass, and then each translation."""
+    mirrors = [entry for entry in symmetries if isinstance(entry, Symmetry)]
+    shifts = [entry for entry in symmetries if isinstance(entry, Translation)]
+    return [Mirroring(mirrors), *shifts] if mirrors else [*shifts]

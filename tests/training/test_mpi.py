@@ -6,7 +6,18 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
-from helpers import BIN, ENVIRON, QUICK, TESTS, command, ok, refusal, rows, spawn
+from helpers import (
+    BIN,
+    ENVIRON,
+    QUICK,
+    TESTS,
+    assert_passes_on_two_ranks,
+    command,
+    ok,
+    refusal,
+    rows,
+    spawn,
+)
 from mishaps import is_open_mpi
 
 from her.parallel import share_of_cores
@@ -21,11 +32,7 @@ def error_of_job(*arguments):
 
 
 def test_averaged_updates_equal_one_processs_and_weights_stay_identical():
-    script = TESTS / "training" / "mpi_checks.py"
-    words = [BIN / "mpirun", "-n", "2", sys.executable, "-m", "mpi4py", script]
-    result = ok(subprocess.run(words, env=ENVIRON, capture_output=True, text=True, timeout=300))
-    assert "rank 0 of 2 passed" in result.stdout
-    assert "rank 1 of 2 passed" in result.stdout
+    assert_passes_on_two_ranks(TESTS / "training" / "mpi_checks.py")
 
 
 def test_a_sweep_has_one_folder_per_job_and_counts_totals():
