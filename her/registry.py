@@ -29,6 +29,7 @@ KINDS = {
             "td3": "her.agents.td3:TD3",
             "sac": "her.agents.sac:SAC",
             "tqc": "her.agents.tqc:TQC",
+            "servo": "her.agents.servo:Servo",
             "dqn": "her.agents.dqn:DQN",
             "reinforce": "her.agents.reinforce:Reinforce",
             "es": "her.agents.es:ES",

@@ -100,7 +100,7 @@ def composed(**values):
 
 def problem(env_id, task="goal", agent=None, parallel=None, **overrides):
     groups = {"task": task, "recipe": "general"} | ({"agent": agent} if agent else {})
-    settings = composed(**groups, **{"env.id": env_id, "env.workers": 0} | overrides)
+    settings = composed(**groups | {"env.id": env_id, "env.workers": 0} | overrides)
     return read_problem(settings, parallel or Parallel(), contextlib.ExitStack())
 
 

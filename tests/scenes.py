@@ -1,4 +1,4 @@
-"""A pusher whose symmetries are known, and ways to break or disguise them."""
+"""Scenes about which a run should find something out: their symmetries, or their precision."""
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +12,46 @@ class Lopsided(toys.Reach):
 
     def move(self, action):
         super().move(np.clip([0.5, 0.7] * action + [0.4, -0.25], -1, 1))
+
+
+class Needle(gym.Env):
+    """A point in a cube. A step is ten times as long as the radius of success."""
+
+    def __init__(self):
+        box = gym.spaces.Box(-1, 1, (3,), float)
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, box))
+        self.action_space = gym.spaces.Box(-1, 1, (3,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.goal = self.np_random.uniform(-0.8, 0.8, (2, 3))
+        return self.observe(), {}
+
+    def observe(self):
+        here = self.position
+        return {"observation": here, "achieved_goal": here, "desired_goal": self.goal}
+
+    def moved(self, action):
+        return (self.position + 0.1 * action).clip(-1, 1)
+
+    def step(self, action):
+        self.position = self.moved(action)
+        reward = self.compute_reward(self.position, self.goal, {})
+        return self.observe(), reward, False, False, {"is_success": reward == 0}
+
+    def compute_reward(self, a, b, info):
+        return (np.linalg.norm(a - b, axis=-1) < 0.01) - 1.0
+
+
+class Stage(Needle):
+    """The action is a target, towards which the point goes part of the way."""
+
+    def moved(self, action):
+        return self.position + 0.4 * (action - self.position)
+
+    def compute_reward(self, a, b, info):
+        return (np.linalg.norm(a - b, axis=-1) < 0.03) - 1.0
 
 
 class Pusher(gym.Env):
@@ -40,6 +80,8 @@ class Pusher(gym.Env):
         super().reset(seed=seed)
         self.effector, self.velocity = np.zeros(2), np.zeros(2)
         self.puck, self.goal = self.np_random.uniform(-0.5, 0.5, (2, 2))
+        if self.flaw == "one way":
+            self.puck[1], self.goal[1] = self.puck[1] / 2 - 0.25, self.goal[1] / 2 + 0.25
         return self.observe(), {}
 
     def shown(self, state):
@@ -83,4 +125,6 @@ class Pusher(gym.Env):
 
 
 gym.register("Lopsided-v0", Lopsided, max_episode_steps=20)
+gym.register("Needle-v0", Needle, max_episode_steps=50)
+gym.register("Stage-v0", Stage, max_episode_steps=50)
 gym.register("DragPuck-v0", Pusher, max_episode_steps=50)

@@ -1,10 +1,11 @@
 # @package _global_
 # Plappert et al. 2018, "Multi-Goal Reinforcement Learning", as in OpenAI Baselines.
 recipe: paper
+fit_defaults: false
 symmetry: []
 translations: []
 guide: null
-task: {sparse_at: null, dense_scale: null, coasting: null}
+task: {sparse_at: null, dense_scale: null, coasting: null, skip_slides: false}
 env:
   num_envs: 2
 agent:
@@ -35,6 +36,8 @@ n_step: 1
 gamma: auto
 lookahead: 1.0
 polyak: 0.95
+policy_average: 0.0
+lr_halves_at: null
 relative_goals: false
 min_std: 0.01
 raw_clip: 200.0

@@ -73,6 +73,15 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
     return Guide(**given.model_dump())
 
 
+def ignored_goal_entries(settings: Settings, spec: EnvSpec) -> list[int]:
+    if spec.ag_width and max(settings.ignored_goal_entries, default=0) >= spec.ag_width:
+        raise HerError(
+            f"ignored_goal_entries names entry {max(settings.ignored_goal_entries)}, but goals "
+            f"have only {spec.ag_width}. Count from 0."
+        )
+    return settings.ignored_goal_entries
+
+
 def goal_is_an_object(problem: Problem) -> bool:
     play = problem.play
     return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)

@@ -14,6 +14,7 @@ from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
 from her.app.agents import build_agent, make_context, values
 from her.app.knowledge import (
     goal_is_an_object,
+    ignored_goal_entries,
     make_guide,
     make_search,
     make_symmetries,
@@ -92,7 +93,8 @@ def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
     make = functools.partial(build_agent, choice)
     if choice.name not in registry.KINDS["agent"].built_in:
         try_out(make, context)
-    return Updater(make(context), problem.settings.polyak)
+    given = problem.settings
+    return Updater(make(context), given.polyak, given.policy_average, given.lr_halves_at)
 
 
 def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
@@ -203,7 +205,13 @@ def _trial_buffer(problem: Problem) -> EpisodeBuffer:
 
 def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = None) -> Sampler:
     given = problem.settings
-    hindsight = Hindsight(strategy, given.replay_k, given.real_goal_share, given.goal_noise)
+    hindsight = Hindsight(
+        strategy,
+        given.replay_k,
+        given.real_goal_share,
+        given.goal_noise,
+        ignored_goal_entries(given, problem.spec),
+    )
     relabel = None if isinstance(strategy, NoHindsight) else problem.task.relabeller(hindsight)
     declared = augmentations(
         [*make_symmetries(given, problem.spec), *make_translations(given, problem.spec)]

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -55,7 +56,8 @@ class Problem:
     resources: contextlib.ExitStack  # closes environments and subprocesses
     generation: int = 0  # tells apart the random streams after each change in the number of ranks
     conflict: Conflict | None = None  # why instances of the environment cannot share a process
-    shortcut: bool = False  # whether training's environments get one
+    shortcut: str | None = None  # what the one does that training's environments get
+    fits: Sequence[str] = ()  # a sentence for each set of defaults that was fitted to it
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -121,7 +123,7 @@ class Problem:
     def training_collector(self, local: int = 0) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
-        pool = self.pool(self.num_envs, self.workers, local, self.shortcut)
+        pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         return self.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
 
 
@@ -166,7 +168,7 @@ def read_problem(
     keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
     if isinstance(_base(task), GoalTask) and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
-    shortcut = given.shortcut and add_shortcut(env)  # so that the probe times training's steps
+    shortcut = add_shortcut(env) if given.shortcut else None  # the probe times training's steps
     limits = given.max_path_length, task.time_limit
     seen = play(env, keys, min(filter(None, limits), default=None), **effort)
     if parallel.size > 1:
@@ -177,9 +179,7 @@ def read_problem(
     if getattr(settings.agent, "critic", None) == "metric":
         spec = replace(spec, nonpositive_values=True)
 
-    gamma = settings.gamma
-    if gamma == "auto":
-        gamma = float(np.clip(1 - 1 / (settings.lookahead * spec.episode_length), 0.9, 0.99))
+    gamma = _gamma(settings, spec)
     problem = Problem(
         settings,
         Wrapped(make_env, wrap),
@@ -204,6 +204,22 @@ def read_problem(
         raise HerError(f"{conflict.cause} Leave out env.workers=0, so that each gets a process.")
     spec = replace(spec, own_process=bool(conflict) and given.workers != 0)
     return replace(problem, spec=spec, conflict=conflict, shortcut=shortcut)
+
+
+def with_settings(problem: Problem, settings: Settings) -> Problem:
+    """The same environment, with a new task. That task must not wrap environments."""
+    task, gamma = make_task(settings.task), _gamma(settings, problem.spec)
+    context = TaskContext(
+        problem.env, problem.play, gamma, problem.parallel, problem.rng("learning")
+    )
+    spec = task.setup(problem.spec, context)
+    return replace(problem, settings=settings, task=task, gamma=gamma, spec=spec)
+
+
+def _gamma(settings: Settings, spec: EnvSpec) -> float:
+    if settings.gamma != "auto":
+        return settings.gamma
+    return float(np.clip(1 - 1 / (settings.lookahead * spec.episode_length), 0.9, 0.99))
 
 
 def _base(task: Task) -> Task:

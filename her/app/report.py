@@ -31,7 +31,7 @@ def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
             "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
             "ranks": f"{problem.parallel.size}, on {algorithm.actor.device}",
             "kernels": kernels_name(),
-            **({"shortcut": "joints are looked up once, in training"} if problem.shortcut else {}),
+            **({"shortcut": f"{problem.shortcut}, in training"} if problem.shortcut else {}),
             "budget": f"{given.steps:,} {'updates' if given.dataset else 'steps'}{resumed}",
             **({} if algorithm.buffer is None else {"buffer": f"{buffer_steps(problem):,} steps"}),
             "run folder": str(run_dir),
@@ -130,8 +130,8 @@ def problems(problem: Problem) -> list[str]:
 
 
 def decisions(problem: Problem) -> list[str]:
-    """What was done about an unusual environment, each with the setting that overrides it."""
-    made = []
+    """What was done to suit the environment, each with the setting that overrides it."""
+    made = list(problem.fits)
     if problem.conflict and problem.spec.own_process:
         override = "" if problem.conflict.fatal else ", unless env.workers=0"
         made.append(f"{problem.conflict.cause} Each gets a process of its own{override}.")

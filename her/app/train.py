@@ -8,6 +8,7 @@ from her import registry
 from her.app.algorithms import make_algorithm, start_from_saved
 from her.app.diagnosis import diagnose
 from her.app.epoch_test import make_epoch_test, read_test_problem
+from her.app.fitting import fitted
 from her.app.memory import check_memory
 from her.app.observers import OnTest, make_observers
 from her.app.problem import read_problem
@@ -66,6 +67,8 @@ def run(
         )
         if known:
             check_fit(known, problem.spec)
+        problem = fitted(problem)
+        settings = problem.settings
         check_memory(problem)
         algorithm = make_algorithm(problem, make_env, task)
         tested = read_test_problem(problem, make_env, task_for_tests)

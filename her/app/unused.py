@@ -8,10 +8,11 @@ from her.nested import dotted, is_under
 from her.replay.goals import Hindsight
 from her.settings.schema import Settings
 
-GOALS = ("replay_strategy", "replay_k", "real_goal_share", "goal_noise")
+GOALS = ("replay_strategy", "replay_k", "real_goal_share", "goal_noise", "ignored_goal_entries")
 EXPLORATION = ("noise_eps", "random_eps", "random_hold", "warmup_steps")
 COLLECTION = ("cycle_steps", "overlap", "max_steps_per_update", "discard_incomplete", "buffer_size")
 REPLAY = ("n_batches", "batch_size", "sample_rows", "priority_share", "n_step", "polyak")
+SCHEDULES = ("policy_average", "lr_halves_at")
 
 
 def unused_settings(problem: Problem) -> list[str]:
@@ -50,8 +51,10 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         dropped = (k for k in dropped if ".".join(k.split(".")[:2]) not in _sections(held))
         yield tuple(dropped), f"{group}={choice.name} has no such setting"
     if agent.name in ("es", "reinforce"):
-        keys = (*GOALS, *EXPLORATION, *COLLECTION, *REPLAY)
+        keys = (*GOALS, *EXPLORATION, *COLLECTION, *REPLAY, *SCHEDULES)
         yield keys, f"agent={agent.name} has no replay buffer, and explores in its own way"
+    if agent.name == "servo":
+        yield ("gamma", "lookahead", "polyak"), "agent=servo has no critic"
     if agent.name == "es":
         yield ("gamma", "lookahead"), "agent=es does not discount"
     if agent.name == "auto" and spec.actions.classes:
@@ -69,6 +72,8 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         yield GOALS, "nothing is relabelled"
     elif relabel is not default and given.task.name == "language":
         yield GOALS, "task=language relabels in its own way, with task.replay_k"
+    if given.encoder or spec.vocabulary:
+        yield ("policy_average",), "a policy with a goal encoder is not averaged"
     if spec.actions.classes:
         yield ("noise_eps",), "the actions are discrete"
     if not spec.ag_width or spec.vocabulary:

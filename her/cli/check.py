@@ -2,8 +2,9 @@
 
 import contextlib
 
+from her.app.fitting import fitted
 from her.app.hindsight import moving_episodes
-from her.app.knowledge import make_guide, make_symmetries, make_translations
+from her.app.knowledge import ignored_goal_entries, make_guide, make_symmetries, make_translations
 from her.app.problem import read_problem
 from her.app.report import decisions, problems, readings, table
 from her.app.resume import settings_for
@@ -37,8 +38,9 @@ def _job(arguments: Arguments) -> None:
         problem = read_problem(
             settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
         )
-        for make in (make_symmetries, make_translations, make_guide):  # each refuses a misfit
-            make(settings, problem.spec)
+        problem = fitted(problem)
+        for make in (make_symmetries, make_translations, make_guide, ignored_goal_entries):
+            make(settings, problem.spec)  # refuses a misfit
         lines, found = readings(problem), problems(problem) + unused_settings(problem)
         if task := problem.goal_task:
             if not (task.profile.drifts or problem.conflict):

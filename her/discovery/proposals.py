@@ -10,14 +10,20 @@ from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 
 SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
+FEWEST_WAYS = 10  # episodes from which to tell where goals lie
+MOST_PULL = 0.05  # the share of its offset that a free position may lose in a step
 LIKENESS = 0.6  # the distance of two entries' roles up to which they trade places
 
 
 def planes(steps: Steps, axis: Axis) -> list[float]:
     """Where a mirror might stand: amid the goals and starts, or amid all that was reached.
 
-    None is offered that would lead away from the goals or from the states that training visits.
+    None is offered that would lead away from the goals or from the states that training visits,
+    or if goals always lie the same way from the start. Such a mirror may be true, but is no help.
     """
+    ways = steps.ways[:, axis.anchor - steps.o_width]
+    if len(ways) >= FEWEST_WAYS and abs(ways.mean()) > 1.3 * ways.std():
+        return []
     reached = steps.after[:, axis.anchor]
     goals = steps.rows["g"][:, axis.anchor - steps.o_width]
     found = []
@@ -27,6 +33,15 @@ def planes(steps: Steps, axis: Axis) -> list[float]:
         if all(abs(x.mean() - plane) <= x.std() for x in (reached, goals)):
             found.append(plane)
     return list(dict.fromkeys(found))
+
+
+def may_translate(steps: Steps, axis: Axis) -> bool:
+    """Not if starts and goals all lie at one level, or if actions are targets for the position."""
+    position, change = steps.before[:, axis.anchor], steps.change[:, axis.anchor]
+    terms = np.column_stack([position, steps.u, np.ones(len(steps))])
+    pull = -np.linalg.lstsq(terms, change, rcond=None)[0][0]
+    has_room = np.ptp(steps.places_of(axis.anchor)) > position.std()
+    return bool(axis.slope_is_sure and has_room and pull < MOST_PULL)
 
 
 def mirror(steps: Steps, axis: Axis, plane: float) -> Transform:

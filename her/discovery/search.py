@@ -122,6 +122,8 @@ def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[st
     """Candidates under their names. Of several with one name, the likeliest comes last."""
     placed: list[tuple[Axis, float]] = []
     for axis in axes:
+        if proposals.may_translate(steps, axis):
+            yield f"translation {axis.action}", translation_setting(axis, steps)
         planes = proposals.planes(steps, axis)
         if not planes:
             continue
@@ -129,8 +131,6 @@ def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[st
         plane = (sound or planes)[0]
         placed.append((axis, plane))
         yield f"mirror {axis.action}", mirror_setting(proposals.mirror(steps, axis, plane), steps)
-        if axis.slope_is_sure:
-            yield f"translation {axis.action}", translation_setting(axis, steps)
     for (a, plane_a), (b, plane_b) in itertools.combinations(placed, 2):
         for swap in proposals.swaps(steps, (a, b), (plane_a, plane_b)):
             yield f"swap {a.action}-{b.action}", mirror_setting(swap, steps)

@@ -23,8 +23,9 @@ class Steps:
     def __init__(self, windows: list[Array]) -> None:
         rows = np.concatenate(windows)
         window = np.repeat(np.arange(len(windows)), [len(part) for part in windows])
-        starts = rows["ag"][rows["t"] == 0]
-        self._places = np.vstack([starts, rows["g"][rows["left"] > 0]]).astype(float)
+        first = rows[rows["t"] == 0]
+        self._places = np.vstack([first["ag"], rows["g"][rows["left"] > 0]]).astype(float)
+        self.ways = (first["g"] - first["ag"]).astype(float)  # from each start to its goal
         is_step = (rows["left"][:-1] > 0) & (window[:-1] == window[1:])
         at = np.flatnonzero(is_step & ~_strays(rows["ag"][:-1], self._places))
         self.rows, self.following, self.window = rows[at], rows[at + 1], window[at]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from her.core import Array
+from her.envs.highway_shortcut import skip_tables
 from her.envs.make import Env
 
 HELPERS = "gymnasium_robotics.utils.mujoco_utils"
@@ -26,10 +27,12 @@ class WithShortcut:
         return env
 
 
-def add_shortcut(env: Env) -> bool:
+def add_shortcut(env: Env) -> str | None:
+    """What it does, if one applies."""
     if helpers := _quicker_helpers(env):
         env.unwrapped._utils = helpers  # type: ignore[attr-defined]
-    return helpers is not None
+        return "joints are looked up once"
+    return "observations are made without pandas" if skip_tables(env.unwrapped) else None
 
 
 def _quicker_helpers(env: Env) -> SimpleNamespace | None:

@@ -17,6 +17,10 @@ SETTINGS: State = {
     "sample_rows": 4096,
     "goal_noise": 0.0,
     "translations": [],
+    "fit_defaults": False,
+    "ignored_goal_entries": [],
+    "policy_average": 0.0,
+    "lr_halves_at": None,
     "env": {"test_kwargs": {}, "wrappers": [], "shortcut": True},
 }
 
@@ -30,6 +34,6 @@ AGENT_SETTINGS: dict[str, State] = {
     "es": {"embedding": "actions"},
 }
 TASK_SETTINGS: dict[str, State] = {
-    "goal": {"sparse_at": None, "dense_scale": None, "coasting": None},
+    "goal": {"sparse_at": None, "dense_scale": None, "coasting": None, "skip_slides": False},
     "rnd": {"frequency": None},
 }

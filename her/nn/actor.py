@@ -50,6 +50,10 @@ class Actor(nn.Module):
     def greedy(self, observation: Observation) -> Array:
         return self.head(self._from_inputs(*self.inputs.of(observation))).cpu().numpy()
 
+    def with_net(self, net: MLP) -> "Actor":
+        """A policy with other weights, which shares this one's inputs and encoder."""
+        return Actor(self.spec, self.inputs, self.encoder, net, self._squash)
+
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (
             {"layers": a.net.description, "encoder": a.encoder.description}

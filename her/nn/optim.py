@@ -69,12 +69,13 @@ class Optimizer:
         if not self.flat.isfinite().all():
             raise Diverged("A weight", math.nan)
 
-    def step(self, gradient: Tensor) -> None:
+    def step(self, gradient: Tensor, lr_factor: float = 1.0) -> None:
         """`gradient` must be equal on all ranks."""
+        lr = self._lr * lr_factor
         if library.active and self.flat.is_cpu and self.flat.dtype == gradient.dtype == torch.float:
             gradient = gradient.view_as(self.flat).contiguous()
             tensors = self.flat, gradient, self._first, self._second, self._steps
-            library.active.adam(*map(Tensor.data_ptr, tensors), gradient.numel(), self._lr)
+            library.active.adam(*map(Tensor.data_ptr, tensors), gradient.numel(), lr)
             return
         adam(
             *([self.flat], [gradient], [self._first], [self._second], [], [self._steps]),
@@ -82,7 +83,7 @@ class Optimizer:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self._lr,
+            lr=lr,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,

@@ -1,5 +1,6 @@
 """Hindsight: which goal a sampled transition is replayed with (Andrychowicz et al. 2017)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -24,12 +25,16 @@ class Hindsight:
     The real goals come out of what is left, and teach the critic about goals that are asked for
     but seldom reached. With `noise`, half of all goals are then moved by that many deviations of
     the real goals, and teach it how near a miss may be.
+
+    The `ignored` entries keep the episode's own values. The reward does not read them, so achieved
+    values there would only tell the networks how the episode went on.
     """
 
     strategy: GoalStrategy = field(default_factory=Future)
     replay_k: float = 4
     real_share: float = 0.0
     noise: float = 0.0
+    ignored: Sequence[int] = ()
 
     def __call__(
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
@@ -50,4 +55,6 @@ class Hindsight:
             moved = rng.random(len(g)) < 0.5
             a, b = (buffer.column("g", buffer.draw(rng, int(moved.sum()))) for _ in range(2))
             g[moved] += self.noise * (a - b) / np.sqrt(2)  # only along what varies among goals
+        if self.ignored:
+            g[:, self.ignored] = rows["g"][:, self.ignored]
         return g

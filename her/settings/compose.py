@@ -53,10 +53,12 @@ def compose(request: Request) -> Settings:
     chosen = stack([*layers, *request.values])
 
     layers = [defaults_of(Settings) | {"budget": BUDGET}]
+    tuned = [layer for option in options.values() for layer in option.layers]
     for group in GROUPS:
         if group in registry.KINDS:
             component = registry.find(group, _name(chosen, group))
             layers += [{group: defaults_of(component.Settings)}, component.defaults]
+            tuned.append(component.defaults)
         layers += options[group].layers
     values = stack(layers)
     for key in request.removed:
@@ -78,6 +80,8 @@ def compose(request: Request) -> Settings:
     settings = checked(values)
     own = [layer for option in options.values() for layer in option.own]
     settings.typed.extend(dotted(merged(*own, *request.values)))
+    given = [key for key, value in dotted(stack(tuned)).items() if value is not None]
+    settings.chosen.extend([*given, *settings.typed])
     return settings
 
 

@@ -77,6 +77,7 @@ BUDGET = {"general": 100_000, "fast": "${budget.general}", "paper": 2_000_000}
 class Settings(Section):
     seed: Annotated[Natural, Field(lt=2**63)] = 0
     recipe: str = "fast"
+    fit_defaults: bool = True
     steps: Count
     stop_at_success: Share | None = None
     run_dir: str | None = None
@@ -119,12 +120,15 @@ class Settings(Section):
     replay_k: NonNegative = 4
     real_goal_share: Share = 0.1
     goal_noise: NonNegative = 0.0
+    ignored_goal_entries: list[Natural] = []
     priority_share: Share = 0.8
     n_step: Annotated[Count, Field(le=100)] = 1
 
     gamma: Annotated[float, Field(gt=0, lt=1)] | Auto = "auto"
     lookahead: Positive = 0.4
     polyak: Annotated[float, Field(ge=0, lt=1)] = 0.95
+    policy_average: Share = 0.05
+    lr_halves_at: Count | None = None
 
     encoder: Choice | None = None
     relative_goals: bool = True
@@ -145,11 +149,17 @@ class Settings(Section):
     bc_alpha: Positive = 2.5
 
     _typed: list[str] = PrivateAttr([])
+    _chosen: list[str] = PrivateAttr([])
 
     @property
     def typed(self) -> list[str]:
         """The keys that the user set, as arguments or in files of their own."""
         return self._typed
+
+    @property
+    def chosen(self) -> list[str]:
+        """Those, and the keys to which a preset, a recipe, the agent or the task gave a value."""
+        return self._chosen
 
 
 # Settings that change where and for how long a run goes on, and not what it learns.

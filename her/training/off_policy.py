@@ -50,7 +50,7 @@ class FromReplay(Algorithm):
         super().__init__()
         self._plug_ins = {"agent": updater.agent, "task": task, **plug_ins}
         self.updater, self.agent, self.task = updater, updater.agent, task
-        self.actor, self.name = self.agent.actor, type(self.agent).__name__.lower()
+        self.actor, self.name = updater.policy, type(self.agent).__name__.lower()
         self._sources, self._cycle = sources, cycle
         self._rng, self._parallel = self.agent.context.rng, self.agent.context.parallel
 
@@ -59,7 +59,7 @@ class FromReplay(Algorithm):
         return self.updater.updates
 
     def start_from(self, saved: Actor) -> None:
-        super().start_from(saved)
+        self.agent.actor.copy_from(saved)
         self.updater.protect_actor()
 
     def batches(self, count: int) -> Batches:

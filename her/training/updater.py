@@ -1,6 +1,7 @@
 """From an agent's losses to its next weights: gradients, the allreduce, Adam and Polyak."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -17,10 +18,24 @@ from her.training.contract import check_agent
 from her.training.native_update import NativeUpdate, has_native_update
 
 CRITIC_HEAD_START = 1000  # updates for which a policy from `init_from` waits
+LONGEST_AVERAGE = 10_000  # updates
+AVERAGE = "averaged_actor"
 
 
 class Updater:
-    def __init__(self, agent: Agent, polyak: float) -> None:
+    """`policy` is the actor with its weights averaged over about the last `policy_average` of all
+    updates (Polyak and Juditsky 1992). That removes the jitter of single steps, at any budget.
+
+    With `lr_halves_at`, update t has the learning rate lr / (1 + t / lr_halves_at).
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        polyak: float,
+        policy_average: float = 0.0,
+        lr_halves_at: int | None = None,
+    ) -> None:
         check_agent(agent)
         self.agent, self._polyak, self._parallel = agent, polyak, agent.context.parallel
         self.updates = self._actor_waits = 0
@@ -33,7 +48,12 @@ class Updater:
         self._all_gradients = torch.zeros(sum(sizes), device=agent.context.device)
         self._gradients = dict(zip(self.optimizers, self._all_gradients.split(sizes), strict=True))
         self._ends = dict(zip(self.optimizers, itertools.accumulate(sizes), strict=True))
-        self._sources = {name: self._source(name, target) for name, target in agent.targets.items()}
+        self._policy_average, self._lr_halves_at = policy_average, lr_halves_at or math.inf
+        self._targets, self.policy = dict(agent.targets), agent.actor
+        if policy_average and agent.context.encoder.passes_through:  # old weights fit old features
+            self._targets[AVERAGE] = Target(agent.actor.net, every=2)
+            self.policy = agent.actor.with_net(self._targets[AVERAGE].net)
+        self._sources = {name: self._source(name, target) for name, target in self._targets.items()}
         self._copy_to_targets()
         self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
@@ -46,13 +66,22 @@ class Updater:
             figures = (self.native or self._autograd)(batch, due)
             if due:
                 average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
+            lr_factor = 1 / (1 + self.updates / self._lr_halves_at)
             for name in due:
-                self.optimizers[name].step(self._gradients[name])
-            for name, target in self.agent.targets.items():
-                if self.updates % target.every == 0:
-                    target.flat.lerp_(self._sources[name], 1 - self._polyak)
+                self.optimizers[name].step(self._gradients[name], lr_factor)
+            self._move_targets()
             for name, value in figures.items():
                 self._figures[name].append(value)
+
+    def _move_targets(self) -> None:
+        for name, target in self._targets.items():
+            if self.updates % target.every:
+                continue
+            share = 1 - self._polyak
+            if name == AVERAGE:
+                span = min(self._policy_average * self.updates, LONGEST_AVERAGE)
+                share = min(1.0, target.every / span)
+            target.flat.lerp_(self._sources[name], share)
 
     def _due(self) -> list[str]:
         waiting = self.updates <= self._actor_waits
@@ -87,7 +116,7 @@ class Updater:
         self._actor_waits = CRITIC_HEAD_START
 
     def _copy_to_targets(self) -> None:
-        for name, target in self.agent.targets.items():
+        for name, target in self._targets.items():
             target.flat.copy_(self._sources[name])
 
     def _source(self, name: str, target: Target[Any]) -> Tensor:
@@ -106,7 +135,7 @@ class Updater:
 
     def state(self) -> State:
         """Equal on all ranks."""
-        targets = self.agent.targets.items()
+        targets = self._targets.items()
         return {
             "updates": self.updates,
             "actor_waits": self._actor_waits,
@@ -132,7 +161,7 @@ class Updater:
         self.updates, self._actor_waits = state["updates"], state.get("actor_waits", 0)
         load_weights(self.agent.context.inputs, state["inputs"])
         flat = {name: optimizer.flat for name, optimizer in self.optimizers.items()}
-        for name, w in (flat | {k: t.flat for k, t in self.agent.targets.items()}).items():
+        for name, w in (flat | {k: t.flat for k, t in self._targets.items()}).items():
             if name not in state or len(state[name]["w"]) != len(w):
                 raise HerError(
                     f"The saved weights of '{name}' do not fit {type(self.agent).__name__} as it "
@@ -140,5 +169,5 @@ class Updater:
                 )
         for name, optimizer in self.optimizers.items():
             optimizer.load(state[name])
-        for name, target in self.agent.targets.items():
+        for name, target in self._targets.items():
             target.flat.copy_(torch.as_tensor(state[name]["w"]))

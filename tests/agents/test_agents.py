@@ -17,6 +17,7 @@ from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments
 from her.nn.optim import Optimizer
 from her.parallel import Parallel
+from her.training.updater import Updater
 
 PAPER = "recipe=paper polyak=0.5 agent.actor_hidden=[64,64] agent.critic_hidden=[64,64]"
 
@@ -97,6 +98,38 @@ def test_tqc_drops_the_highest_quantiles():
     # Both kept targets are -1 - 0.5 * 4, so every error is 0.5, and the levels' mean is 1/2.
     losses = agent.losses(transitions([-1.0], [0.5]), agent.context.noise, set())
     assert losses["critic_loss"].item() == pytest.approx(0.125 / 2)
+
+
+def test_servo_losses_by_hand():
+    agent = make_agent(problem("toys:Reach-v0", agent="servo", **{"agent.action_penalty": 2.0}))
+    constant(agent.model, [1.0, 0.0])
+    constant(agent.actor.net, [0.0, 3.5])
+    before, after = torch.tensor([[[0, 0, 4.0, 4.0]], [[0, 0, 3.0, 2.0]]])
+    unit = agent.context.spec.goal_spread
+    batch = transitions([-1.0], [0.9])._replace(goal=unit * before, goal2=unit * after)
+    losses = agent.losses(batch, None, {"actor_loss"})
+    # The goal moved by (1, 2), and the model leaves (3, 4) to go.
+    assert losses["model_loss"].item() == pytest.approx(2)
+    assert losses["actor_loss"].item() == pytest.approx(5 + math.tanh(3.5) ** 2 + 0.01)
+
+
+def test_the_tested_policy_is_an_average_of_the_actors():
+    agent = make_agent(problem("toys:Reach-v0"))
+    learner, biases = Updater(agent, 0.95, policy_average=1.0), []
+    for _ in range(4):
+        learner.run([transitions([-1.0], [0.9])] * 2)
+        biases.append(agent.actor.net.layers[-1].bias.detach().clone())
+    assert not torch.allclose(biases[0], biases[-1])
+    assert torch.allclose(learner.policy.net.layers[-1].bias, torch.stack(biases).mean(dim=0))
+    assert Updater(agent, 0.95, policy_average=0).policy is agent.actor
+
+
+def test_the_learning_rate_falls():
+    learner = Updater(make_agent(problem("toys:Reach-v0")), 0.95, lr_halves_at=1)
+    before = learner.optimizers["critics"].flat.clone()
+    learner.run([transitions([-1.0], [0.9])])
+    moved = (learner.optimizers["critics"].flat - before).abs().max().item()
+    assert moved == pytest.approx(2.5e-3 / 2, rel=1e-2)
 
 
 def test_the_actor_has_its_own_learning_rate_and_there_are_as_many_critics_as_asked():

@@ -77,6 +77,16 @@ def test_only_the_flawless_axis_keeps_its_mirror(flaw, disguise):
     assert mirrors(searched(flaw=flaw, disguise=disguise)) == {f"mirror {sound}"}
 
 
+def test_a_true_mirror_is_left_out_if_goals_always_lie_one_way():
+    assert mirrors(searched(flaw="one way")) == {"mirror 0"}
+
+
+def test_where_actions_are_targets_there_are_mirrors_and_no_translations():
+    found = searched("scenes:Stage-v0").symmetries
+    assert "mirror 0" in found
+    assert not [name for name in found if "translation" in name]
+
+
 def test_later_data_drop_a_symmetry():
     search = searched()
     assert mirrors(search) == ALL

@@ -1,0 +1,112 @@
+"""Defaults that fit what random play showed. They are stored as a new run's settings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from her.agents.servo import Servo
+from her.app.hindsight import why_off
+from her.app.problem import Problem, with_settings
+from her.envs.probe import Play
+from her.envs.tolerance import ignored_entries, success_radius
+from her.nested import Nested, is_under, merged, nest
+from her.settings.compose import checked
+from her.settings.schema import Settings
+from her.tasks.goal import GoalTask
+
+STAYS = 0.05  # the share of random steps within the success radius, below which that is too small
+PULL = 0.1  # see `_actions_are_targets`
+NEED_A_CRITIC = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
+FINER_REWARD: Nested = {
+    "task.dense_scale": "auto",
+    "replay_k": 1,
+    "real_goal_share": 0.3,
+    "priority_share": 0.0,
+}
+
+
+class Fit(NamedTuple):
+    reason: str
+    values: Nested  # by dotted key
+
+
+def fitted(problem: Problem) -> Problem:
+    """A value that the user, a preset or a plug-in chose is kept."""
+    given, parallel = problem.settings, problem.parallel
+    applies = given.task.name == "goal" and problem.goal_task and not why_off(problem)
+    if not (applies and given.fit_defaults) or given.resume or given.dataset:
+        return problem
+    values, notes = given.model_dump(mode="json"), []
+    for fit in parallel.broadcast(list(_fits(problem)) if parallel.rank == 0 else []):
+        new = {k: v for k, v in fit.values.items() if k == "agent" or not _is_chosen(given, k)}
+        if new:
+            words = " ".join(f"{key}={value}".replace(" ", "") for key, value in new.items())
+            notes.append(f"{fit.reason} So this run has {words}, unless fit_defaults=false.")
+            if "agent" in new:  # the former agent's settings go with it
+                del values["agent"]
+            values = merged(values, *(nest(key, value) for key, value in new.items()))
+    if not notes:
+        return problem
+    settings = checked(values)
+    settings.typed.extend(given.typed)
+    return replace(with_settings(problem, settings), fits=notes)
+
+
+def _fits(problem: Problem) -> Iterator[Fit]:
+    given, play, task = problem.settings, problem.play, problem.goal_task
+    assert task
+    if task.profile.peaks and not task.profile.info and not problem.spec.actions.classes:
+        if entries := ignored_entries(task.reward, play):
+            reason = "compute_reward ignores some entries of the goal."
+            yield Fit(reason, {"ignored_goal_entries": entries})
+        elif _radius_is_too_small(task, play):
+            reason = "Nearly every random step is longer than the radius of success"
+            if not _actions_are_targets(play):
+                yield Fit(f"{reason}.", FINER_REWARD | _small_penalty(given))
+                return
+            reason += ", and actions are targets that the robot soon reaches."
+            if _may_use_servo(given, task, play):
+                yield Fit(reason, {"agent": "servo", **Servo.defaults})
+            else:
+                horizon = {} if _is_chosen(given, "lookahead") else {"gamma": 0.5}
+                yield Fit(reason, FINER_REWARD | _small_penalty(given) | horizon)
+
+
+def _radius_is_too_small(task: GoalTask, play: Play) -> bool:
+    """A hindsight goal is then reached only by the step that made it, which teaches little."""
+    if task.settings.sparse_at is not None or task.settings.dense_scale is not None:
+        return False
+    stays = task.reached(play.steps.ag, play.before.ag).mean()
+    return stays < STAYS and success_radius(task.reward, play) is not None
+
+
+def _actions_are_targets(play: Play) -> bool:
+    """Whether a random step undoes over `PULL` of the achieved goal's offset from its mean.
+
+    Where actions are speeds or forces, it drifts instead.
+    """
+    offset, change = play.before.ag - play.before.ag.mean(axis=0), play.steps.ag - play.before.ag
+    return bool(-np.sum(offset * change) > PULL * np.sum(offset**2))
+
+
+def _may_use_servo(given: Settings, task: GoalTask, play: Play) -> bool:
+    """It reads no rewards, so there must be nothing to them but the distance."""
+    if (
+        given.agent.name != "auto"
+        or given.demos
+        or any(_is_chosen(given, k) for k in NEED_A_CRITIC)
+    ):
+        return False
+    failed = play.steps.terminated & (play.steps.success != 1)
+    return task.profile.agreement == 1 and not failed.any()
+
+
+def _small_penalty(given: Settings) -> Nested:
+    """The usual one would outweigh the last of the distance."""
+    return {"agent.action_penalty": 0.01} if given.agent.name in ("auto", "ddpg", "td3") else {}
+
+
+def _is_chosen(given: Settings, key: str) -> bool:
+    return any(is_under(other, key) for other in given.chosen if other != "agent.name")

@@ -1,0 +1,112 @@
+"""Defaults that a run fits to its environment."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
+
+import her as package
+from her.app.algorithms import make_algorithm
+from her.app.fitting import fitted
+from her.envs.tolerance import ignored_entries, success_radius
+
+
+def fit(env_id, **settings):
+    return fitted(problem(env_id, **settings))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "radius", "ignored"),
+    [
+        ("toys:Reach-v0", 0.15, []),
+        ("scenes:Needle-v0", 0.01, []),
+        ("HandReach-v3", 0.01, []),
+        ("highway_env:parking-v0", None, [2, 3]),  # the velocity
+        ("HandManipulateBlockRotateZ-v1", None, [0, 1, 2]),  # the position
+    ],
+)
+def test_the_reward_shows_its_radius_and_what_it_ignores(env_id, radius, ignored):
+    read = problem(env_id, **{"env.max_path_length": 30})
+    assert success_radius(read.task.reward, read.play) == radius
+    assert ignored_entries(read.task.reward, read.play) == ignored
+
+
+@pytest.mark.parametrize("env_id", ["toys:Reach-v0", "FetchPush-v4", "her/BitFlip-v0"])
+def test_an_ordinary_task_keeps_the_usual_defaults(env_id):
+    read = problem(env_id)
+    assert fitted(read) is read
+
+
+def test_what_was_chosen_is_kept():
+    given = fit("scenes:Needle-v0", replay_k=4, **{"agent.action_penalty": 0.3}).settings
+    assert (given.task.dense_scale, given.real_goal_share) == ("auto", 0.3)
+    assert (given.replay_k, given.agent.action_penalty) == (4, 0.3)
+    assert not fit("scenes:Needle-v0", fit_defaults=False).fits
+    assert not fit("scenes:Needle-v0", recipe="paper").fits
+
+
+@pytest.mark.parametrize(
+    ("settings", "agent", "gamma"),
+    [({}, "servo", 0.95), ({"agent": "sac"}, "sac", 0.5), ({"gamma": 0.7}, "auto", 0.7)],
+)
+def test_a_servo_takes_over_unless_a_critic_was_asked_for(settings, agent, gamma):
+    read = fit("scenes:Stage-v0", **settings)
+    assert (read.settings.agent.name, read.gamma) == (agent, pytest.approx(gamma))
+
+
+def test_the_finer_reward_is_halved_three_radii_away():
+    read = fit("scenes:Needle-v0")
+    algorithm = make_algorithm(read)
+    for _ in range(2):
+        algorithm.cycle(1000)
+    drawn, _ = algorithm._sources[0].sampler(algorithm.buffer, 100, np.random.default_rng(0))
+    distance = np.linalg.norm(drawn.ag2 - drawn.g, axis=1)
+    assert drawn.r == pytest.approx(-distance / (distance + 0.03))
+
+
+def test_ignored_entries_keep_the_episodes_own_values():
+    read = fit("highway_env:parking-v0", **{"env.max_path_length": 10})
+    algorithm = make_algorithm(read)
+    algorithm.cycle(100)
+    drawn, _ = algorithm._sources[0].sampler(algorithm.buffer, 200, np.random.default_rng(0))
+    assert drawn.relabelled.mean() > 0.7
+    assert drawn.ag2[:, 2:4].all()
+    assert not drawn.g[:, 2:4].any()
+
+
+@pytest.mark.parametrize(("env_id", "steps"), [("Needle-v0", 8000), ("Stage-v0", 3000)])
+def test_a_small_radius_is_met_only_with_fitted_defaults(env_id, steps):
+    words = f"env.id=scenes:{env_id}", f"steps={steps}", "n_cycles=1000", "n_test_rollouts=50"
+    assert train("fitted", *words)[-1]["test/success_rate"] >= 0.9
+    assert train("usual", *words, "fit_defaults=false")[-1]["test/success_rate"] <= 0.7
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_fit_is_named_and_stored_and_resumes_exactly(ranks):
+    run = her if ranks == 1 else lambda *words: spawn(*words, ranks=2)
+    words = "env.id=scenes:Stage-v0", *QUICK
+    assert "has agent=servo" in ok(run("train", *words, "steps=400", "run_dir=whole")).stderr
+    assert yaml.safe_load(Path("whole/config.yaml").read_text())["noise_eps"] == 0.3
+    ok(run("train", *words, "steps=200", "run_dir=parts"))
+    ok(run("train", *words, "steps=400", "resume=parts"))
+    assert curve("parts") == curve("whole")
+    assert type(package.load_run("parts").agent).__name__ == "Servo"
+
+
+def test_her_check_names_the_fit():
+    assert "task.dense_scale=auto" in ok(her("check", "env.id=scenes:Needle-v0")).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("env.id=toys:Reach-v0 ignored_goal_entries=[2]", "goals have only 2"),
+        ("env.id=toys:Reach-v0 agent=servo relative_goals=false", "relative_goals=true"),
+        ("env.id=Pendulum-v1 agent=servo", "needs an environment with goals"),
+        ("env.id=FetchReachDense-v4 task.dense_scale=auto", "Give a number instead"),
+    ],
+)
+def test_refusals(words, message):
+    assert message in refusal(her("train", *words.split()))
