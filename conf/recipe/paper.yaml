@@ -5,7 +5,7 @@ fit_defaults: false
 symmetry: []
 translations: []
 guide: null
-task: {sparse_at: null, dense_scale: null, coasting: null, skip_slides: false}
+task: {sparse_at: null, dense_scale: null, coasting: null}
 env:
   num_envs: 2
 agent:
@@ -32,6 +32,7 @@ replay_k: 4
 real_goal_share: 0.0
 goal_noise: 0.0
 priority_share: 0.0
+skip_coasting: false
 n_step: 1
 gamma: auto
 lookahead: 1.0

@@ -98,8 +98,14 @@ def make_search(problem: Problem) -> Search | None:
     checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
     checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}
     is_object = goal_is_an_object(problem)
-    brief = Brief(given.symmetry == "auto", given.guide == "auto" and is_object, is_object, checked)
-    if not (brief.symmetries or brief.approach or checked):
+    brief = Brief(
+        symmetries=given.symmetry == "auto",
+        approach=is_object and given.guide == "auto",
+        reach=is_object and given.skip_coasting and "coasting" not in declared(given),
+        is_object=is_object,
+        checked=checked,
+    )
+    if not (brief.needs_axes or checked):
         return None
     return Search(brief, problem.task.score, given.seed, problem.parallel)
 

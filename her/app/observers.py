@@ -63,7 +63,8 @@ class _Findings(Observer):
         if search.symmetries != self._written:
             self._folder.write_symmetries(search.as_settings())
             self._written = search.symmetries
-        names = [*search.symmetries, *(["a guide"] if search.approach else [])]
+        others = {"a guide": search.approach, "the effector's reach": search.reach}
+        names = [*search.symmetries, *(name for name, found in others.items() if found)]
         if self._verbose and names != self._named:
             tqdm.write(f"{progress:>9,} steps  found: {', '.join(names) or 'nothing any more'}")
         self._named = names

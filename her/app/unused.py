@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from her import registry
+from her.app.knowledge import goal_is_an_object
 from her.app.problem import Problem
 from her.nested import dotted, is_under
 from her.replay.goals import Hindsight
@@ -72,6 +73,8 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         yield GOALS, "nothing is relabelled"
     elif relabel is not default and given.task.name == "language":
         yield GOALS, "task=language relabels in its own way, with task.replay_k"
+    if not (given.task.name == "goal" and goal_is_an_object(problem)) or given.dataset:
+        yield ("skip_coasting",), "no object is seen to lie still until it is touched"
     if given.encoder or spec.vocabulary:
         yield ("policy_average",), "a policy with a goal encoder is not averaged"
     if spec.actions.classes:

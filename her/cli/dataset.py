@@ -46,9 +46,11 @@ def _export(run: str, out: str, given: DatasetSettings) -> None:
     check_new_dataset(out)
     saved = read_policy(run, given.checkpoint if given.episodes else "latest")
     actor = load_actor(saved)
-    if not given.episodes and saved["settings"]["task"].get("coasting"):
+    settings = saved["settings"]
+    if not given.episodes and (settings.get("skip_coasting") or settings["task"].get("coasting")):
         raise HerError(
-            "With task.coasting, the buffer leaves steps out. For whole episodes, add episodes=N."
+            "This buffer leaves out the steps in which the object coasts. For whole episodes, add "
+            "episodes=N."
         )
     with clean_stdout(), contextlib.ExitStack() as resources:
         problem = reopen(saved, actor, resources)

@@ -24,8 +24,12 @@ class Approach:
     slope: list[float]
     gain: list[float]  # the entry's change under a full action
 
+    def steps_away(self, o: Array, ag: Array) -> Array:
+        """How many steps of each action, at full strength, lead there."""
+        return (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
+
     def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
-        steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
+        steps_away = self.steps_away(o, ag)
         far = np.linalg.norm(steps_away, axis=1) > 1
         guided = u.copy()
         guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
@@ -33,13 +37,16 @@ class Approach:
 
 
 def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
-    """None unless contacts are scarce, and happen only with an effector in a certain place."""
+    """None unless contacts are scarce."""
     contact = np.unique(
         np.concatenate([onsets(steps, entry) for entry in steps.goal_entries.tolist()])
     )
     contacts, windows = len(np.unique(steps.window[contact])), len(np.unique(steps.window))
-    if not 0 < contacts < ENOUGH * windows:
-        return None
+    return approach_to(steps, axes, contact) if 0 < contacts < ENOUGH * windows else None
+
+
+def approach_to(steps: Steps, axes: list[Axis], contact: Array) -> Approach | None:
+    """None unless the steps `contact` leave an effector in a certain place."""
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)

@@ -1,4 +1,4 @@
-"""The search for symmetries and for an approach, again and again as training goes on."""
+"""The search for symmetries, an approach and a reach, again and again as training goes on."""
 
 import itertools
 import json
@@ -15,6 +15,7 @@ from her.discovery.approach import Approach, find_approach
 from her.discovery.axes import Axis, find_axes
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
 from her.discovery.judge import Judge, Score
+from her.discovery.reach import Reach, find_reach
 from her.discovery.steps import Steps, windows
 from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
@@ -34,8 +35,13 @@ class Brief:
 
     symmetries: bool
     approach: bool
+    reach: bool
     is_object: bool  # whether the achieved goal lies still until it is touched
     checked: Mapping[str, Symmetry | Translation]  # those that the user declared, by name
+
+    @property
+    def needs_axes(self) -> bool:
+        return self.symmetries or self.approach or self.reach
 
 
 class Search(Component):
@@ -43,6 +49,7 @@ class Search(Component):
 
     symmetries: dict[str, State]  # by name, in the form of their settings
     approach: Approach | None
+    reach: Reach | None
 
     def __init__(self, brief: Brief, score: Score, seed: int, parallel: Parallel) -> None:
         self._brief, self._score, self._seed, self._parallel = brief, score, seed, parallel
@@ -73,8 +80,10 @@ class Search(Component):
     def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
         """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
         brief = self._brief
-        axes = find_axes(steps) if brief.symmetries or brief.approach else []
+        axes = find_axes(steps) if brief.needs_axes else []
         self.approach = find_approach(steps, axes) if brief.approach else None
+        if brief.reach and not self.reach:  # once it is in use, the buffer lacks what it rests on
+            self.reach = find_reach(steps, axes)
         has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
         if not has_candidates or len(steps) < FEWEST_JUDGED:
             return False
@@ -107,13 +116,15 @@ class Search(Component):
             "due": self._due,
             "symmetries": json.dumps(self.symmetries),
             "approach": self.approach and asdict(self.approach),
+            "reach": self.reach and self.reach.to_state(),
             "warned": list(self._warned),
         }
 
     def load(self, state: State) -> None:
-        first = FIRST if self._brief.symmetries or self._brief.approach else FIRST_CHECK
+        first = FIRST if self._brief.needs_axes else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
         self.approach = Approach(**state["approach"]) if state.get("approach") else None
+        self.reach = Reach.from_state(state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
         self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
 

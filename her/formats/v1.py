@@ -19,6 +19,7 @@ SETTINGS: State = {
     "translations": [],
     "fit_defaults": False,
     "ignored_goal_entries": [],
+    "skip_coasting": False,
     "policy_average": 0.0,
     "lr_halves_at": None,
     "env": {"test_kwargs": {}, "wrappers": [], "shortcut": True},
@@ -34,6 +35,6 @@ AGENT_SETTINGS: dict[str, State] = {
     "es": {"embedding": "actions"},
 }
 TASK_SETTINGS: dict[str, State] = {
-    "goal": {"sparse_at": None, "dense_scale": None, "coasting": None, "skip_slides": False},
+    "goal": {"sparse_at": None, "dense_scale": None, "coasting": None},
     "rnd": {"frequency": None},
 }

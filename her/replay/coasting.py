@@ -6,11 +6,6 @@ import numpy as np
 
 from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
 
-SHORTEST_SLIDE = (
-    8  # steps. Under exploration noise, a pushed object never slows evenly for as long.
-)
-AT_REST, JOLT = 0.02, 0.15  # a speed and a change of velocity, as shares of the episode's top speed
-
 
 @dataclass(frozen=True)
 class Coasting:
@@ -32,17 +27,6 @@ class Coasting:
         near = np.linalg.norm(target - episode.o[:, self.effector], axis=1) <= self.radius
         at_rest = np.linalg.norm(np.diff(target, axis=0), axis=1) <= self.still
         return near[:-1] | at_rest | (np.arange(len(episode)) == 0)
-
-
-def outside_slides(episode: Episode) -> Array:
-    """Like `Coasting.decisions`, from the achieved goal alone: it slides while it slows evenly."""
-    velocity = np.diff(episode.ag, axis=0, prepend=episode.ag[:1])
-    speed, jolt = (np.linalg.norm(x, axis=1) for x in (velocity, np.diff(velocity, axis=0)))
-    top, before, speed = speed.max(), speed[:-1], speed[1:]
-    pushed = (jolt > JOLT * top) | ((speed > before) & (speed > top / 2))
-    slows = (speed > AT_REST * top) & ~pushed
-    run = np.cumsum(~slows)  # the same number for steps that slow one after the other
-    return ~(slows & (np.bincount(run, slows)[run] >= SHORTEST_SLIDE))
 
 
 def only_steps(episode: Episode, kept: Array) -> Episode:

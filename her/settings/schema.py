@@ -122,6 +122,7 @@ class Settings(Section):
     goal_noise: NonNegative = 0.0
     ignored_goal_entries: list[Natural] = []
     priority_share: Share = 0.8
+    skip_coasting: bool = False
     n_step: Annotated[Count, Field(le=100)] = 1
 
     gamma: Annotated[float, Field(gt=0, lt=1)] | Auto = "auto"

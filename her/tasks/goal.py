@@ -1,6 +1,5 @@
 """Reaching goals, scored by the environment's own reward function."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from her.core import Array, Batch, Episode, Observation, State, Step
 from her.envs.reward import GoalReward, RewardProfile
 from her.envs.tolerance import success_radius
 from her.errors import HerError
-from her.replay.coasting import Coasting, only_steps, outside_slides
+from her.replay.coasting import Coasting, only_steps
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 from her.tasks.inference import GoalInference
@@ -46,34 +45,28 @@ class GoalTask(Task):
     class Settings(Section):
         """With `sparse_at`, a dense reward is learned as 0 from that value up, and -1 below. With
         `dense_scale`, any reward is learned as -d / (d + dense_scale), for a distance d to go.
-        `coasting` and `skip_slides` leave out the steps in which an object moves by itself.
         """
 
         sparse_at: float | None = None
         dense_scale: Positive | Auto | None = None
         coasting: CoastingSettings | None = None
-        skip_slides: bool = False
 
     may_set_goals = False
     _sparse_at: float | None = None
     _dense_scale: Any = None  # a number or None, once `setup` has replaced "auto"
     _coasting: Coasting | None = None
-    _decisions: Callable[[Episode], Array] | None = None
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
         self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
         if self._sparse_at is not None and self._dense_scale is not None:
             raise HerError("task.sparse_at and task.dense_scale each replace the reward. Give one.")
-        if self.settings.skip_slides:
-            self._decisions = outside_slides
         if given := self.settings.coasting:
             if not len(given.effector) == len(given.target) > 0:
                 raise HerError(
                     "task.coasting.effector and task.coasting.target must be equally long."
                 )
             self._coasting = Coasting(**given.model_dump())
-            self._decisions = self._coasting.decisions
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
@@ -154,9 +147,9 @@ class GoalTask(Task):
         )
         final = np.broadcast_to(episode.ag[-1], episode.g.shape)
         priority = ~self.reached(final, episode.ag[:-1])
-        if not self._decisions:
+        if not self._coasting:
             return kept, priority
-        decisions = self._decisions(episode)
+        decisions = self._coasting.decisions(episode)
         return only_steps(kept, decisions), priority[decisions]
 
     def score(self, batch: Batch) -> Batch:

@@ -7,7 +7,9 @@ import torch
 
 from her.agents.base import AgentContext, Transitions
 from her.core import Array, Batch, Episode, Observation
+from her.discovery.reach import Reach
 from her.replay.buffer import EpisodeBuffer, to_rows
+from her.replay.coasting import only_steps
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
 
@@ -21,9 +23,15 @@ class Source:
     rows: int
 
 
-def store(episodes: list[Episode], task: Task, buffer: EpisodeBuffer) -> None:
+def store(
+    episodes: list[Episode], task: Task, buffer: EpisodeBuffer, reach: Reach | None = None
+) -> None:
+    """With `reach`, steps in which the object coasts are left out."""
     for episode in episodes:
         kept, priority = task.prepare(episode)
+        if reach:
+            decisions = reach.decisions(kept)
+            kept, priority = only_steps(kept, decisions), (priority & decisions)[decisions]
         buffer.add(to_rows(kept, buffer.dtype, priority))
 
 

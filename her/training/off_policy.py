@@ -199,7 +199,7 @@ class OffPolicy(FromReplay):
             returns = {"return": episode.task_r.sum(), "env_return": episode.r.sum()}
             self.meter.add(returns, "train/")
         self.task.observe(episodes)
-        store(episodes, self.task, self.buffer)
+        store(episodes, self.task, self.buffer, self.search.reach if self.search else None)
 
     def _all_have_data(self) -> bool:
         return all(self._parallel.gather(len(self.buffer) > 0))
