@@ -16,7 +16,7 @@ from trainings import her, parse, train
 
 from her.training.progress import read_progress
 
-TARGET, EPISODES = 0.9, 100
+TARGET, EPISODES, FINAL_EPISODES = 0.9, 100, 300
 HEAD = [
     "| task | recipe | median steps | steps per seed | median seconds | final success |",
     "|---|---|---|---|---|---|",
@@ -28,7 +28,8 @@ def complete(folder: Path, settings: list[str]) -> float:
     train(folder, [*settings, f"target_success={TARGET}"])
     final = folder / "final.json"
     if not final.exists():
-        final.write_text(her("evaluate", f"run={folder}", "checkpoint=latest", "json=true"))
+        asked = [f"run={folder}", "checkpoint=latest", f"episodes={FINAL_EPISODES}", "json=true"]
+        final.write_text(her("evaluate", *asked))
     return float(json.loads(final.read_text())["success_rate"])
 
 

@@ -12,6 +12,7 @@ from her.agents.td3 import TD3
 from her.agents.tqc import TQC
 from her.components import Section as Settings
 from her.core import Array, Batch, Episode, Observation, Step
+from her.envs.goal_from_info import GoalFromInfo
 from her.nn.critics import Critic, CriticContext
 from her.nn.encoders import EncoderContext, GoalEncoder
 from her.nn.mlp import MLP
@@ -42,6 +43,7 @@ __all__ = [
     "Episode",
     "Generator",
     "GoalEncoder",
+    "GoalFromInfo",
     "GoalStrategy",
     "GoalTask",
     "Logger",

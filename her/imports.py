@@ -16,7 +16,7 @@ from typing import Any
 from her.errors import HerError, describe, install_hint, nearest
 
 # Packages that register environments on import, and the extras that install them.
-EXTRAS = {"panda_gym": "panda", "highway_env": "highway"}
+EXTRAS = {"panda_gym": "panda", "highway_env": "highway", "ogbench": "ogbench"}
 
 _INSTALLED = (
     *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),

@@ -34,6 +34,11 @@ class Policy:
         """The torch module, from rows of flat (o, g, ag) to actions in [-1, 1]."""
         return self._actor
 
+    @property
+    def action_repeat(self) -> int:
+        """For how many steps the caller is to hold each action, as training and its tests did."""
+        return self._actor.spec.action_repeat
+
     def read(
         self, observation: Any, skill: int | Array | None = None
     ) -> tuple[Observation, tuple[int, ...]]:
@@ -145,6 +150,7 @@ def _is_usable(actor: Actor) -> bool:
         low, high = actions.bounds
         fits = low.shape == high.shape == (actions.width,) and bool((low <= high).all())
     scales = (actor.inputs.normalizer.std > 0).all()
+    fits = fits and (actor.waypoints is None or actor.waypoints.is_whole())
     return bool(fits and scales and np.isfinite(u).all() and np.isfinite(actions.to_env(u)).all())
 
 

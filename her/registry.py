@@ -30,6 +30,7 @@ KINDS = {
             "sac": "her.agents.sac:SAC",
             "tqc": "her.agents.tqc:TQC",
             "servo": "her.agents.servo:Servo",
+            "gciql": "her.agents.gciql:GCIQL",
             "dqn": "her.agents.dqn:DQN",
             "reinforce": "her.agents.reinforce:Reinforce",
             "es": "her.agents.es:ES",
@@ -61,6 +62,7 @@ KINDS = {
         "her.replay.strategies:GoalStrategy",
         {
             "future": "her.replay.strategies:Future",
+            "geometric": "her.replay.strategies:Geometric",
             "final": "her.replay.strategies:Final",
             "episode": "her.replay.strategies:Anywhere",
             "random": "her.replay.strategies:AnyEpisode",
@@ -70,7 +72,11 @@ KINDS = {
     "curriculum": Kind(
         "curriculum",
         "her.rollout.curriculum:Curriculum",
-        {"none": "her.rollout.curriculum:NoCurriculum"},
+        {
+            "auto": "her.rollout.curriculum:NoCurriculum",  # where it fits, Omega takes its place
+            "none": "her.rollout.curriculum:NoCurriculum",
+            "omega": "her.rollout.omega:Omega",
+        },
     ),
     "encoder": Kind("encoder", "her.nn.encoders:GoalEncoder", {}),
     "logger": Kind("logger", "her.training.logger:Logger", {}),

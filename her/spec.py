@@ -6,7 +6,7 @@ A spec is plain data, saved with every policy, so that a policy runs without its
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -123,6 +123,14 @@ class Actions:
     def bounds(self) -> tuple[Array, Array]:
         return np.array(self.low), np.array(self.high)
 
+    def scaled(self, scale: float) -> "Actions":
+        """With bounds that are nearer to their middle."""
+        low, high = self.bounds
+        margin = (1 - scale) * (high - low) / 2
+        return replace(
+            self, low=tuple((low + margin).tolist()), high=tuple((high - margin).tolist())
+        )
+
     def to_env(self, u: Array) -> Array:
         """`u` in the environment's own units."""
         if self.classes:
@@ -164,11 +172,12 @@ class EnvSpec:
     seen_length: int | None = None  # without a declared limit, the longest random episode
     own_process: bool = False  # whether each instance of the environment needs a process to itself
     nonpositive_values: bool | None = None  # whether a goal task keeps values at or below zero
+    action_repeat: int = 1  # steps for which each action is held
 
     @property
     def episode_length(self) -> int:
         """How long episodes are expected to be. It sets defaults, and cuts nothing."""
-        return self.seen_length or self.horizon
+        return min(self.seen_length or self.horizon, self.horizon)
 
     @property
     def o_width(self) -> int:

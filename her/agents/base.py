@@ -42,6 +42,10 @@ class Transitions(NamedTuple):
         check_one_per_row(next_value, len(self.r), "batch.target")
         return torch.addcmul(self.r, self.discount, next_value).clamp(*self.value_range)
 
+    def halves(self) -> tuple["Transitions", ...]:
+        pieces = zip(*(tensor.chunk(2) for tensor in self[:-1]), strict=True)
+        return tuple(Transitions._make([*piece, self.value_range]) for piece in pieces)
+
 
 def check_one_per_row(values: Tensor, rows: int, method: str) -> None:
     """Torch would broadcast a column against a vector, and mix up all rows without a word."""
@@ -124,6 +128,8 @@ class Agent(Component):
     required: ClassVar[tuple[str, ...]] = ("losses",)
     actions: ClassVar[tuple[str, ...]] = ("continuous",)
     """The kinds that it can take: "continuous", "discrete" or both."""
+    actor_strategy: ClassVar[str | None] = None
+    """A goal strategy for the second half of each batch, in place of the run's."""
 
     actor: Actor
 

@@ -18,6 +18,11 @@ def make_context(problem: Problem) -> AgentContext:
     given, spec = problem.settings, problem.spec
     # Below the floor, an input counts as constant. Small goals need a floor in their own units.
     min_std = min(0.01, 0.1 * spec.goal_spread) if given.min_std == "auto" else given.min_std
+    if max(given.input_entries or [-1]) >= spec.o_width:
+        raise HerError(
+            f"input_entries names entry {max(given.input_entries or [])}, but the observation has "
+            f"only {spec.o_width}. Count from 0."
+        )
     inputs = Inputs(
         spec,
         given.relative_goals,
@@ -25,6 +30,7 @@ def make_context(problem: Problem) -> AgentContext:
         given.norm_clip,
         given.raw_clip,
         problem.task.sees_goals,
+        given.input_entries,
     )
     return AgentContext(
         spec=spec,

@@ -24,9 +24,21 @@ def make_algorithm(
     kind = registry.find("agent", given.agent.name)
     if given.recipe == "paper" and issubclass(kind, DQN | ES | Reinforce):
         raise HerError(f"recipe=paper is not made for agent={given.agent.name}. Leave it out.")
-    if given.curriculum.name != "none" and (issubclass(kind, ES | Reinforce) or given.dataset):
+    replays = not issubclass(kind, ES | Reinforce)
+    if given.curriculum.name not in ("none", "auto") and (given.dataset or not replays):
         raise HerError("A curriculum needs an agent that fills a replay buffer. Leave it out.")
-    if given.encoder and issubclass(kind, ES | Reinforce):
+    if not replays and (given.planner == "graph" or given.env.action_repeat > 1):
+        key = "planner" if given.planner == "graph" else "env.action_repeat"
+        raise HerError(f"{key} needs an agent with a replay buffer. Leave it out.")
+    changes_actions = given.env.action_repeat > 1 or given.env.action_scale < 1
+    if changes_actions and (given.dataset or given.demos):
+        raise HerError(
+            "Recorded actions cannot be repeated or scaled. Leave env.action_repeat and "
+            "env.action_scale out."
+        )
+    if given.env.action_repeat > 1 and given.task.given.get("coasting"):
+        raise HerError("task.coasting cannot go with env.action_repeat. Use skip_coasting=true.")
+    if given.encoder and not replays:
         raise HerError(f"agent={given.agent.name} has no critic to train an encoder. Leave it out.")
     if issubclass(kind, ES):
         return make_evolution(problem, registry.settings_of("agent", given.agent), make_env, task)

@@ -55,7 +55,7 @@ def evaluate(
             episodes = collector.collect_episodes(
                 act or (lambda seen, _: actor.greedy(seen)), seeds
             )
-        return _figures(problem, episodes) | ({"video": given.video} if given.video else {})
+        return _figures(problem, episodes, seeds) | ({"video": given.video} if given.video else {})
 
 
 def _seeds(problem: Problem, given: EvaluateSettings) -> Array:
@@ -84,7 +84,7 @@ def _misinformed(problem: Problem, actor: Actor, seeds: Array) -> Act:
     return act
 
 
-def _figures(problem: Problem, episodes: list[Episode]) -> State:
+def _figures(problem: Problem, episodes: list[Episode], seeds: Array) -> State:
     means = summarise(episodes)
     rate = None if math.isnan(means["success_rate"]) else means["success_rate"]
     figures: State = {
@@ -97,12 +97,20 @@ def _figures(problem: Problem, episodes: list[Episode]) -> State:
         "episodes": len(episodes),
         **problem.task.assess(episodes),
     }
-    if problem.spec.vocabulary:
-        groups = defaultdict(list)
-        for episode in episodes:
-            groups[sentences.decode(episode.g[0], problem.spec.vocabulary)].append(episode)
-        figures["instructions"] = {
-            sentence: {key: summarise(group)[key] for key in ("success_rate", "episodes")}
-            for sentence, group in sorted(groups.items())
-        }
+    if words := problem.spec.vocabulary:
+        told = [sentences.decode(episode.g[0], words) for episode in episodes]
+        figures["instructions"] = _by_group(told, episodes)
+    env = problem.env
+    if tasks := env.has_wrapper_attr("goal_tasks") and env.get_wrapper_attr("goal_tasks"):
+        figures["tasks"] = _by_group([f"task {seed % tasks + 1}" for seed in seeds], episodes)
     return figures
+
+
+def _by_group(names: list[str], episodes: list[Episode]) -> State:
+    groups = defaultdict(list)
+    for name, episode in zip(names, episodes, strict=True):
+        groups[name].append(episode)
+    return {
+        name: {key: summarise(group)[key] for key in ("success_rate", "episodes")}
+        for name, group in sorted(groups.items())
+    }

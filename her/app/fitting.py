@@ -8,6 +8,7 @@ import numpy as np
 
 from her.agents.servo import Servo
 from her.app.hindsight import why_off
+from her.app.knowledge import goal_is_an_object
 from her.app.problem import Problem, with_settings
 from her.envs.probe import Play
 from her.envs.tolerance import ignored_entries, success_radius
@@ -17,6 +18,8 @@ from her.settings.schema import Settings
 from her.tasks.goal import GoalTask
 
 STAYS = 0.05  # the share of random steps within the success radius, below which that is too small
+FAR = 10  # of the longest random steps
+WINDOW, SHORT_EPISODE = 50, 150  # decisions
 PULL = 0.1  # see `_actions_are_targets`
 NEED_A_CRITIC = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
 FINER_REWARD: Nested = {
@@ -36,7 +39,7 @@ def fitted(problem: Problem) -> Problem:
     """A value that the user, a preset or a plug-in chose is kept."""
     given, parallel = problem.settings, problem.parallel
     applies = given.task.name == "goal" and problem.goal_task and not why_off(problem)
-    if not (applies and given.fit_defaults) or given.resume or given.dataset:
+    if not (applies and given.fit_defaults) or given.resume:
         return problem
     values, notes = given.model_dump(mode="json"), []
     for fit in parallel.broadcast(list(_fits(problem)) if parallel.rank == 0 else []):
@@ -57,7 +60,11 @@ def fitted(problem: Problem) -> Problem:
 def _fits(problem: Problem) -> Iterator[Fit]:
     given, play, task = problem.settings, problem.play, problem.goal_task
     assert task
-    if task.profile.peaks and not task.profile.info and not problem.spec.actions.classes:
+    if far := _far_goals(problem, task):
+        yield far
+    elif given.dataset:
+        return
+    elif task.profile.peaks and not task.profile.info and not problem.spec.actions.classes:
         if entries := ignored_entries(task.reward, play):
             reason = "compute_reward ignores some entries of the goal."
             yield Fit(reason, {"ignored_goal_entries": entries})
@@ -72,6 +79,28 @@ def _fits(problem: Problem) -> Iterator[Fit]:
             else:
                 horizon = {} if _is_chosen(given, "lookahead") else {"gamma": 0.5}
                 yield Fit(reason, FINER_REWARD | _small_penalty(given) | horizon)
+
+
+def _far_goals(problem: Problem, task: GoalTask) -> Fit | None:
+    """Where the goal is a place for the robot itself to go to, and that takes many steps."""
+    given, play, spec = problem.settings, problem.play, problem.spec
+    if spec.ag_width not in (2, 3) or goal_is_an_object(problem) or _actions_are_targets(play):
+        return None
+    stride = np.quantile(np.linalg.norm(play.steps.ag - play.before.ag, axis=1), 0.95)
+    distance = np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()
+    if distance < FAR * stride or not task.profile.peaks:
+        return None
+    reason = f"A goal is about {distance / stride:.0f} steps away, in a straight line."
+    values: Nested = {"planner": "graph"}
+    if given.dataset:
+        return Fit(reason, values)
+    values |= {"curriculum": "omega", "random_hold": int(np.clip(distance / stride / 10, 3, 15))}
+    if given.replay_strategy.name == "future":
+        values["replay_strategy"] = {"name": "future", "window": WINDOW}
+    starts_anywhere = play.starts.std(axis=0).mean() > spec.goal_spread / 2
+    if starts_anywhere and spec.episode_length > SHORT_EPISODE * spec.action_repeat:
+        values["env.train_path_length"] = SHORT_EPISODE * spec.action_repeat
+    return Fit(reason, values)
 
 
 def _radius_is_too_small(task: GoalTask, play: Play) -> bool:
@@ -109,4 +138,6 @@ def _small_penalty(given: Settings) -> Nested:
 
 
 def _is_chosen(given: Settings, key: str) -> bool:
+    if key in ("planner", "curriculum"):
+        return given.model_dump()[key] != "auto"
     return any(is_under(other, key) for other in given.chosen if other != "agent.name")

@@ -94,6 +94,8 @@ def make_search(problem: Problem) -> Search | None:
         return None
     if spec.o_width + spec.ag_width > MOST_ENTRIES or spec.g_width != spec.ag_width:
         return None
+    if given.input_entries:  # a symmetry then need not hold for the others
+        return None
     checked: dict[str, Symmetry | Translation] = {}
     checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
     checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}

@@ -17,9 +17,10 @@ from her.rollout.seeds import evaluation_seeds
 from her.training.algorithm import Algorithm
 from her.training.display import Display
 from her.training.epoch_test import TestResult
+from her.training.graph_picture import GraphPicture
 from her.training.log import Log
 from her.training.loop import Observer
-from her.training.off_policy import OffPolicy
+from her.training.off_policy import FromReplay, OffPolicy
 from her.training.pictures import Videos
 
 OnTest = Callable[[Metrics], object] | Callable[[Metrics, Policy], object]
@@ -48,6 +49,8 @@ def make_observers(
         yield _Callback(on_test, algorithm)
     if isinstance(algorithm, OffPolicy) and algorithm.search:
         yield _Findings(algorithm.search, folder, verbose)
+    if isinstance(algorithm, FromReplay) and algorithm.planner:
+        yield GraphPicture(algorithm.planner.graph, folder.path)
 
 
 class _Findings(Observer):

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from her import registry
-from her.agents.base import Agent, AgentContext
+from her.agents.base import AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
-from her.app.agents import build_agent, make_context, values
+from her.app.agents import build_agent, make_context
+from her.app.far_goals import make_planner, make_pursuit
 from her.app.knowledge import (
     goal_is_an_object,
     ignored_goal_entries,
@@ -23,8 +24,9 @@ from her.app.knowledge import (
 from her.app.memory import make_buffer
 from her.app.problem import Problem
 from her.app.recorded import recorded_episodes
-from her.components import Component
-from her.core import Observation
+from her.app.trials import trial_buffer
+from her.components import Choice, Component
+from her.core import Episode
 from her.discovery.search import Search
 from her.errors import HerError
 from her.replay.buffer import EpisodeBuffer, row_type
@@ -32,7 +34,6 @@ from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
 from her.replay.strategies import GoalStrategy, NoHindsight, SampledSteps
 from her.replay.symmetry import augmentations
-from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
 from her.settings.schema import BATCH_SIZE, N_BATCHES, STEPS_PER_CYCLE
@@ -48,21 +49,25 @@ def make_offline(problem: Problem, dataset: str) -> Offline:
     given, strategy = problem.settings, _strategy(problem)
     if given.demos or problem.spec.actions.classes:
         raise HerError("Offline training takes one dataset of continuous actions, and no demos.")
-    source = _recorded(problem, dataset, _sampler(problem, strategy), _batch_size(problem))
+    episodes = recorded_episodes(problem, dataset)
     updater = _updater(problem, OfflineCloning(given.bc_alpha))
+    sources = _sources(problem, _filled(problem, episodes), strategy, _batch_size(problem))
+    if planner := make_planner(problem, updater.policy):
+        planner.plan_from(episodes)
     cycle = Cycle(
         None, N_BATCHES if given.n_batches == "auto" else given.n_batches, given.sample_rows
     )
-    return Offline(updater, problem.task, [source], cycle, {"strategy": strategy})
+    return Offline(updater, problem.task, sources, cycle, {"strategy": strategy}, planner)
 
 
 def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel, strategy = problem.settings, problem.parallel, _strategy(problem)
     batch_size, buffer, search = _batch_size(problem), make_buffer(problem), make_search(problem)
-    sampler = _sampler(problem, strategy, search)
     shown = math.ceil(given.demo_share * batch_size) if given.demos else 0
-    sources = [Source(buffer, sampler, batch_size - shown)]
-    sources += [_recorded(problem, given.demos, sampler, shown)] if given.demos else []
+    sources = _sources(problem, buffer, strategy, batch_size - shown, search)
+    if given.demos:
+        demos = _filled(problem, recorded_episodes(problem, given.demos))
+        sources.append(Source(demos, sources[0].sampler, shown))
     guide = make_guide(given, problem.spec)
     updater = _updater(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
     cycle = _cycle(problem)
@@ -74,18 +79,25 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         noise_eps=given.noise_eps,
         random_eps=given.random_eps,
         random_hold=given.random_hold,
-        warmup_steps=parallel.share(given.warmup_steps),
+        warmup_steps=parallel.share(given.warmup_steps) // problem.spec.action_repeat,
         guide=guide,
     )
-    agent, plug_ins, pursuit = updater.agent, dict[str, Component](strategy=strategy), None
-    if given.curriculum.name != "none":
-        pursuit = _pursuit(problem, agent, buffer)
+    agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
+    if pursuit := make_pursuit(problem, agent, buffer):
         plug_ins["curriculum"] = pursuit.curriculum
+    if planner := make_planner(problem, updater.policy):
+        plug_ins["planner"] = planner
     steer = functools.partial(search.steer, rng=problem.rng("exploration")) if search else None
     learner = EpisodeLearner(
-        collector, exploration, agent.actor.greedy, agent.behave, pursuit=pursuit, steer=steer
+        collector,
+        exploration,
+        updater.policy.greedy,
+        agent.behave,
+        pursuit=pursuit,
+        planner=planner,
+        steer=steer,
     )
-    return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins, search)
+    return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins, planner, search)
 
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
@@ -129,33 +141,32 @@ def _batch_size(problem: Problem) -> int:
     return math.ceil(BATCH_SIZE / problem.parallel.size) if size == "auto" else size
 
 
-def _pursuit(problem: Problem, agent: Agent, buffer: EpisodeBuffer) -> Pursuit:
-    choice, spec = problem.settings.curriculum, problem.spec
-    if not problem.task.has_goals or spec.g_width != spec.ag_width:
-        raise HerError(f"curriculum={choice.name} needs an environment with goals, and task=goal.")
-    value = functools.partial(values, agent)
+def _sources(
+    problem: Problem,
+    buffer: EpisodeBuffer,
+    strategy: GoalStrategy,
+    rows: int,
+    search: Search | None = None,
+) -> list[Source]:
+    """An agent may ask for other goals in the second half of each batch."""
+    given, sampler = problem.settings, _sampler(problem, strategy, search)
+    name = registry.find("agent", given.agent.name).actor_strategy
+    if not name:
+        return [Source(buffer, sampler, rows)]
+    if given.demos:
+        raise HerError(f"agent={given.agent.name} takes no demos. Give them as dataset=.")
+    other = registry.build("goal_strategy", Choice(name=name))
+    for_actor = sampler if isinstance(strategy, NoHindsight) else _sampler(problem, other, search)
+    return [Source(buffer, half, math.ceil(rows / 2)) for half in (sampler, for_actor)]
 
-    def make(buffer: EpisodeBuffer, rng: np.random.Generator) -> Pursuit:
-        curriculum = registry.build(
-            "curriculum", choice, CurriculumContext(spec, rng, value, buffer)
-        )
-        return Pursuit(curriculum, buffer, problem.num_envs, spec.g_width)
 
-    with trial(f"{choice.name}.goals(first)"):
-        first = Observation(*(x[:1] for x in problem.play.before))
-        make(_trial_buffer(problem), np.random.default_rng(0))(
-            first, np.array([0]), np.array([True])
-        )
-    return make(buffer, problem.rng("exploration"))
-
-
-def _recorded(problem: Problem, name: str, sampler: Sampler, rows: int) -> Source:
-    """A dataset under the run's task. Every rank holds all of it."""
-    task, episodes = problem.task, recorded_episodes(problem, name)
+def _filled(problem: Problem, episodes: list[Episode]) -> EpisodeBuffer:
+    """Every rank holds all of a dataset."""
+    task = problem.task
     buffer = EpisodeBuffer(row_type(problem.spec), sum(len(episode) + 1 for episode in episodes))
     task.observe(episodes)
     store(episodes, task, buffer)
-    return Source(buffer, sampler, rows)
+    return buffer
 
 
 def _cycle(problem: Problem) -> Cycle:
@@ -168,7 +179,7 @@ def _cycle(problem: Problem) -> Cycle:
         # Many ranks collect so much per cycle that a fixed budget would allow too few updates.
         per_update = max(given.max_steps_per_update, steps / n_batches)
         n_batches = max(n_batches, math.ceil(steps * ranks / per_update))
-    whole = problem.num_envs * problem.spec.episode_length
+    whole = problem.num_envs * problem.training_spec.episode_length
     if given.discard_incomplete and min(problem.parallel.gather(steps or whole)) < whole:
         raise HerError(
             f"With discard_incomplete, a cycle must be able to finish its episodes. Set "
@@ -182,25 +193,12 @@ def _cycle(problem: Problem) -> Cycle:
 def _strategy(problem: Problem) -> GoalStrategy:
     choice = problem.settings.replay_strategy
     if choice.name not in registry.KINDS["goal_strategy"].built_in:
-        buffer, rng = _trial_buffer(problem), np.random.default_rng(0)
+        buffer, rng = trial_buffer(problem), np.random.default_rng(0)
         positions = np.arange(len(buffer))
         steps = SampledSteps(buffer, positions, positions, len(buffer) - positions)
         with trial(f"{choice.name}.choose(steps, rng)"):
             registry.build("goal_strategy", choice).positions(steps, rng)
     return registry.build("goal_strategy", choice)
-
-
-def _trial_buffer(problem: Problem) -> EpisodeBuffer:
-    """Holds one episode of the probe's, for trying a user's plug-in before anything is written."""
-    play = problem.play
-    first = np.flatnonzero(play.episode == play.episode[0])
-    rows = np.zeros(len(first) + 1, row_type(problem.spec))
-    rows["t"], rows["left"] = np.arange(len(rows)), np.arange(len(rows))[::-1]
-    rows["ag"] = np.vstack([play.before.ag[:1], play.steps.ag[first]])
-    rows["g"][:, : play.before.g.shape[1]] = play.before.g[0]
-    buffer = EpisodeBuffer(rows.dtype, len(rows))
-    buffer.add(rows)
-    return buffer
 
 
 def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = None) -> Sampler:

@@ -78,6 +78,12 @@ class Problem:
         return task if isinstance(task, GoalTask) and task.has_goals else None
 
     @property
+    def training_spec(self) -> EnvSpec:
+        """Training's episodes may be cut earlier than those of tests."""
+        cut = self.settings.env.train_path_length
+        return replace(self.spec, horizon=min(cut or self.spec.horizon, self.spec.horizon))
+
+    @property
     def num_envs(self) -> int:
         """By default four, and fewer where episodes are long, so that some end soon.
 
@@ -124,7 +130,8 @@ class Problem:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
         pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
-        return self.collector(pool, on_frame=on_frame, render_kwargs=given.render_kwargs)
+        options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
+        return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 
 def read_problem(
@@ -173,7 +180,11 @@ def read_problem(
     seen = play(env, keys, min(filter(None, limits), default=None), **effort)
     if parallel.size > 1:
         seen = parallel.broadcast(seen.portable())
-    spec = replace(seen.spec, task_goal_width=task.goal_width)
+    spec = replace(seen.spec, task_goal_width=task.goal_width, action_repeat=given.action_repeat)
+    if given.action_scale != 1:
+        if spec.actions.classes:
+            raise HerError("env.action_scale needs continuous actions. Leave it out.")
+        spec = replace(spec, actions=spec.actions.scaled(given.action_scale))
     if known:
         spec = replace(spec, **{name: getattr(known, name) for name in KEPT_ON_RESUME})
     if getattr(settings.agent, "critic", None) == "metric":
@@ -219,7 +230,8 @@ def with_settings(problem: Problem, settings: Settings) -> Problem:
 def _gamma(settings: Settings, spec: EnvSpec) -> float:
     if settings.gamma != "auto":
         return settings.gamma
-    return float(np.clip(1 - 1 / (settings.lookahead * spec.episode_length), 0.9, 0.99))
+    length = min(spec.episode_length, settings.env.train_path_length or spec.episode_length)
+    return float(np.clip(1 - spec.action_repeat / (settings.lookahead * length), 0.9, 0.99))
 
 
 def _base(task: Task) -> Task:

@@ -7,6 +7,7 @@ import numpy as np
 from her.app.problem import Problem
 from her.core import Array, Episode
 from her.formats.datasets import Dataset, read_dataset, unusable
+from her.formats.ogbench import read_npz
 from her.formats.origin import difference, origin_of
 from her.tasks.goal import GoalTask
 from her.tasks.recorded import under_task
@@ -18,8 +19,9 @@ CHECKED_EPISODES = 100  # spread evenly over the dataset
 
 
 def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
-    dataset = read_dataset(name, problem.spec, problem.env)
-    if problem.settings.check_dataset:
+    is_npz = name.lower().endswith(".npz")  # which names no environment, and holds no rewards
+    dataset = (read_npz if is_npz else read_dataset)(name, problem.spec, problem.env)
+    if problem.settings.check_dataset and not is_npz:
         _check(name, dataset, problem)
     return [
         part

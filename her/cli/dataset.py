@@ -2,11 +2,16 @@
 
 import contextlib
 import logging
+import tempfile
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
+from her import storage
+from her.app.oracles import oracle_episodes
 from her.app.problem import Problem
 from her.app.saved import reopen
 from her.cli.command import run_command
@@ -15,6 +20,7 @@ from her.core import Array, Episode, Observation
 from her.envs.make import clean_stdout
 from her.errors import HerError
 from her.formats.datasets import check_new_dataset, write_dataset
+from her.formats.ogbench import write_npz
 from her.formats.run_folder import RunFolder
 from her.imports import refusing_code_beside
 from her.nn.actor import Actor
@@ -27,6 +33,8 @@ from her.watchdog import watched
 
 log = logging.getLogger(__name__)
 
+ORACLE_EPISODES = 1000
+
 
 def main(words: list[str]) -> None:
     run_command(DatasetSettings, read_arguments(words), _job)
@@ -34,10 +42,27 @@ def main(words: list[str]) -> None:
 
 def _job(arguments: Arguments) -> None:
     given = read_flat(DatasetSettings, arguments)
+    if given.oracle:
+        return _from_oracle(given.oracle, given)
     if not (given.run and given.out):
         raise HerError("Say what to export and where, as in: her dataset run=DIR out=demos-v0")
     with watched(), refusing_code_beside(given.run, given.trust):
         _export(given.run, given.out, given)
+
+
+def _from_oracle(env_id: str, given: DatasetSettings) -> None:
+    path = Path(given.out or "").expanduser()
+    if given.run or given.random or path.suffix != ".npz":
+        raise HerError("An oracle needs no run or random, and a file: out=NAME.npz")
+    if path.exists():
+        raise HerError(f"{path} exists, and datasets are never overwritten. Choose another name.")
+    count = given.episodes or ORACLE_EPISODES
+    with storage.writing(path), tempfile.TemporaryFile(dir=path.parent), clean_stdout():
+        warnings.simplefilter("ignore")  # OGBench warns of a missing display, and of its own spaces
+        made = oracle_episodes(env_id, count, given.seed)
+        episodes = list(tqdm(made, total=count, unit="episode", disable=None))
+    write_npz(path, episodes)
+    print(f"Wrote {count:,} episodes, {sum(len(o) - 1 for o, _ in episodes):,} steps, to {path}")
 
 
 def _export(run: str, out: str, given: DatasetSettings) -> None:
@@ -47,10 +72,11 @@ def _export(run: str, out: str, given: DatasetSettings) -> None:
     saved = read_policy(run, given.checkpoint if given.episodes else "latest")
     actor = load_actor(saved)
     settings = saved["settings"]
-    if not given.episodes and (settings.get("skip_coasting") or settings["task"].get("coasting")):
+    skips = settings.get("skip_coasting") or settings["task"].get("coasting")
+    if not given.episodes and (skips or actor.spec.action_repeat > 1):
         raise HerError(
-            "This buffer leaves out the steps in which the object coasts. For whole episodes, add "
-            "episodes=N."
+            "This buffer leaves out the steps in which an object coasts or an action is repeated. "
+            "For whole episodes, add episodes=N."
         )
     with clean_stdout(), contextlib.ExitStack() as resources:
         problem = reopen(saved, actor, resources)

@@ -34,6 +34,6 @@ def _in_words(figures: State) -> str:
     lines += [
         f"{k.replace('_', ' ')} {v:.1%}" for k, v in figures.items() if k.endswith("accuracy")
     ]
-    for sentence, group in figures.get("instructions", {}).items():
-        lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {sentence}")
+    for name, group in (figures.get("instructions", {}) | figures.get("tasks", {})).items():
+        lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {name}")
     return "\n".join(lines + ([f"wrote {figures['video']}"] if "video" in figures else []))

@@ -45,14 +45,19 @@ def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
     return approach_to(steps, axes, contact) if 0 < contacts < ENOUGH * windows else None
 
 
-def approach_to(steps: Steps, axes: list[Axis], contact: Array) -> Approach | None:
-    """None unless the steps `contact` leave an effector in a certain place."""
+def approach_to(
+    steps: Steps, axes: list[Axis], contact: Array, usable: Array | bool = True
+) -> Approach | None:
+    """None unless the steps `contact` leave an effector in a certain place.
+
+    `usable` says which entries of the observation may stand for that place.
+    """
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)
         driven = np.abs(correlations(steps.change[:, : steps.o_width], u)) > DRIVEN
         options = []
-        for entry in np.flatnonzero(driven).tolist():
+        for entry in np.flatnonzero(driven & usable).tolist():
             anchor, slope = steps.o_width, 0.0
             if axis and entry in axis.entries:
                 anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])

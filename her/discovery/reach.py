@@ -9,7 +9,8 @@ from her.discovery.approach import Approach, approach_to
 from her.discovery.axes import Axis
 from her.discovery.steps import JITTER, Steps
 
-FEWEST_CONTACTS = 100
+FEWEST_CONTACTS = 60
+SLOW = 0.5  # of its spread: a position changes less in a step, and a velocity more
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ def find_reach(steps: Steps, axes: list[Axis]) -> Reach | None:
     still = JITTER * float(np.sqrt(np.mean(speed**2)))
     follows = np.all(steps.before[1:] == steps.after[:-1], axis=1)
     contact = 1 + np.flatnonzero(follows & (speed[:-1] <= still) & (speed[1:] > still))
-    approach = approach_to(steps, axes, contact) if len(contact) >= FEWEST_CONTACTS else None
+    if len(contact) < FEWEST_CONTACTS:
+        return None
+    is_position = steps.change.std(axis=0) < SLOW * steps.after.std(axis=0)
+    approach = approach_to(steps, axes, contact, is_position[: steps.o_width])
     if approach is None:
         return None
     before = steps.rows[contact]

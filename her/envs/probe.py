@@ -36,6 +36,7 @@ class Play:
     infos: list[dict[str, Any]]
     episode: Array
     goals: Array  # of many episodes
+    starts: Array  # the achieved goals with which the first of those began
     horizon_source: str
     repeats: bool  # the same seed and actions gave the same observations
     step_seconds: float
@@ -85,13 +86,14 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         spec = replace(spec, horizon=horizon, seen_length=length)
     seen = Step(*map(np.array, zip(*steps, strict=True)))
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
+    starts = np.array([first.ag for first in firsts])
     spec = replace(
         spec,
         observations=_with_true_types(spec.observations, seen.o, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) else "float64",
         ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
-        goal_spread=_spread(np.concatenate([goals, [first.ag for first in firsts]])),
+        goal_spread=_spread(np.concatenate([goals, starts])),
     )
     return Play(
         spec=spec,
@@ -100,6 +102,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         infos=list(infos),
         episode=np.repeat(np.arange(len(paths)), [len(path) for path in paths]),
         goals=goals,
+        starts=starts,
         horizon_source=source,
         repeats=repeats,
         step_seconds=step_seconds,

@@ -89,6 +89,7 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
     for node in proto.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this machine
     about = {"her_format": storage.FORMAT, "vocabulary": actor.spec.vocabulary}
+    about["action_repeat"] = actor.spec.action_repeat
     for key, value in about.items():
         proto.metadata_props.add(key=key, value=json.dumps(value))
     with storage.atomic(path) as file:

@@ -13,6 +13,9 @@ SETTINGS: State = {
     "logger": None,
     "kernels": "auto",
     "curriculum": "none",
+    "planner": "none",
+    "waypoint_distance": "auto",
+    "input_entries": None,
     "encoder": None,
     "sample_rows": 4096,
     "goal_noise": 0.0,
@@ -22,7 +25,14 @@ SETTINGS: State = {
     "skip_coasting": False,
     "policy_average": 0.0,
     "lr_halves_at": None,
-    "env": {"test_kwargs": {}, "wrappers": [], "shortcut": True},
+    "env": {
+        "test_kwargs": {},
+        "wrappers": [],
+        "shortcut": True,
+        "train_path_length": None,
+        "action_repeat": 1,
+        "action_scale": 1.0,
+    },
 }
 
 _ONE_CRITIC = {"critics": 1, "activation": "relu", "actor_lr": None}

@@ -8,11 +8,12 @@ from her.errors import HerError
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
+from her.nn.waypoints import Waypoints
 from her.spec import EnvSpec
 
 
 class Actor(nn.Module):
-    """Inputs, goal encoder and MLP.
+    """Waypoints if there are any, inputs, goal encoder and MLP.
 
     For discrete actions the MLP scores each one. For continuous ones its first outputs are
     squashed by tanh, or clipped; further outputs are the agent's own business.
@@ -24,13 +25,14 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
         self._squash = squash
+        self.waypoints: Waypoints | None = None
 
     @property
     def device(self) -> torch.device:
         return next(self.net.parameters()).device
 
     def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
-        return self.head(self.outputs(o, g, ag))
+        return self.head(self.outputs(o, self.waypoints(g, ag) if self.waypoints else g, ag))
 
     def outputs(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
         return self._from_inputs(*self.inputs(o, g, ag))
@@ -48,6 +50,8 @@ class Actor(nn.Module):
 
     @torch.no_grad()
     def greedy(self, observation: Observation) -> Array:
+        if self.waypoints:
+            observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
         return self.head(self._from_inputs(*self.inputs.of(observation))).cpu().numpy()
 
     def with_net(self, net: MLP) -> "Actor":
@@ -57,7 +61,7 @@ class Actor(nn.Module):
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (
             {"layers": a.net.description, "encoder": a.encoder.description}
-            | {key: a.inputs.description[key] for key in ("relative_goals", "sees_goals")}
+            | {k: a.inputs.description[k] for k in ("relative_goals", "sees_goals", "entries")}
             for a in (self, other)
         )
         for key, value in theirs.items():
@@ -76,6 +80,7 @@ class Actor(nn.Module):
             "net": self.net.description,
             "squash": self._squash,
             "weights": weights(self),
+            "waypoints": self.waypoints.to_state() if self.waypoints else None,
         }
 
     @classmethod
@@ -85,6 +90,8 @@ class Actor(nn.Module):
             parts = make_encoder(**state["encoder"]), MLP(**state["net"])
         actor = cls(spec, Inputs(spec, **state["inputs"]), *parts, state["squash"])
         load_weights(actor, state["weights"])
+        if state.get("waypoints"):
+            actor.waypoints = Waypoints(**state["waypoints"])
         return actor
 
 

@@ -17,9 +17,9 @@ Rows = TypeVar("Rows", Tensor, Array)
 class Inputs(nn.Module):
     """Normalises an observation into a `state` and a `goal`. It always runs on the CPU.
 
-    The state is `o`, with `ag` if `o` lacks it. The goal is `g`, with `g - ag` if goals are
-    relative, and neither if the policy does not see the environment's goals. Sentences,
-    and what a task adds to `g`, pass through as they are.
+    The state is `o`, or its chosen `entries`, with `ag` if that may lack it. The goal is `g`, with
+    `g - ag` if goals are relative, and neither if the policy does not see the environment's goals.
+    Sentences, and what a task adds to `g`, pass through as they are.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Inputs(nn.Module):
         clip: float = 5.0,
         raw_clip: float | None = None,
         sees_goals: bool = True,
+        entries: list[int] | None = None,
     ) -> None:
         super().__init__()
         self.description = {
@@ -38,13 +39,16 @@ class Inputs(nn.Module):
             "clip": clip,
             "raw_clip": raw_clip,
             "sees_goals": sees_goals,
+            "entries": entries,
         }
+        self._entries = entries
         self.sees_goals = sees_goals
         self._points = spec.ag_width if sees_goals and not spec.vocabulary else 0
         self._passed = spec.g_width if spec.vocabulary else spec.task_goal_width
-        self._with_ag = bool(self._points) and not spec.ag_in_o
+        self._with_ag = bool(self._points) and not (spec.ag_in_o and entries is None)
         self._relative = bool(self._points) and relative_goals
-        self.state_width = spec.o_width + self._with_ag * self._points
+        self.state_width = spec.o_width if entries is None else len(entries)
+        self.state_width += self._with_ag * self._points
         self.goal_width = (1 + self._relative) * self._points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
@@ -65,7 +69,7 @@ class Inputs(nn.Module):
         self.normalizer.update(self.raw(observation), parallel)
 
     def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
-        point = g[:, : self._points]
+        o, point = o if self._entries is None else o[:, self._entries], g[:, : self._points]
         parts: list[Rows] = [o, ag, point] if self._with_ag else [o, point]
         if self._relative:
             parts.append(point - ag)

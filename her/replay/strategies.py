@@ -1,10 +1,11 @@
 """Goal strategies: which achieved goal replaces a sampled step's (Andrychowicz et al. 2017)."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field
 
-from her.components import Component, Section
+from her.components import Component, Count, Section, Share
 from her.core import Array
 from her.errors import HerError
 from her.replay.buffer import EpisodeBuffer
@@ -60,8 +61,42 @@ class GoalStrategy(Component):
 
 
 class Future(GoalStrategy):
+    """Any later state of the episode, or any of the next `window`."""
+
+    class Settings(Section):
+        window: Annotated[Count, Field(le=10**6)] | None = None
+
     def choose(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
-        return rng.integers(steps.t + 1, steps.length + 1)
+        window = self.settings.window
+        last = np.minimum(steps.length, steps.t + window) if window else steps.length
+        return rng.integers(steps.t + 1, last + 1)
+
+
+class Geometric(GoalStrategy):
+    """A state that lies `mean` steps ahead on average, or the last if the episode ends before.
+
+    For `next_share` of the steps it is the next state, and for `random_share` any in the buffer.
+    """
+
+    class Settings(Section):
+        mean: Annotated[float, Field(ge=1, le=10**6)] = 100
+        next_share: Share = 0.0
+        random_share: Share = 0.0
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        super().__init__(settings)
+        if self.settings.next_share + self.settings.random_share > 1:
+            raise HerError("replay_strategy's next_share and random_share exceed 1. Lower one.")
+
+    def choose(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
+        return np.minimum(steps.t + rng.geometric(1 / self.settings.mean, len(steps)), steps.length)
+
+    def positions(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
+        positions, lot = super().positions(steps, rng), rng.random(len(steps))
+        at_next, anywhere = lot < self.settings.next_share, lot >= 1 - self.settings.random_share
+        positions[at_next] = (steps.starts + steps.t + 1)[at_next]
+        positions[anywhere] = steps.buffer.draw(rng, int(anywhere.sum())) + 1
+        return positions
 
 
 class Final(GoalStrategy):

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 class StepCollector:
     """Steps a pool of environments with one policy call per step, and cuts out the episodes.
 
+    The policy acts once in `spec.action_repeat` steps, and episodes hold every step.
+
     An episode ends when it terminates, is truncated, or reaches `spec.horizon`. Unfinished ones
     carry over to the next call. Each episode starts from a seed of its own, so its seed and its
     actions are all that is needed to bring an environment back to where it was.
@@ -77,7 +79,13 @@ class StepCollector:
             self._start(idle, training_seeds(self._rng, len(idle)))
         paths, t = self._paths, self._paths.length[slots]
         before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
-        u = np.asarray(act(before, slots), np.float32)
+        deciding = t % self._spec.action_repeat == 0
+        if deciding.all():
+            u = np.asarray(act(before, slots), np.float32)
+        else:
+            u = paths.u[slots, t - 1]
+            if deciding.any():
+                u[deciding] = act(Observation(*(x[deciding] for x in before)), slots[deciding])
         self.pool.send(slots, u)
         self._sent = slots, before, u
 

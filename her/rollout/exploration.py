@@ -57,9 +57,10 @@ class Exploration:
         self._keep = 1 - 1 / random_hold
         self.warmup_left = warmup_steps
         self._held = np.zeros((num_envs, actions.width), np.float32)
-        self._holding = np.zeros(num_envs, bool)
+        self.holding = np.zeros(num_envs, bool)  # whether each slot's last action was random
 
-    def __call__(self, o: Array, u: Array, slots: Array) -> Array:
+    def __call__(self, o: Array, u: Array, slots: Array, at_random: Array | bool = False) -> Array:
+        """The rows `at_random` get random actions alone."""
         rng, n = self._rng, len(u)
         if not self._actions.classes:
             u = np.clip(u + self._noise_eps * rng.standard_normal(u.shape), -1, 1)
@@ -67,10 +68,10 @@ class Exploration:
         self.warmup_left = max(0, self.warmup_left - n)
         # In the long run a share eps is random if  eps = eps * keep + (1 - eps * keep) * start.
         start = eps * (1 - self._keep) / (1 - eps * self._keep)
-        kept = self._holding[slots] & (rng.random(n) < self._keep)
-        started = ~kept & (rng.random(n) < start)
+        kept = self.holding[slots] & (rng.random(n) < self._keep)
+        started = ~kept & ((rng.random(n) < start) | at_random)
         self._held[slots[started]] = self._actions.random(rng, int(started.sum()))
-        self._holding[slots] = kept | started
+        self.holding[slots] = kept | started
         u = np.where((kept | started)[:, None], self._held[slots], u)
         return self._guide(o, u, rng) if self._guide else u
 
@@ -79,10 +80,10 @@ class Exploration:
             "rng": self._rng.bit_generator.state,
             "warmup_left": self.warmup_left,
             "held": self._held.copy(),
-            "holding": self._holding.copy(),
+            "holding": self.holding.copy(),
         }
 
     def load(self, state: State) -> None:
         self._rng.bit_generator.state = state["rng"]
         self.warmup_left = state["warmup_left"]
-        self._held[:], self._holding[:] = state["held"], state["holding"]
+        self._held[:], self.holding[:] = state["held"], state["holding"]

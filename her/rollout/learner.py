@@ -7,6 +7,7 @@ import numpy as np
 
 from her.core import Array, Episode, Episodes, Observation, State
 from her.errors import Diverged
+from her.planning.planner import Planner
 from her.rollout.collector import StepCollector
 from her.rollout.curriculum import Pursuit
 from her.rollout.exploration import Exploration
@@ -25,11 +26,12 @@ class EpisodeLearner:
         behaviour: Behaviour | None = None,
         history: int = 100,
         pursuit: Pursuit | None = None,
+        planner: Planner | None = None,
         steer: Callable[[Observation, Array], Array] | None = None,
     ) -> None:
         self.collector = collector
         self.exploration = exploration
-        self._pursuit, self._steer = pursuit, steer
+        self._pursuit, self._planner, self._steer = pursuit, planner, steer
         self._greedy, self._behaviour = greedy, behaviour or greedy
         self._successes: deque[float] = deque(maxlen=history)  # one rate per batch
 
@@ -68,12 +70,18 @@ class EpisodeLearner:
         return self._greedy(observation)
 
     def _explore(self, observation: Observation, slots: Array) -> Array:
+        beginning = self.collector.steps_taken(slots) == 0
         if self._pursuit:
-            observation = self._pursuit(observation, slots, self.collector.steps_taken(slots) == 0)
+            observation = self._pursuit(observation, slots, beginning)
+        if self._planner:
+            observation = self._planner(
+                observation, slots, beginning | self.exploration.holding[slots]
+            )
         u = self._behaviour(observation)
         if not np.isfinite(u).all():  # or the environment would get the blame
             raise Diverged("The policy's action", float("nan"))
-        u = self.exploration(observation.o, u, slots)
+        arrived = self._pursuit.arrived[slots] if self._pursuit else False
+        u = self.exploration(observation.o, u, slots, arrived)
         return self._steer(observation, u) if self._steer else u
 
     def state(self) -> State:

@@ -89,10 +89,10 @@ def _read_options(request: Request) -> dict[str, Option]:
     """The arguments choose first, and then the recipe, the preset and the task, in this order."""
     given, options = request.given, dict[str, Option]()
     choices = dict(request.choices)
-    if given.get("dataset"):
-        choices.setdefault("agent", "td3")
     for group in reversed(GROUPS):
         if group == "agent":
+            if given.get("dataset") and "agent" not in request.choices:
+                choices["agent"] = "gciql" if choices.get("agent") == "gciql" else "td3"
             task = _name(stack([*options["task"].layers, *request.values]), "task")
             usual = "auto" if choices["env"] == "custom" else "ddpg"
             default = registry.find("task", task).defaults.get("agent", {}).get("name", usual)

@@ -32,6 +32,9 @@ class EnvSettings(Section):
     workers: Annotated[Natural, Field(le=256)] | Auto = "auto"
     shortcut: bool = True
     max_path_length: PathLength | None = None
+    train_path_length: PathLength | None = None
+    action_repeat: PathLength = 1
+    action_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
     observation_keys: list[str] | None = None
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
@@ -111,7 +114,9 @@ class Settings(Section):
     random_eps: Share = 0.2
     random_hold: Annotated[float, Field(ge=1)] = 3
     warmup_steps: Natural = 1000
-    curriculum: Choice = Choice(name="none")
+    curriculum: Choice = Choice(name="auto")
+    planner: Literal["auto", "graph", "none"] = "auto"
+    waypoint_distance: Positive | Auto = "auto"
 
     buffer_size: Count | Auto = "auto"
     batch_size: Annotated[Count, Field(le=2**20)] | Auto = "auto"
@@ -132,6 +137,7 @@ class Settings(Section):
     lr_halves_at: Count | None = None
 
     encoder: Choice | None = None
+    input_entries: Annotated[list[Natural], Field(min_length=1)] | None = None
     relative_goals: bool = True
     min_std: Positive | Auto = "auto"
     norm_clip: Positive = 5.0
@@ -197,6 +203,7 @@ class EvaluateSettings(Section):
 
 class DatasetSettings(Section):
     run: str | None = None
+    oracle: str | None = None
     out: str | None = None
     episodes: Count | None = None
     random: bool = False

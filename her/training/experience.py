@@ -24,13 +24,19 @@ class Source:
 
 
 def store(
-    episodes: list[Episode], task: Task, buffer: EpisodeBuffer, reach: Reach | None = None
+    episodes: list[Episode],
+    task: Task,
+    buffer: EpisodeBuffer,
+    reach: Reach | None = None,
+    action_repeat: int = 1,
 ) -> None:
-    """With `reach`, steps in which the object coasts are left out."""
+    """Steps that repeat an action are left out and, with `reach`, those in which objects coast."""
     for episode in episodes:
         kept, priority = task.prepare(episode)
-        if reach:
-            decisions = reach.decisions(kept)
+        if reach or action_repeat > 1:
+            decisions = np.arange(len(kept)) % action_repeat == 0
+            if reach:
+                decisions &= reach.decisions(kept)
             kept, priority = only_steps(kept, decisions), (priority & decisions)[decisions]
         buffer.add(to_rows(kept, buffer.dtype, priority))
 

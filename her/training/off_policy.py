@@ -15,6 +15,7 @@ from her.discovery.search import Search
 from her.errors import Diverged
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
+from her.planning.planner import Planner
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
@@ -45,13 +46,14 @@ class FromReplay(Algorithm):
         sources: list[Source],
         cycle: Cycle,
         plug_ins: dict[str, Component],
+        planner: Planner | None = None,
     ) -> None:
         """`plug_ins` are the components besides the agent and the task whose state is saved."""
         super().__init__()
         self._plug_ins = {"agent": updater.agent, "task": task, **plug_ins}
         self.updater, self.agent, self.task = updater, updater.agent, task
         self.actor, self.name = updater.policy, type(self.agent).__name__.lower()
-        self._sources, self._cycle = sources, cycle
+        self._sources, self._cycle, self.planner = sources, cycle, planner
         self._rng, self._parallel = self.agent.context.rng, self.agent.context.parallel
 
     @property
@@ -150,10 +152,11 @@ class OffPolicy(FromReplay):
         learner: EpisodeLearner,
         cycle: Cycle,
         plug_ins: dict[str, Component],
+        planner: Planner | None = None,
         search: Search | None = None,
     ) -> None:
         plug_ins = plug_ins | ({"search": search} if search else {})
-        super().__init__(updater, task, sources, cycle, plug_ins)
+        super().__init__(updater, task, sources, cycle, plug_ins, planner)
         self.buffer, self.learner, self.search = sources[0].buffer, learner, search
         self.running_rows = len(learner.collector.pool) * (self.actor.spec.horizon + 1)
 
@@ -175,6 +178,9 @@ class OffPolicy(FromReplay):
             self._learn(self.batches(self._cycle.n_batches))
         self._log_losses()
         self.env_steps += self._parallel.total(collector.total_steps - steps_before)
+        if self.planner:
+            with self.clock("plan"):
+                self.planner.observe(episodes, self.env_steps)
         if self.search and self.search.is_due(self.env_steps):
             with self.clock("search"):
                 self.search.run(self.buffer, self.env_steps)
@@ -199,7 +205,11 @@ class OffPolicy(FromReplay):
             returns = {"return": episode.task_r.sum(), "env_return": episode.r.sum()}
             self.meter.add(returns, "train/")
         self.task.observe(episodes)
-        store(episodes, self.task, self.buffer, self.search.reach if self.search else None)
+        self._add_to_buffer(episodes)
+
+    def _add_to_buffer(self, episodes: list[Episode]) -> None:
+        reach = self.search.reach if self.search else None
+        store(episodes, self.task, self.buffer, reach, self.actor.spec.action_repeat)
 
     def _all_have_data(self) -> bool:
         return all(self._parallel.gather(len(self.buffer) > 0))
@@ -228,7 +238,7 @@ class OffPolicy(FromReplay):
                 "other observations. Its running episodes are kept as far as they came, and "
                 "training goes on with new ones."
             )
-            store(cut_short, self.task, self.buffer)
+            self._add_to_buffer(cut_short)
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
         super().adopt(shared, first, inherited)
@@ -237,4 +247,4 @@ class OffPolicy(FromReplay):
             snapshot = state["learner"]["collector"]
             self.learner.collector.total_steps += snapshot["total_steps"]
             self.learner.collector.total_episodes += snapshot["total_episodes"]
-            store(list(unfinished(snapshot)), self.task, self.buffer)
+            self._add_to_buffer(list(unfinished(snapshot)))

@@ -58,10 +58,15 @@ class Maps(Observer):
         for name, image in images.items():
             png = io.BytesIO()
             image.save(png, "PNG")
-            events.image(progress, f"pictures/{name}", png.getvalue())
-            with storage.atomic(self._folder / "pictures" / f"{name}.png") as file:
-                file.write(png.getvalue())
+            keep_picture(png.getvalue(), name, self._folder, events, progress)
         return False
+
+
+def keep_picture(png: bytes, name: str, folder: Path, events: Log, progress: int) -> None:
+    """In TensorBoard, and the latest in the run folder."""
+    events.image(progress, f"pictures/{name}", png)
+    with storage.atomic(folder / "pictures" / f"{name}.png") as file:
+        file.write(png)
 
 
 class Videos(Observer):

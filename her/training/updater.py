@@ -49,7 +49,7 @@ class Updater:
         self._gradients = dict(zip(self.optimizers, self._all_gradients.split(sizes), strict=True))
         self._ends = dict(zip(self.optimizers, itertools.accumulate(sizes), strict=True))
         self._policy_average, self._lr_halves_at = policy_average, lr_halves_at or math.inf
-        self._targets, self.policy = dict(agent.targets), agent.actor
+        self._targets, self.policy = dict(agent.targets), agent.actor.with_net(agent.actor.net)
         if policy_average and agent.context.encoder.passes_through:  # old weights fit old features
             self._targets[AVERAGE] = Target(agent.actor.net, every=2)
             self.policy = agent.actor.with_net(self._targets[AVERAGE].net)

@@ -27,10 +27,12 @@ class Point(Plane):
     ) -> tuple[dict[str, Array], dict[str, Any]]:
         super().reset(seed=seed)
         self.position = self.start + self.np_random.uniform(-0.05, 0.05, 2)
-        self.goal = self.np_random.uniform(-0.9, 0.9, 2)
-        while self.blocked(self.goal):
-            self.goal = self.np_random.uniform(-0.9, 0.9, 2)
+        self.goal = self.draw_goal()
         return self._observe(), {}
+
+    def draw_goal(self) -> Array:
+        goal = self.np_random.uniform(-0.9, 0.9, 2)
+        return self.draw_goal() if self.blocked(goal) else goal
 
     def step(self, action: Array) -> tuple[dict[str, Array], float, bool, bool, dict[str, Any]]:
         self.position = self.moved(self.position, action)

@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /agent: gciql
+env:
+  wrappers:
+    - {name: "her.ext:GoalFromInfo", entries: [0, 1], radius: 1.0, tasks: 5}
+budget: {general: 5_000}
+n_cycles: 50
+planner: graph
+# The planner finds the way, so the agent needs only near goals.
+replay_strategy: {name: geometric, mean: 30, next_share: 0.2, random_share: 0.1}
+gamma: 0.95
+agent: {cloning: 0.003}

@@ -1,0 +1,85 @@
+"""A goal environment, made of one that gives its goal in the `info` of `reset`, as OGBench's do."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from her.core import Array
+from her.errors import HerError
+
+
+class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
+    """A goal is the `entries` of a flat observation, and is reached within `radius`.
+
+    `info[key]` holds a whole observation, or those entries alone. With `tasks`, the episode of seed
+    s is reset with options={"task_id": s % tasks + 1}. Rewards and success stay the environment's.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        entries: Sequence[int],
+        radius: float,
+        key: str = "goal",
+        tasks: int = 0,
+    ) -> None:
+        super().__init__(env)
+        space = env.observation_space
+        if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
+            raise ValueError("the observation must be one flat Box")
+        if not entries or not all(i in range(space.shape[0]) for i in entries):
+            raise ValueError(f"entries must be numbers from 0 to {space.shape[0] - 1}")
+        if not radius > 0 or tasks < 0:
+            raise ValueError("radius must be above 0, and tasks 0 or more")
+        self._entries, self._radius, self._key, self.goal_tasks = list(entries), radius, key, tasks
+        goal = gym.spaces.Box(-np.inf, np.inf, (len(entries),), np.float64)
+        self.observation_space = gym.spaces.Dict(
+            observation=space, achieved_goal=goal, desired_goal=goal
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Array], dict[str, Any]]:
+        if self.goal_tasks and seed is not None:
+            options = {"task_id": seed % self.goal_tasks + 1} | (options or {})
+        with global_seed(seed):  # OGBench draws from NumPy's global generator
+            self.action_space.seed(seed)
+            observation, info = self.env.reset(seed=seed, options=options)
+        goal = np.array(info.get(self._key, ()), np.float64)
+        if goal.shape not in (observation.shape, (len(self._entries),)):
+            raise HerError(
+                f"GoalFromInfo needs an observation or {len(self._entries)} numbers in "
+                f"info['{self._key}'] of reset, which has the keys {list(info)}. Set its `key`."
+            )
+        self._goal = goal[self._entries] if goal.shape == observation.shape else goal
+        return self.with_goal(observation, self._goal), info
+
+    def step(self, action: Any) -> tuple[dict[str, Array], Any, bool, bool, dict[str, Any]]:
+        observation, *rest = self.env.step(action)
+        return self.with_goal(observation, self._goal), *rest
+
+    def with_goal(self, observation: Array, goal: Array | None = None) -> dict[str, Array]:
+        """For one observation or many. Without a `goal`, it is what the last of many achieved."""
+        achieved = observation[..., self._entries].astype(np.float64)
+        desired = np.broadcast_to(achieved[-1] if goal is None else goal, achieved.shape).copy()
+        return {"observation": observation, "achieved_goal": achieved, "desired_goal": desired}
+
+    def compute_reward(self, achieved: Array, desired: Array, info: Any) -> Array:
+        return self.compute_terminated(achieved, desired, info).astype(float)
+
+    def compute_terminated(self, achieved: Array, desired: Array, info: Any) -> Array:
+        """A guess, which a run corrects once it has seen successes."""
+        return np.asarray(np.linalg.norm(achieved - desired, axis=-1) <= self._radius)
+
+
+@contextlib.contextmanager
+def global_seed(seed: int | None) -> Iterator[None]:
+    state = np.random.get_state()
+    np.random.seed(None if seed is None else seed % 2**32)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

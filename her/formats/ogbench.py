@@ -1,0 +1,88 @@
+"""Episodes to and from the `.npz` files of OGBench (Park et al. 2025).
+
+A file has flat `observations`, `actions` and `terminals`. A terminal row ends its episode, and
+only supplies the last observation.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from her import storage
+from her.core import Array, Episode
+from her.envs.make import Env
+from her.errors import HerError
+from her.formats.datasets import Dataset, unusable
+from her.spec import EnvSpec
+
+ARRAYS = ("observations", "actions", "terminals")
+
+
+def write_npz(path: Path, episodes: list[tuple[Array, Array]]) -> None:
+    """Each episode has as many actions as observations."""
+    observations, actions = (np.concatenate(x, dtype="f4") for x in zip(*episodes, strict=True))
+    terminals = np.concatenate([np.arange(len(o)) == len(o) - 1 for o, _ in episodes])
+    with storage.atomic(path) as file:
+        np.savez_compressed(
+            file,
+            observations=observations,
+            actions=actions,
+            terminals=terminals,
+            her_format=storage.FORMAT,
+        )
+
+
+def read_npz(name: str, spec: EnvSpec, env: Env) -> Dataset:
+    """The file holds no goals or rewards, so each episode's goal is where it ends."""
+    if not env.has_wrapper_attr("with_goal"):
+        raise unusable(name, None, "It holds no goals. Add her.ext:GoalFromInfo to env.wrappers.")
+    observations, actions, terminals = _arrays(Path(name).expanduser())
+    shapes = {
+        "observations": (observations.shape, (terminals.size, spec.o_width)),
+        "actions": (actions.shape, (terminals.size, spec.actions.width)),
+    }
+    for what, (found, needed) in shapes.items():
+        if found != needed:
+            raise unusable(name, None, f"Its {what} have the shape {found}, and not {needed}.")
+    if not (np.isfinite(observations).all() and np.isfinite(actions).all()):
+        raise unusable(name, None, "It holds NaN or infinity.")
+    ends = np.flatnonzero(terminals) + 1
+    parts = zip(np.split(observations, ends), np.split(actions, ends), strict=True)
+    episodes = [_episode(o, u[:-1], spec, env) for o, u in parts if len(o) > 1]
+    if not episodes:
+        raise HerError(f"The dataset {name} has no steps. Choose another.")
+    return Dataset(episodes, None)
+
+
+def _arrays(path: Path) -> list[Array]:
+    if not path.is_file():
+        raise HerError(
+            f"There is no dataset at {path}. Check the path, or make one with `her dataset "
+            f"oracle=ID out={path}`."
+        )
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            storage.check_format(int(archive.get("her_format", 1)), path)
+            return [archive[key].astype(np.float32, copy=False) for key in ARRAYS]
+    except storage.DAMAGE as error:
+        raise HerError(
+            f"{path} is damaged, or lacks one of the numeric arrays {', '.join(ARRAYS)}. Fetch or "
+            "make it again."
+        ) from error
+
+
+def _episode(observations: Array, actions: Array, spec: EnvSpec, env: Env) -> Episode:
+    with_goal = env.get_wrapper_attr("with_goal")(observations)
+    o, g, ag = spec.observations.read(with_goal, (len(observations),))
+    r, steps = env.get_wrapper_attr("compute_reward")(ag[1:], g[1:], {}), len(actions)
+    return Episode(
+        o=o.astype(spec.o_dtype),
+        ag=ag,
+        g=g[1:],
+        u=spec.actions.from_env(actions),
+        r=r,
+        task_r=r,
+        success=np.zeros(steps),  # nothing was pursued
+        info=np.zeros((steps, spec.info_width)),
+        terminated=False,
+    )

@@ -1,0 +1,52 @@
+"""The part of a policy that replaces a far goal by a waypoint."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from her.core import Array, State
+
+
+class Waypoints(nn.Module):
+    """A position belongs to the node of its nearest marker. `table[start, goal]` is the node to
+    head for, or negative for the goal itself. It always runs on the CPU.
+    """
+
+    def __init__(self, nodes: Array, markers: Array, marked: Array, table: Array) -> None:
+        super().__init__()
+        self.nodes, self.markers = (torch.tensor(x, dtype=torch.float64) for x in (nodes, markers))
+        self.marked, self.table = torch.tensor(marked), torch.tensor(table, dtype=torch.int16)
+
+    def forward(self, g: Tensor, ag: Tensor) -> Tensor:
+        waypoint = self.table[self._node(ag), self._node(g)].long()
+        return torch.where(waypoint[:, None] < 0, g, self.nodes[waypoint.clamp(min=0)])
+
+    def _node(self, points: Tensor) -> Tensor:
+        return self.marked[(points[:, None] - self.markers).square().sum(dim=2).argmin(dim=1)]
+
+    def of(self, g: Array, ag: Array) -> Array:
+        """As `forward`, for arrays. At these sizes, NumPy is the quicker."""
+        return self.place_of(self.table.numpy()[self.node_of(ag), self.node_of(g)], g)
+
+    def place_of(self, waypoint: Array, g: Array) -> Array:
+        return np.where(waypoint[:, None] < 0, g, self.nodes.numpy()[waypoint])
+
+    def node_of(self, points: Array) -> Array:
+        markers = self.markers.numpy()
+        squares = sum((points[:, None, i] - markers[:, i]) ** 2 for i in range(points.shape[1]))
+        return self.marked.numpy()[np.argmin(squares, axis=1)]
+
+    def to_state(self) -> State:
+        names = "nodes", "markers", "marked", "table"
+        return {name: getattr(self, name).numpy() for name in names}
+
+    def is_whole(self) -> bool:
+        count = len(self.nodes)
+        return bool(
+            self.table.shape == (count, count)
+            and self.table.max() < count
+            and self.marked.shape == (len(self.markers),)
+            and 0 <= self.marked.min() <= self.marked.max() < count
+            and self.nodes.isfinite().all()
+            and self.markers.isfinite().all()
+        )
