@@ -25,7 +25,6 @@ gamma: 0.95
 n_step: 2
 random_eps: 0.05
 random_hold: 1
-planner: graph
 waypoint_distance: 2.0
 curriculum: none
 replay_strategy: {name: future, window: 30}

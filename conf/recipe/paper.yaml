@@ -8,6 +8,9 @@ guide: null
 task: {sparse_at: null, dense_scale: null, coasting: null}
 env:
   num_envs: 2
+  train_path_length: null
+  action_repeat: 1
+  action_scale: 1.0
 agent:
   actor_hidden: [256, 256, 256]
   critic_hidden: [256, 256, 256]
@@ -27,7 +30,7 @@ random_eps: 0.3
 random_hold: 1
 warmup_steps: 0
 batch_size: 256
-replay_strategy: future
+replay_strategy: {name: future, window: null}
 replay_k: 4
 real_goal_share: 0.0
 goal_noise: 0.0
@@ -39,6 +42,7 @@ lookahead: 1.0
 polyak: 0.95
 policy_average: 0.0
 lr_halves_at: null
+input_entries: null
 relative_goals: false
 min_std: 0.01
 raw_clip: 200.0

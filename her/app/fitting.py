@@ -62,9 +62,9 @@ def _fits(problem: Problem) -> Iterator[Fit]:
     assert task
     if far := _far_goals(problem, task):
         yield far
-    elif given.dataset:
+    if given.dataset:
         return
-    elif task.profile.peaks and not task.profile.info and not problem.spec.actions.classes:
+    if task.profile.peaks and not task.profile.info and not problem.spec.actions.classes:
         if entries := ignored_entries(task.reward, play):
             reason = "compute_reward ignores some entries of the goal."
             yield Fit(reason, {"ignored_goal_entries": entries})

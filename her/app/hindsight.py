@@ -51,7 +51,7 @@ def unused_goals(problem: Problem) -> str | None:
     for key in (*problem.play.reset_keys, *map(str, problem.play.infos[0])):
         if key.lower().endswith("goal"):
             wrapper = f"{{name:'her.ext:GoalFromInfo',key:{key},entries:[0,1],radius:1}}"
-            fix = f'Say which entries it is about, and how near is success: "env.wrappers=[{wrapper}]".'
+            fix = f'Name its entries and the radius of success, as in "env.wrappers=[{wrapper}]".'
             fix = fix if key in problem.play.reset_keys else add_keys
             return f"the goal is in info['{key}'], where the policy cannot see it. {fix}"
     if env.has_wrapper_attr("compute_reward"):

@@ -107,7 +107,7 @@ def make_search(problem: Problem) -> Search | None:
         is_object=is_object,
         checked=checked,
     )
-    if not (brief.needs_axes or checked):
+    if not (brief.finds_anything or checked):
         return None
     return Search(brief, problem.task.score, given.seed, problem.parallel)
 

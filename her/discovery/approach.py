@@ -24,12 +24,8 @@ class Approach:
     slope: list[float]
     gain: list[float]  # the entry's change under a full action
 
-    def steps_away(self, o: Array, ag: Array) -> Array:
-        """How many steps of each action, at full strength, lead there."""
-        return (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
-
     def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
-        steps_away = self.steps_away(o, ag)
+        steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
         far = np.linalg.norm(steps_away, axis=1) > 1
         guided = u.copy()
         guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
@@ -37,27 +33,19 @@ class Approach:
 
 
 def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
-    """None unless contacts are scarce."""
+    """None unless contacts are scarce, and happen only with an effector in a certain place."""
     contact = np.unique(
         np.concatenate([onsets(steps, entry) for entry in steps.goal_entries.tolist()])
     )
     contacts, windows = len(np.unique(steps.window[contact])), len(np.unique(steps.window))
-    return approach_to(steps, axes, contact) if 0 < contacts < ENOUGH * windows else None
-
-
-def approach_to(
-    steps: Steps, axes: list[Axis], contact: Array, usable: Array | bool = True
-) -> Approach | None:
-    """None unless the steps `contact` leave an effector in a certain place.
-
-    `usable` says which entries of the observation may stand for that place.
-    """
+    if not 0 < contacts < ENOUGH * windows:
+        return None
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)
         driven = np.abs(correlations(steps.change[:, : steps.o_width], u)) > DRIVEN
         options = []
-        for entry in np.flatnonzero(driven & usable).tolist():
+        for entry in np.flatnonzero(driven).tolist():
             anchor, slope = steps.o_width, 0.0
             if axis and entry in axis.entries:
                 anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])

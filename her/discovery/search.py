@@ -15,10 +15,11 @@ from her.discovery.approach import Approach, find_approach
 from her.discovery.axes import Axis, find_axes
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
 from her.discovery.judge import Judge, Score
-from her.discovery.reach import Reach, find_reach
+from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
 from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
+from her.replay.coasting import Coasting
 from her.replay.symmetry import Symmetry, Translation, augmentations
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Brief:
     checked: Mapping[str, Symmetry | Translation]  # those that the user declared, by name
 
     @property
-    def needs_axes(self) -> bool:
+    def finds_anything(self) -> bool:
         return self.symmetries or self.approach or self.reach
 
 
@@ -49,7 +50,7 @@ class Search(Component):
 
     symmetries: dict[str, State]  # by name, in the form of their settings
     approach: Approach | None
-    reach: Reach | None
+    reach: Coasting | None
 
     def __init__(self, brief: Brief, score: Score, seed: int, parallel: Parallel) -> None:
         self._brief, self._score, self._seed, self._parallel = brief, score, seed, parallel
@@ -80,10 +81,10 @@ class Search(Component):
     def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
         """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
         brief = self._brief
-        axes = find_axes(steps) if brief.needs_axes else []
+        axes = find_axes(steps) if brief.symmetries or brief.approach else []
         self.approach = find_approach(steps, axes) if brief.approach else None
         if brief.reach and not self.reach:  # once it is in use, the buffer lacks what it rests on
-            self.reach = find_reach(steps, axes)
+            self.reach = find_reach(steps)
         has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
         if not has_candidates or len(steps) < FEWEST_JUDGED:
             return False
@@ -116,15 +117,15 @@ class Search(Component):
             "due": self._due,
             "symmetries": json.dumps(self.symmetries),
             "approach": self.approach and asdict(self.approach),
-            "reach": self.reach and self.reach.to_state(),
+            "reach": self.reach and asdict(self.reach),
             "warned": list(self._warned),
         }
 
     def load(self, state: State) -> None:
-        first = FIRST if self._brief.needs_axes else FIRST_CHECK
+        first = FIRST if self._brief.finds_anything else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
         self.approach = Approach(**state["approach"]) if state.get("approach") else None
-        self.reach = Reach.from_state(state["reach"]) if state.get("reach") else None
+        self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
         self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
 

@@ -58,8 +58,8 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
         return self.with_goal(observation, self._goal), info
 
     def step(self, action: Any) -> tuple[dict[str, Array], Any, bool, bool, dict[str, Any]]:
-        observation, *rest = self.env.step(action)
-        return self.with_goal(observation, self._goal), *rest
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self.with_goal(observation, self._goal), reward, terminated, truncated, info
 
     def with_goal(self, observation: Array, goal: Array | None = None) -> dict[str, Array]:
         """For one observation or many. Without a `goal`, it is what the last of many achieved."""
@@ -77,9 +77,9 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
 
 @contextlib.contextmanager
 def global_seed(seed: int | None) -> Iterator[None]:
-    state = np.random.get_state()
-    np.random.seed(None if seed is None else seed % 2**32)
+    state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(None if seed is None else seed % 2**32)  # noqa: NPY002
     try:
         yield
     finally:
-        np.random.set_state(state)
+        np.random.set_state(state)  # noqa: NPY002

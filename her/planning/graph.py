@@ -1,8 +1,8 @@
 """A directed graph of the places that episodes have passed. Its size is bounded.
 
-A node is a gate: a short piece of some episode's path. An edge joins two gates that one path crossed
-in turn. Paths on two sides of a wall come near each other but never cross, so no edge leads through
-a wall, however thin.
+A node is a gate: a short piece of some episode's path. An edge joins two gates that one path
+crossed in turn. Paths on two sides of a wall come near each other but never cross, so no such edge
+leads through a wall, however thin.
 """
 
 import numpy as np
@@ -114,9 +114,8 @@ class Graph:
         if len(new):
             self.gates = np.concatenate([self.gates, new])
             self.lengths = np.pad(self.lengths, (0, len(new)), constant_values=np.inf)
-            self.visits, self.failures = (
-                np.pad(counts, (0, len(new))) for counts in (self.visits, self.failures)
-            )
+            self.visits = np.pad(self.visits, (0, len(new)))
+            self.failures = np.pad(self.failures, (0, len(new)))
 
     def _mark(self, points: Array, nodes: Array) -> None:
         """`points` are known to belong to `nodes`. Mark those whose nearest marker disagrees."""

@@ -17,14 +17,15 @@ class Coasting:
     """
 
     effector: list[int]
-    target: list[int]
+    target: list[int]  # the entries of the achieved goal count on from the observation's
     radius: float  # beyond this distance, the effector has no say
     still: float  # an object that moves less in a step is at rest
 
     def decisions(self, episode: Episode) -> Array:
         """Which steps start from a state in which the object is near or at rest."""
-        target = episode.o[:, self.target]
-        near = np.linalg.norm(target - episode.o[:, self.effector], axis=1) <= self.radius
+        states = np.hstack([episode.o, episode.ag])
+        target = states[:, self.target]
+        near = np.linalg.norm(target - states[:, self.effector], axis=1) <= self.radius
         at_rest = np.linalg.norm(np.diff(target, axis=0), axis=1) <= self.still
         return near[:-1] | at_rest | (np.arange(len(episode)) == 0)
 

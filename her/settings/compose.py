@@ -77,9 +77,18 @@ def compose(request: Request) -> Settings:
     values = resolve({"steps": f"${{budget.{recipe}}}"} | values | usual)
     values |= dict.fromkeys(usual, "auto")
     del values["budget"]
-    settings = checked(values)
     own = [layer for option in options.values() for layer in option.own]
-    settings.typed.extend(dotted(merged(*own, *request.values)))
+    typed = dotted(merged(*own, *request.values))
+    if (
+        values.get("dataset")
+        or values.get("demos")
+        or values["agent"]["name"] in ("es", "reinforce")
+    ):
+        for key in ("action_repeat", "action_scale"):  # these cannot use a preset's
+            if f"env.{key}" not in typed and isinstance(values["env"], dict):
+                values["env"].pop(key, None)
+    settings = checked(values)
+    settings.typed.extend(typed)
     given = [key for key, value in dotted(stack(tuned)).items() if value is not None]
     settings.chosen.extend([*given, *settings.typed])
     return settings

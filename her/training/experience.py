@@ -7,9 +7,8 @@ import torch
 
 from her.agents.base import AgentContext, Transitions
 from her.core import Array, Batch, Episode, Observation
-from her.discovery.reach import Reach
 from her.replay.buffer import EpisodeBuffer, to_rows
-from her.replay.coasting import only_steps
+from her.replay.coasting import Coasting, only_steps
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
 
@@ -27,7 +26,7 @@ def store(
     episodes: list[Episode],
     task: Task,
     buffer: EpisodeBuffer,
-    reach: Reach | None = None,
+    reach: Coasting | None = None,
     action_repeat: int = 1,
 ) -> None:
     """Steps that repeat an action are left out and, with `reach`, those in which objects coast."""

@@ -9,7 +9,24 @@ from her.core import Array
 from her.envs.builtin.plane import pixel
 from her.envs.builtin.point import Point
 
-LAYOUT = ["", "+-+-+-+-+-+-+-+", "|     |     |G|", "+ +-+ + +-+ + +", "| |   |   |   |", "+ + +-+-+ +-+-+", "| |     |     |", "+ +-+-+ +-+-+ +", "|   |   |     |", "+-+ + +-+ +-+ +", "|   |     |   |", "+ +-+-+-+-+ +-+", "|   |     |   |", "+-+ + +-+ +-+ +", "|S    |       |", "+-+-+-+-+-+-+-+", ""][1:-1][::-1]
+DRAWN = """
++-+-+-+-+-+-+-+
+|     |     |G|
++ +-+ + +-+ + +
+| |   |   |   |
++ + +-+-+ +-+-+
+| |     |     |
++ +-+-+ +-+-+ +
+|   |   |     |
++-+ + +-+ +-+ +
+|   |     |   |
++ +-+-+-+-+ +-+
+|   |     |   |
++-+ + +-+ +-+ +
+|S    |       |
++-+-+-+-+-+-+-+
+"""
+LAYOUT = DRAWN.strip().splitlines()[::-1]  # from the bottom up
 CELLS = len(LAYOUT) // 2
 SIDE = 2 / CELLS
 CLEARANCE = 0.002  # how far before a wall a move ends
@@ -46,7 +63,6 @@ class Labyrinth(Point):
         for row, line in enumerate(LAYOUT):
             for column, mark in enumerate(line):
                 if mark in "|-":
-                    along = np.array([mark == "-", mark == "|"])
-                    ends = (np.array([column, row]) + [-1 * along, along]) * SIDE / 2 - 1
-                    draw.line([pixel(end) for end in ends], "dimgray", width=3)
+                    ends = np.outer([-1, 1], [mark == "-", mark == "|"]) + np.array([column, row])
+                    draw.line([pixel(end) for end in ends * SIDE / 2 - 1], "dimgray", width=3)
         return image, draw

@@ -1,0 +1,35 @@
+"""How near an effector must be to move an object."""
+
+import numpy as np
+import pytest
+from helpers import problem
+
+from her.discovery.reach import find_reach
+from her.discovery.steps import Steps
+from her.replay.buffer import row_type, to_rows
+
+
+def reach_in(episodes):
+    """The gripper of FetchSlide heads for the puck, with much noise."""
+    read, rng = problem("FetchSlide-v4"), np.random.default_rng(0)
+
+    def act(seen, slots):
+        towards = np.pad(seen.ag - seen.o[:, :3], ((0, 0), (0, 1))) * 6
+        return (towards + rng.normal(0, 0.6, towards.shape)).clip(-1, 1)
+
+    played = read.collector(read.pool(1, workers=0)).collect_episodes(act, episodes)
+    return find_reach(Steps([to_rows(episode, row_type(read.spec)) for episode in played])), played
+
+
+def test_the_gripper_and_its_reach_are_found_and_slides_are_left_out():
+    reach, episodes = reach_in(90)
+    assert (reach.effector, reach.target) == ([0, 1, 2], [25, 26, 27])
+    assert reach.radius == pytest.approx(0.07, abs=0.015)
+    left_out = np.concatenate([~reach.decisions(episode) for episode in episodes])
+    apart = np.concatenate([np.linalg.norm(episode.o[:-1, 6:9], axis=1) for episode in episodes])
+    assert left_out.mean() > 0.05
+    assert apart[left_out].min() > 0.05
+
+
+def test_a_few_contacts_are_not_enough():
+    assert reach_in(5)[0] is None

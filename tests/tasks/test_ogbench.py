@@ -1,0 +1,113 @@
+"""OGBench's environments and data, and GCIQL."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import curve, evaluate, her, ok, refusal, spawn, train
+
+from her.agents.gciql import expectile_loss
+from her.envs.goal_from_info import GoalFromInfo
+from her.envs.make import Registered
+
+MAZE = ["env=ogbench_pointmaze_medium", "n_test_rollouts=1"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ogbench") / "medium.npz"
+    ok(her("dataset", "oracle=pointmaze-medium-v0", f"out={path}", "episodes=30"))
+    return path
+
+
+def test_the_expectile_loss():
+    assert expectile_loss(torch.tensor([2.0, -2.0]), 0.9).tolist() == pytest.approx([3.6, 0.4])
+    value = torch.tensor(9.0, requires_grad=True)  # 0.9 * (10 - v) = 0.1 * (v - 0)
+    expectile_loss(torch.tensor([0.0, 10.0]) - value, 0.9).sum().backward()
+    assert value.grad.item() == pytest.approx(0, abs=1e-5)
+
+
+def test_a_seed_chooses_the_task_and_repeats_its_noise():
+    env = GoalFromInfo(Registered("ogbench:pointmaze-medium-v0")(), [0, 1], 1.0, tasks=5)
+    np.random.seed(0)  # noqa: NPY002
+    first, tasks = [], []
+    for seed in (0, 1, 2, 3, 4, 5, 0):
+        first.append(env.reset(seed=seed)[0])
+        tasks.append(env.unwrapped.cur_task_id)
+        assert np.allclose(first[-1]["desired_goal"], env.unwrapped.cur_goal_xy)
+    assert tasks == [1, 2, 3, 4, 5, 1, 1]
+    assert np.array_equal(first[0]["desired_goal"], first[6]["desired_goal"])
+    assert not np.array_equal(first[0]["desired_goal"], first[5]["desired_goal"])
+    assert np.random.random() == np.random.RandomState(0).random()  # noqa: NPY002
+
+
+def test_the_data_have_ogbenchs_form(data):
+    from ogbench.utils import load_dataset
+
+    theirs = load_dataset(data)
+    assert theirs["actions"].shape == (30 * 1000, 2)
+    moved = theirs["next_observations"] - theirs["observations"]
+    assert np.median(np.abs(moved - 0.2 * theirs["actions"])) < 1e-5
+    assert "never overwritten" in refusal(her("dataset", "oracle=cube-single-v0", f"out={data}"))
+    assert "no oracle" in refusal(her("dataset", "oracle=antmaze-medium-v0", "out=ant.npz"))
+
+
+def test_the_cubes_oracle_carries_it_about_and_the_preset_reads_its_position():
+    ok(her("dataset", "oracle=cube-single-v0", "out=cube.npz", "episodes=1"))
+    height = np.load("cube.npz")["observations"][:, 21]
+    assert height.min() == pytest.approx(0.2, abs=0.03)
+    assert np.count_nonzero(np.diff(height > 0.6)) > 10
+    last = train("run", "env=ogbench_cube", "dataset=cube.npz", "steps=4", "n_test_rollouts=1")[-1]
+    assert last["train/value_loss"] > 0
+
+
+def test_gciql_and_the_planner_solve_the_five_tasks_and_an_untrained_policy_does_not(data):
+    train("run", *MAZE, f"dataset={data}", "steps=1000")
+    figures = evaluate("run=run", "episodes=20")
+    assert figures["success_rate"] >= 0.8
+    assert {name: task["episodes"] for name, task in figures["tasks"].items()} == {
+        f"task {number}": 4 for number in range(1, 6)
+    }
+    train("control", *MAZE, f"dataset={data}", "steps=1")
+    assert evaluate("run=control", "episodes=5")["success_rate"] == 0
+
+
+def test_gciql_learns_from_a_minari_dataset_of_random_actions():
+    train("source", "env=point", "steps=1")
+    ok(her("dataset", "run=source", "out=random-v0", "episodes=300", "random=true"))
+    settings = "env=point", "agent=gciql", "dataset=random-v0", "n_test_rollouts=50", "gamma=0.9"
+    assert (
+        train("run", *settings, "steps=2000", "agent.cloning=0.03")[-1]["test/success_rate"] > 0.7
+    )
+    assert (
+        train("cloned", *settings, "steps=500", "agent.cloning=1e3")[-1]["test/success_rate"] < 0.3
+    )
+
+
+def test_it_resumes_exactly_on_two_ranks(data):
+    settings = [*MAZE, f"dataset={data}", "n_batches=10", "n_cycles=1", "env.max_path_length=30"]
+    ok(spawn("train", *settings, "steps=20", "run_dir=whole", ranks=2))
+    ok(spawn("train", *settings, "steps=10", "run_dir=parts", ranks=2))
+    ok(spawn("train", "resume=parts", "steps=20", ranks=2))
+    assert curve("parts") == curve("whole")
+
+
+class Bomb:
+    def __reduce__(self):
+        return open, ("exploded", "w")
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({"actions": np.array([Bomb()])}, "is damaged, or lacks"),
+        ({"observations": np.zeros((4, 3))}, "shape (4, 3), and not (4, 2)"),
+        ({"actions": np.full((4, 2), np.nan)}, "NaN"),
+        ({"terminals": np.ones(4)}, "has no steps"),
+        ({"her_format": 99}, "Upgrade"),
+    ],
+)
+def test_a_bad_file_is_refused(changes, says, tmp_path):
+    good = {"observations": np.zeros((4, 2)), "actions": np.zeros((4, 2)), "terminals": np.zeros(4)}
+    np.savez("bad.npz", **good | changes)
+    assert says in refusal(her("train", *MAZE, "dataset=bad.npz"))
+    assert not (tmp_path / "exploded").exists()
