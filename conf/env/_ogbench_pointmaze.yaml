@@ -8,6 +8,6 @@ budget: {general: 5_000}
 n_cycles: 50
 planner: graph
 # The planner finds the way, so the agent needs only near goals.
-replay_strategy: {name: geometric, mean: 30, next_share: 0.2, random_share: 0.1}
+replay_strategy: {name: geometric, mean: 20, next_share: 0.2, random_share: 0.0}
 gamma: 0.95
-agent: {cloning: 0.003}
+agent: {cloning: 0.03, actor_window: 30}

@@ -2,19 +2,24 @@
 env:
   preset: fetch_slide
   id: FetchSlide-v4
-budget: {general: 400_000}
-n_cycles: 100
+budget: {general: 300_000}
+n_cycles: 200
 n_batches: 70
 # A strike must be precise, which takes larger networks than a push that can be corrected.
 agent:
   actor_hidden: [128, 128, 128]
-  critic_hidden: [128, 128, 128]
+  critic_hidden: [128, 128]
   lr: 1.0e-3
-  action_penalty: 0.1
+  # With a small penalty, the gripper moves at full speed and strikes glancing blows.
+  action_penalty: 1.0
+lr_halves_at: 30_000
 gamma: 0.97
-noise_eps: 0.15
-random_eps: 0.05
+noise_eps: 0.1
+random_eps: 0.1
+replay_k: 1.5
+real_goal_share: 0.3
 goal_noise: 0.2
+skip_coasting: true
 
 # _fetch_object.yaml explains the entries of the observation.
 task:

@@ -12,6 +12,7 @@ from her.agents.cloning import Cloning
 from her.components import Component, Section
 from her.core import Array, Observation
 from her.errors import HerError
+from her.nested import Nested
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
@@ -128,8 +129,8 @@ class Agent(Component):
     required: ClassVar[tuple[str, ...]] = ("losses",)
     actions: ClassVar[tuple[str, ...]] = ("continuous",)
     """The kinds that it can take: "continuous", "discrete" or both."""
-    actor_strategy: ClassVar[str | None] = None
-    """A goal strategy for the second half of each batch, in place of the run's."""
+    actor_strategy: str | Nested | None = None
+    """A goal strategy for the second half of each batch, in the form of `replay_strategy`."""
 
     actor: Actor
 

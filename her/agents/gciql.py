@@ -30,9 +30,8 @@ class GCIQL(ActorCritic):
         lr: Positive = 1e-3
         expectile: Annotated[float, Field(gt=0, lt=1)] = 0.9
         cloning: NonNegative = 0.3
+        actor_window: Annotated[Count, Field(le=10**6)] | None = None
 
-    # A goal from another episode says nothing about which action to clone.
-    actor_strategy = "future"
     defaults = {
         "replay_strategy": {"name": "geometric", "next_share": 0.2, "random_share": 0.3},
         "replay_k": 1000,
@@ -48,6 +47,8 @@ class GCIQL(ActorCritic):
         self.value = MLP(sizes, settings.layer_norm, settings.activation).to(context.device)
         self.trained["value"] = Trained(self.value, "value_loss", settings.lr)
         del self.targets["target_actor"]
+        # A goal from another episode says nothing about which action to clone.
+        self.actor_strategy = {"name": "future", "window": settings.actor_window}
 
     def losses(self, batch: Transitions, noise: Noise, due: set[str]) -> Losses:
         batch, for_actor = batch.halves()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from her import registry
-from her.agents.base import AgentContext
+from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
 from her.app.agents import build_agent, make_context
 from her.app.far_goals import make_planner, make_pursuit
@@ -51,7 +51,8 @@ def make_offline(problem: Problem, dataset: str) -> Offline:
         raise HerError("Offline training takes one dataset of continuous actions, and no demos.")
     episodes = recorded_episodes(problem, dataset)
     updater = _updater(problem, OfflineCloning(given.bc_alpha))
-    sources = _sources(problem, _filled(problem, episodes), strategy, _batch_size(problem))
+    buffer = _filled(problem, episodes)
+    sources = _sources(problem, updater.agent, buffer, strategy, _batch_size(problem))
     if planner := make_planner(problem, updater.policy):
         planner.plan_from(episodes)
     cycle = Cycle(
@@ -64,12 +65,12 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel, strategy = problem.settings, problem.parallel, _strategy(problem)
     batch_size, buffer, search = _batch_size(problem), make_buffer(problem), make_search(problem)
     shown = math.ceil(given.demo_share * batch_size) if given.demos else 0
-    sources = _sources(problem, buffer, strategy, batch_size - shown, search)
+    updater = _updater(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
+    sources = _sources(problem, updater.agent, buffer, strategy, batch_size - shown, search)
     if given.demos:
         demos = _filled(problem, recorded_episodes(problem, given.demos))
         sources.append(Source(demos, sources[0].sampler, shown))
     guide = make_guide(given, problem.spec)
-    updater = _updater(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
     cycle = _cycle(problem)
     collector = problem.training_collector(_local_envs(problem, updater.agent.context, cycle))
     exploration = Exploration(
@@ -143,6 +144,7 @@ def _batch_size(problem: Problem) -> int:
 
 def _sources(
     problem: Problem,
+    agent: Agent,
     buffer: EpisodeBuffer,
     strategy: GoalStrategy,
     rows: int,
@@ -150,12 +152,11 @@ def _sources(
 ) -> list[Source]:
     """An agent may ask for other goals in the second half of each batch."""
     given, sampler = problem.settings, _sampler(problem, strategy, search)
-    name = registry.find("agent", given.agent.name).actor_strategy
-    if not name:
+    if not agent.actor_strategy:
         return [Source(buffer, sampler, rows)]
     if given.demos:
         raise HerError(f"agent={given.agent.name} takes no demos. Give them as dataset=.")
-    other = registry.build("goal_strategy", Choice(name=name))
+    other = registry.build("goal_strategy", Choice.model_validate(agent.actor_strategy))
     for_actor = sampler if isinstance(strategy, NoHindsight) else _sampler(problem, other, search)
     return [Source(buffer, half, math.ceil(rows / 2)) for half in (sampler, for_actor)]
 
