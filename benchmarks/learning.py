@@ -43,7 +43,7 @@ def first_success(folder: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    tasks = ["fetch_reach", "fetch_push", "fetch_pick_and_place"]
+    tasks = ["fetch_reach", "fetch_push", "fetch_pick_and_place", "fetch_slide"]
     parser.add_argument("--tasks", nargs="+", default=tasks, help="presets, or ids")
     parser.add_argument("--recipes", nargs="+", default=["general", "fast"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
@@ -51,6 +51,7 @@ def main() -> None:
     given, overrides = parse(parser)
 
     print(*HEAD, sep="\n")
+    together = dict.fromkeys(given.recipes, 0.0)
     for task in given.tasks:
         lines, named = [], f"env.id={task}" if "-v" in task else f"env={task}"
         for recipe in given.recipes:
@@ -60,6 +61,7 @@ def main() -> None:
                 for seed, folder in folders.items()
             ]
             steps, seconds = zip(*map(first_success, folders.values()), strict=True)
+            together[recipe] += statistics.median(seconds)
             lines.append(
                 f"| {task} | {recipe} | {statistics.median(steps):,.0f} "
                 f"| {' / '.join(f'{n:,.0f}' for n in steps)} | {statistics.median(seconds):.0f} "
@@ -68,6 +70,8 @@ def main() -> None:
         her("plot", str(given.out / task), "--out", str(given.out / f"{task}.png"))
         (given.out / f"{task}.md").write_text("\n".join([*HEAD, *lines, ""]))
         print(*lines, sep="\n", flush=True)
+    for recipe, total in together.items():
+        print(f"| all together | {recipe} | | | {total:.0f} | |")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,6 @@ from her.planning.routes import shortest_paths
 MOST_GATES, MOST_MARKERS = 1024, 4096
 COARSER = 1.4  # the factor by which the spacing grows when there are too many gates
 NEAR = 4  # spacings along the graph, within which two nodes count as the same place
-NEIGHBOURS = 2  # spacings in a straight line, within which there may be an edge that was not seen
-FAILED = 3.0  # the factor on an edge's cost for each time that a policy got stuck on it
-AT_WALL = 20.0  # the weight of lopsidedness in an edge's cost
 NEW_MARKERS = 8  # the most that one path adds
 
 
@@ -46,25 +43,14 @@ class Graph:
         """Their positions, and the node of each."""
         return np.vstack([self.nodes, self._markers]), np.append(np.arange(len(self)), self._marked)
 
-    def costs(self) -> Array:
-        """Of the edges that were seen, and of guessed ones: their reverses, and those between
-        neighbours. The more often two nodes were visited without it, the more a guess costs.
+    def within(self, spacings: float, directed: bool) -> Array:
+        """[i, j]: whether a way of at most that length leads from node i to node j."""
+        return np.isfinite(shortest_paths(self.lengths, None, spacings * self.spacing, directed)[0])
 
-        Short edges far from walls cost least, so that routes cut no corners.
-        """
-        straight = distances(self.nodes, self.nodes)
-        guessed = np.where(straight < NEIGHBOURS * self.spacing, straight, self.lengths.T)
-        guessed *= 1 + np.outer(self.visits, self.visits)
-        at_wall = 1 + AT_WALL * self._lopsidedness(straight) ** 2
-        factors = (at_wall[:, None] + at_wall) * (1 + straight / self.spacing)
-        return np.minimum(self.lengths, guessed) * factors * FAILED ** self.failures.astype(float)
-
-    def _lopsidedness(self, straight: Array) -> Array:
-        """The length of the mean direction of each node's edges: 0 in the open, 0.6 at a wall."""
-        seen = np.isfinite(self.lengths) & (straight < NEAR * self.spacing) & (straight > 0)
-        weights = np.divide(1, straight, np.zeros_like(straight), where=seen | seen.T)
-        directions = weights @ self.nodes - weights.sum(axis=1, keepdims=True) * self.nodes
-        return np.linalg.norm(directions, axis=1) / np.maximum(np.count_nonzero(weights, axis=1), 1)
+    def settle_markers(self) -> None:
+        """Give each marker the nearest node on its own side of any wall."""
+        same_side = self.within(NEAR, directed=False)[self._marked]
+        self._marked = np.where(same_side, distances(self._markers, self.nodes), np.inf).argmin(1)
 
     def add(self, path: Array) -> None:
         """Take in the achieved goals [T, D] of an episode."""

@@ -7,6 +7,7 @@ from her.core import Array, Episode, Observation, State
 from her.nn.actor import Actor
 from her.nn.waypoints import Waypoints
 from her.parallel import Parallel
+from her.planning.costs import edge_costs
 from her.planning.graph import Graph
 from her.planning.routes import Routes, find_routes, find_waypoints
 
@@ -47,17 +48,19 @@ class Planner(Component):
         for episode in dataset:
             self.graph.add(episode.ag)
             self.graph.coarsen()
-        self._plan()
+        if len(self.graph):
+            self._plan()
 
     def _plan(self) -> None:
         self.graph.coarsen()
+        self.graph.settle_markers()
         self._planned = self.graph.state()
         self._follow(self.graph)
         self._goal_node[:] = -1
 
     def _follow(self, graph: Graph) -> None:
         if len(graph):
-            self._routes = find_routes(graph.costs())
+            self._routes = find_routes(edge_costs(graph))
             distance = max(self._distance, SPACINGS * graph.spacing)
             table = find_waypoints(graph.nodes, self._routes.next_node, distance)
             self._actor.waypoints = Waypoints(graph.nodes, *graph.markers(), table)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from her.nn.waypoints import Waypoints
 from her.planning import graph as graph_module
 from her.planning.chords import corners, crossings
+from her.planning.costs import edge_costs
 from her.planning.graph import Graph
 from her.planning.routes import GOAL, find_routes, find_waypoints
 
@@ -42,7 +43,7 @@ def two_rooms(gap):
 
 
 def route(graph, start, goal):
-    next_node = find_routes(graph.costs()).next_node
+    next_node = find_routes(edge_costs(graph)).next_node
     at, end = (np.linalg.norm(graph.nodes - point, axis=1).argmin() for point in (start, goal))
     nodes = [at]
     while nodes[-1] != end:
@@ -128,7 +129,7 @@ def test_a_route_takes_the_door():
 def test_edges_along_a_wall_cost_more_than_those_in_the_open():
     graph = two_rooms(gap=1e-3)
     i, j = np.nonzero(np.isfinite(graph.lengths))
-    per_length, x = graph.costs()[i, j] / graph.lengths[i, j], np.abs(graph.nodes[:, 0])
+    per_length, x = edge_costs(graph)[i, j] / graph.lengths[i, j], np.abs(graph.nodes[:, 0])
     at_wall, in_the_open = x[i] < 0.02, np.abs(x[i] - 0.5) < 0.2
     assert np.median(per_length[at_wall]) > 1.5 * np.median(per_length[in_the_open])
 
@@ -148,10 +149,10 @@ def test_a_one_way_passage_is_taken_one_way():
 
 def test_each_failure_triples_the_cost_of_an_edge_in_one_direction():
     graph = two_rooms(gap=0.2)
-    before, (i, j) = graph.costs(), np.argwhere(np.isfinite(graph.lengths))[0]
+    before, (i, j) = edge_costs(graph), np.argwhere(np.isfinite(graph.lengths))[0]
     graph.failures[i, j] = 2
-    assert graph.costs()[i, j] == pytest.approx(9 * before[i, j])
-    assert graph.costs()[j, i] == before[j, i]
+    assert edge_costs(graph)[i, j] == pytest.approx(9 * before[i, j])
+    assert edge_costs(graph)[j, i] == before[j, i]
 
 
 def test_a_graph_that_grows_too_large_gets_coarser_and_stays_true(monkeypatch):
