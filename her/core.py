@@ -3,14 +3,17 @@
 The field's names are used throughout: `o` observation, `u` action, `g` goal, `ag` achieved goal,
 `r` reward. Every environment is a goal environment: without goals, `g` and `ag` have width zero.
 Continuous actions lie in [-1, 1]; a discrete action is one column that holds its index.
+An image is a column that holds its key, as `her/frames.py` describes.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from her.frames import Frames
 
 Array = NDArray[Any]
 Metrics = dict[str, float]
@@ -57,6 +60,7 @@ class Episode:
     success: Array
     info: Array
     terminated: bool  # the last state is terminal, as opposed to cut off by a limit
+    frames: Frames = field(default_factory=Frames)  # the images whose keys are in `o`, `g` and `ag`
 
     def __len__(self) -> int:
         return len(self.u)
@@ -80,6 +84,7 @@ class Episodes:
     info: Array
     terminated: Array  # [N]
     length: Array  # [N]
+    frames: Frames = field(default_factory=Frames)
 
     def __len__(self) -> int:
         return len(self.length)
@@ -91,6 +96,7 @@ class Episodes:
             **{name: getattr(self, name)[i, : length + 1].copy() for name in STATE_FIELDS},
             **{name: getattr(self, name)[i, :length].copy() for name in STEP_FIELDS},
             terminated=bool(self.terminated[i]),
+            frames=self.frames,
         )
 
     def __iter__(self) -> Iterator[Episode]:
@@ -112,6 +118,7 @@ class Episodes:
             **{name: padded(name) for name in STATE_FIELDS + STEP_FIELDS},
             terminated=np.array([episode.terminated for episode in episodes]),
             length=np.array([len(episode) for episode in episodes]),
+            frames=Frames().hold(np.concatenate([episode.frames.keys() for episode in episodes])),
         )
 
 
@@ -135,7 +142,7 @@ class Batch:
         return len(self.u)
 
     def __getitem__(self, rows: slice | Array) -> "Batch":
-        return Batch(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
+        return Batch(**{each.name: getattr(self, each.name)[rows] for each in fields(self)})
 
 
 def visited(episodes: list[Episode]) -> Observation:

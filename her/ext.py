@@ -13,8 +13,10 @@ from her.agents.tqc import TQC
 from her.components import Section as Settings
 from her.core import Array, Batch, Episode, Observation, Step
 from her.envs.goal_from_info import GoalFromInfo
+from her.envs.pixels import Pixels
 from her.nn.critics import Critic, CriticContext
 from her.nn.encoders import EncoderContext, GoalEncoder
+from her.nn.images import ImageContext, ImageEncoder
 from her.nn.mlp import MLP
 from her.nn.optim import Target
 from her.replay.strategies import GoalStrategy, SampledSteps
@@ -46,11 +48,14 @@ __all__ = [
     "GoalFromInfo",
     "GoalStrategy",
     "GoalTask",
+    "ImageContext",
+    "ImageEncoder",
     "Logger",
     "LoggerContext",
     "Losses",
     "Noise",
     "Observation",
+    "Pixels",
     "SampledSteps",
     "Settings",
     "Step",

@@ -10,6 +10,7 @@ import numpy as np
 from her import storage
 from her.core import Array, Observation, State
 from her.errors import HerError, nearest
+from her.frames import Frames
 from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.sentences import with_word_indices
@@ -22,6 +23,11 @@ class Policy:
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
+        self.reset()
+
+    def reset(self) -> None:
+        """Call this when an episode begins. A policy that stacks images forgets the last ones."""
+        self._last, self._frames = np.zeros(0), Frames()
 
     def __call__(self, observation: Any, skill: int | Array | None = None) -> Array:
         """`skill` chooses among the skills of a policy that `task=diayn` trained."""
@@ -47,10 +53,14 @@ class Policy:
         batch = spec.observations.batch_shape(observation)
         if spec.vocabulary and isinstance(observation, Mapping):
             observation = with_word_indices(observation, spec, batch)
-        seen = spec.observations.read(observation, batch)
+        frames = Frames()
+        seen = spec.observations.read(observation, batch, frames)
         o, g, ag = (x.reshape(*(batch or (1,)), x.shape[-1]) for x in seen)
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
+        if spec.observations.images:
+            o = spec.observations.stacked(self._last, o) if len(self._last) == len(o) else o
+            self._last, self._frames = o, frames.hold(spec.observations.keys_in(o, g, ag))
         return Observation(o.astype(spec.o_dtype), g, ag), batch
 
     def _addition(self, skill: int | Array | None, rows: int) -> Array:

@@ -79,6 +79,11 @@ KINDS = {
         },
     ),
     "encoder": Kind("encoder", "her.nn.encoders:GoalEncoder", {}),
+    "image_encoder": Kind(
+        "image_encoder",
+        "her.nn.images:ImageEncoder",
+        {"conv": "her.nn.images:Convolutional", "linear": "her.nn.images:Linear"},
+    ),
     "logger": Kind("logger", "her.training.logger:Logger", {}),
 }
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from her.core import Array, Observation, State
 from her.errors import HerError
+from her.frames import Frames, find
 
 
 @dataclass(frozen=True)
@@ -26,41 +27,91 @@ class Entry:
     classes: int = 0  # above zero, a discrete value that becomes a one-hot vector
     first_class: int = 0
     newest: tuple[int, ...] = ()  # of stacked frames, the flat indices of the one that is read
+    height_axis: int | None = None  # of an image, whose width comes next. Other axes are channels
+    stack: int = 1  # how many of an image's latest frames make up an observation, oldest first
 
     @property
     def name(self) -> str:
         return ".".join(map(str, self.path)) or "observation"
 
+    @property
+    def is_image(self) -> bool:
+        return self.height_axis is not None
+
     @cached_property
     def width(self) -> int:
+        if self.is_image:
+            return self.stack
         return self.classes or len(self.newest) or math.prod(self.shape)
+
+    @cached_property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """An image's channels, height and width."""
+        height, width = (self.shape[axis] for axis in self.sides)
+        return math.prod(self.shape) // (height * width), height, width
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """An image's two axes, counted from the end so that they hold for a batch too."""
+        assert self.height_axis is not None
+        return self.height_axis - len(self.shape), self.height_axis + 1 - len(self.shape)
+
+    def frames(self, keys: Array) -> Array:
+        """[*keys.shape, channels, height, width]"""
+        return find(keys, self.frame_shape, self.dtype)
 
     def find(self, observation: Any) -> Array:
         """A copy of the entry, since environments may reuse their arrays."""
         try:
             for key in self.path:
                 observation = observation[key]
-            return np.array(observation, np.float64)
+            return np.array(observation, None if self.is_image else np.float64)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise HerError(
                 f"The observation has no numbers under '{self.name}'. It must have the form of "
                 "the environment's observation space."
             ) from error
 
-    def read(self, observation: Any, batch: tuple[int, ...]) -> Array:
+    def read(self, observation: Any, batch: tuple[int, ...], held: Frames | None = None) -> Array:
+        """An image goes into `held`, and its key fills the whole stack."""
         value = self.find(observation)
         if value.shape != batch + self.shape:
             raise HerError(
                 f"'{self.name}' has shape {value.shape}, but the observation space calls for "
                 f"{batch + self.shape}. Make the two agree."
             )
+        if self.is_image:
+            frames = np.moveaxis(self._pixels(value), self.sides, (-2, -1))
+            keys = map(
+                (Frames() if held is None else held).add, frames.reshape(-1, *self.frame_shape)
+            )
+            return np.fromiter(keys, np.float64).reshape(*batch, 1).repeat(self.stack, axis=-1)
         if self.classes:
             return (value[..., None] == self.first_class + np.arange(self.classes)).astype(float)
         flat = value.reshape(*batch, math.prod(self.shape))
         return flat[..., list(self.newest)] if self.newest else flat
 
+    def _pixels(self, value: Array) -> Array:
+        """In the space's type."""
+        if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
+            raise HerError(
+                f"The image '{self.name}' holds NaN, infinity or no numbers. Clip a depth image to "
+                "the camera's range."
+            )
+        pixels = value.astype(self.dtype, copy=False)
+        if pixels is not value and pixels.dtype.kind != "f" and not np.array_equal(pixels, value):
+            raise HerError(
+                f"The image '{self.name}' holds {value.dtype} values that do not fit {self.dtype}, "
+                "which the observation space calls for. Make the two agree."
+            )
+        return pixels
+
     def unflatten(self, rows: Array) -> Array:
         """The inverse of `read` for a batch. Every frame of a stack is a copy of the newest."""
+        if self.is_image:
+            channels = np.delete(self.shape, self.sides)
+            frames = self.frames(rows[:, -1]).reshape(len(rows), *channels, *self.frame_shape[1:])
+            return np.moveaxis(frames, (-2, -1), self.sides)
         if self.classes:
             rows = rows.argmax(axis=1) + self.first_class
         elif self.newest:
@@ -72,7 +123,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Observations:
-    """Which entries make up `o`, `g` and `ag`."""
+    """Which entries make up `o`, `g` and `ag`. In `o`, images come last."""
 
     o: tuple[Entry, ...]
     g: tuple[Entry, ...] = ()
@@ -83,12 +134,49 @@ class Observations:
         shape = self.o[0].find(observation).shape
         return shape[:1] if len(shape) > len(self.o[0].shape) else ()
 
-    def read(self, observation: Any, batch: tuple[int, ...] = ()) -> Observation:
+    def read(
+        self, observation: Any, batch: tuple[int, ...] = (), held: Frames | None = None
+    ) -> Observation:
         def join(entries: tuple[Entry, ...]) -> Array:
-            parts = [entry.read(observation, batch) for entry in entries] or [np.zeros((*batch, 0))]
+            parts = [e.read(observation, batch, held) for e in entries] or [np.zeros((*batch, 0))]
             return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
         return Observation(join(self.o), join(self.g), join(self.ag))
+
+    @cached_property
+    def images(self) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self.o + self.g + self.ag if entry.is_image)
+
+    @property
+    def goals_are_images(self) -> bool:
+        return any(entry.is_image for entry in self.g)
+
+    @property
+    def frame_bytes(self) -> int:
+        """The most that the new images of a step take. A goal's stays the same."""
+        changing = {entry.path: entry for entry in self.o + self.ag if entry.is_image}
+        return sum(math.prod(e.shape) * np.dtype(e.dtype).itemsize for e in changing.values())
+
+    def image_columns(self, part: str) -> list[tuple[Entry, slice]]:
+        """The images in "o", "g" or "ag", each with the columns of its keys."""
+        entries = getattr(self, part)
+        ends = itertools.accumulate(entry.width for entry in entries)
+        pairs = zip(entries, ends, strict=True)
+        return [(entry, slice(end - entry.width, end)) for entry, end in pairs if entry.is_image]
+
+    def keys_in(self, o: Array, g: Array, ag: Array) -> Array:
+        """The keys of all frames, for each row."""
+        parts = {"o": o, "g": g, "ag": ag}
+        return np.hstack(
+            [x[:, c] for part, x in parts.items() for _, c in self.image_columns(part)]
+        )
+
+    def stacked(self, before: Array, o: Array) -> Array:
+        """The rows `o`, with the frames of the rows `before` as the older ones of their stacks."""
+        o = o.copy()
+        for _, columns in self.image_columns("o"):
+            o[:, columns][:, :-1] = before[:, columns][:, 1:]
+        return o
 
 
 @dataclass(frozen=True)
@@ -182,6 +270,11 @@ class EnvSpec:
     @property
     def o_width(self) -> int:
         return sum(entry.width for entry in self.observations.o)
+
+    @property
+    def o_numbers(self) -> int:
+        """The columns of `o` that come before the keys of its images."""
+        return sum(entry.width for entry in self.observations.o if not entry.is_image)
 
     @property
     def g_width(self) -> int:

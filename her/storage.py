@@ -110,7 +110,7 @@ def is_whole(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class StoredArray:
-    """A one-dimensional array in a file."""
+    """An array in a file. One with a single axis can be read in pieces."""
 
     path: Path
     kind: str
@@ -119,6 +119,10 @@ class StoredArray:
     def __len__(self) -> int:
         with self._open() as (_, length, _):
             return length
+
+    def whole(self) -> Array:
+        with _reading(self.path, self.kind), np.load(self.path, allow_pickle=False) as archive:
+            return archive[self.name]
 
     def pieces(self, skip: int = 0) -> Iterator[Array]:
         """Its entries after the first `skip`, a few at a time."""

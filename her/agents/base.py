@@ -48,6 +48,14 @@ class Transitions(NamedTuple):
         return tuple(Transitions._make([*piece, self.value_range]) for piece in pieces)
 
 
+class Images(NamedTuple):
+    """Those of a batch, before and after its actions, and its achieved goals before them."""
+
+    before: list[Tensor]
+    after: list[Tensor]
+    ag: Tensor
+
+
 def check_one_per_row(values: Tensor, rows: int, method: str) -> None:
     """Torch would broadcast a column against a vector, and mix up all rows without a word."""
     if values.shape[-1:] != (rows,):
@@ -74,7 +82,8 @@ class AgentContext:
     @property
     def widths(self) -> tuple[int, int, int]:
         """Of a batch's `state`, `goal` and `u`."""
-        return self.inputs.state_width, self.encoder.width, self.spec.actions.width
+        state = self.inputs.state_width + self.encoder.state_features
+        return state, self.encoder.width, self.spec.actions.width
 
     def actor(
         self,
@@ -89,23 +98,27 @@ class AgentContext:
 
         Without `squash`, continuous actions are clipped instead of passed through tanh.
         """
-        sizes = [self.inputs.state_width + self.encoder.width, *hidden, outputs]
+        sizes = [sum(self.widths[:2]), *hidden, outputs]
         net = MLP(sizes, layer_norm, activation).to(self.device)
         return Actor(self.spec, self.inputs, self.encoder.to(self.device), net, squash)
 
-    def encoded(self, batch: Transitions) -> Transitions:
-        """The batch with its goals passed through the encoder."""
+    def encoded(self, batch: Transitions, images: Images | None = None) -> Transitions:
+        """The batch with its goals, and any images, passed through the encoder."""
         if self.encoder.passes_through:
             return batch
-        goal = self.encoder(batch.goal).float()
-        with torch.no_grad():  # a sentence is the same after the action; a relative goal is not
-            goal2 = goal.detach() if self.spec.vocabulary else self.encoder(batch.goal2).float()
+        before, after = images[:2] if images else ([], [])
+        state, goal = self.encoder.encode_inputs(batch.state, batch.goal, before)
+        if self.spec.vocabulary and not images:  # a sentence is the same after the action
+            state2, goal2 = batch.state2, goal.detach()
+        else:
+            with torch.no_grad():
+                state2, goal2 = self.encoder.encode_inputs(batch.state2, batch.goal2, after)
         if not goal.shape == goal2.shape == (len(batch.goal), self.encoder.width):
             raise HerError(
                 f"The encoder gave the shape {tuple(goal.shape)} for {len(batch.goal)} goals. It "
                 f"must always give one row of {self.encoder.width} features per goal."
             )
-        return batch._replace(goal=goal, goal2=goal2)
+        return batch._replace(state=state, goal=goal, state2=state2, goal2=goal2)
 
     def noise(self, like: Tensor) -> Tensor:
         drawn = self.rng.standard_normal(like.shape, dtype=np.float32)

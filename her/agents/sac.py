@@ -63,7 +63,7 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def behave(self, observation: Observation) -> Array:
-        outputs = self.actor.outputs(*map(torch.from_numpy, observation))
+        outputs = self.actor.net(*self.actor.features(observation))
         return squashed_gaussian(outputs, self.context.noise)[0].cpu().numpy()
 
     def sample(self, state: Tensor, goal: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:

@@ -27,7 +27,7 @@ IGNORED = (
 LEADING = {"env.preset": "env", "env.id": "env.id", "task.name": "task", "agent.name": "agent"}
 LEADING |= {"recipe": "recipe"}
 # These stand in every label if runs differ in them, so that no plug-in passes for a baseline.
-PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "encoder")
+PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "encoder", "image_encoder")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import torch
 
 from her import registry
 from her.agents.base import Agent, AgentContext
+from her.app.images import sees_achieved_goal, with_vision
 from her.app.problem import Problem
 from her.app.torch_setup import choose_device
 from her.components import Named
@@ -18,10 +19,10 @@ def make_context(problem: Problem) -> AgentContext:
     given, spec = problem.settings, problem.spec
     # Below the floor, an input counts as constant. Small goals need a floor in their own units.
     min_std = min(0.01, 0.1 * spec.goal_spread) if given.min_std == "auto" else given.min_std
-    if max(given.input_entries or [-1]) >= spec.o_width:
+    if max(given.input_entries or [-1]) >= spec.o_numbers:
         raise HerError(
             f"input_entries names entry {max(given.input_entries or [])}, but the observation has "
-            f"only {spec.o_width}. Count from 0."
+            f"only {spec.o_numbers}. Count from 0."
         )
     inputs = Inputs(
         spec,
@@ -31,11 +32,12 @@ def make_context(problem: Problem) -> AgentContext:
         given.raw_clip,
         problem.task.sees_goals,
         given.input_entries,
+        sees_achieved_goal(problem),
     )
     return AgentContext(
         spec=spec,
         inputs=inputs,
-        encoder=_encoder(problem, inputs.goal_width),
+        encoder=with_vision(problem, inputs, _encoder(problem, inputs.goal_width)),
         reward_range=problem.task.reward_range,
         values_are_distances=problem.task.metric_critic,
         parallel=problem.parallel,
@@ -69,9 +71,8 @@ def values(agent: Agent, seen: Observation, u: Array | None = None) -> Array:
     """The critic's, of the actions `u` in [-1, 1], or else of the greedy ones."""
     context, seen = agent.context, Observation(*map(np.array, seen))
     actions = torch.tensor(agent.actor.greedy(seen) if u is None else u, dtype=torch.float32)
-    state, goal, actions = (x.to(context.device) for x in (*context.inputs.of(seen), actions))
     modules = torch.nn.ModuleList(trained.module for trained in agent.trained.values()).eval()
     try:  # without dropout, and without changing running means
-        return agent.q(state, context.encoder(goal), actions).cpu().numpy()
+        return agent.q(*agent.actor.features(seen), actions.to(context.device)).cpu().numpy()
     finally:
         modules.train()

@@ -4,6 +4,7 @@ from her import registry
 from her.agents.dqn import DQN
 from her.agents.es import ES
 from her.agents.reinforce import Reinforce
+from her.app.images import check_image_goals
 from her.app.off_policy import make_off_policy, make_offline
 from her.app.problem import Problem
 from her.app.saved import check_fit
@@ -38,6 +39,7 @@ def make_algorithm(
         )
     if given.env.action_repeat > 1 and given.task.given.get("coasting"):
         raise HerError("task.coasting cannot go with env.action_repeat. Use skip_coasting=true.")
+    check_image_goals(problem)
     if given.encoder and not replays:
         raise HerError(f"agent={given.agent.name} has no critic to train an encoder. Leave it out.")
     if issubclass(kind, ES):

@@ -36,7 +36,8 @@ def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task 
 def make_epoch_test(tested: Problem, trained: Task) -> EpochTest:
     given = tested.settings
     size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
-    tester = TestWorker(tested.collector(tested.shared_pool(size)), tested.parallel)
+    collector = tested.collector(tested.shared_pool(size), keep_frames=False)
+    tester = TestWorker(collector, tested.parallel)
 
     def follow_training() -> None:
         # All that a GoalTask knows is about its environment, and the test's differs.

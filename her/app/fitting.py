@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from her import registry
 from her.agents.servo import Servo
 from her.app.hindsight import why_off
+from her.app.images import pixels_are_unrelated, sees_achieved_goal
 from her.app.knowledge import goal_is_an_object
-from her.app.problem import Problem, with_settings
+from her.app.problem import Problem, with_new_task
 from her.envs.probe import Play
 from her.envs.tolerance import ignored_entries, success_radius
 from her.nested import Nested, is_under, merged, nest
@@ -38,8 +40,7 @@ class Fit(NamedTuple):
 def fitted(problem: Problem) -> Problem:
     """A value that the user, a preset or a plug-in chose is kept."""
     given, parallel = problem.settings, problem.parallel
-    applies = given.task.name == "goal" and problem.goal_task and not why_off(problem)
-    if not (applies and given.fit_defaults) or given.resume:
+    if not given.fit_defaults or given.resume:
         return problem
     values, notes = given.model_dump(mode="json"), []
     for fit in parallel.broadcast(list(_fits(problem)) if parallel.rank == 0 else []):
@@ -54,10 +55,34 @@ def fitted(problem: Problem) -> Problem:
         return problem
     settings = checked(values)
     settings.typed.extend(given.typed)
-    return replace(with_settings(problem, settings), fits=notes)
+    problem = replace(problem, settings=settings, fits=notes)
+    return with_new_task(problem) if _fits_goals(problem) else problem
+
+
+def _fits_goals(problem: Problem) -> bool:
+    if problem.settings.task.name != "goal" or problem.spec.observations.goals_are_images:
+        return False
+    return bool(problem.goal_task) and not why_off(problem)
 
 
 def _fits(problem: Problem) -> Iterator[Fit]:
+    if problem.spec.observations.images:
+        yield from _image_fits(problem)
+    if _fits_goals(problem):
+        yield from _goal_fits(problem)
+
+
+def _image_fits(problem: Problem) -> Iterator[Fit]:
+    values: Nested = {"batch_size": 64}
+    if problem.settings.agent.name in registry.KINDS["agent"].built_in:
+        values["agent.lr"] = 1e-3
+    yield Fit("An image encoder makes each row of a batch costly.", values)
+    if pixels_are_unrelated(problem):
+        reason = "Neighbouring pixels change independently, as in a table of numbers."
+        yield Fit(reason, {"image_encoder": "linear", "image_shift": 0})
+
+
+def _goal_fits(problem: Problem) -> Iterator[Fit]:
     given, play, task = problem.settings, problem.play, problem.goal_task
     assert task
     if far := _far_goals(problem, task):
@@ -74,7 +99,7 @@ def _fits(problem: Problem) -> Iterator[Fit]:
                 yield Fit(f"{reason}.", FINER_REWARD | _small_penalty(given))
                 return
             reason += ", and actions are targets that the robot soon reaches."
-            if _may_use_servo(given, task, play):
+            if _may_use_servo(given, task, play) and not problem.spec.observations.images:
                 yield Fit(reason, {"agent": "servo", **Servo.defaults})
             else:
                 horizon = {} if _is_chosen(given, "lookahead") else {"gamma": 0.5}
@@ -85,6 +110,8 @@ def _far_goals(problem: Problem, task: GoalTask) -> Fit | None:
     """Where the goal is a place for the robot itself to go to, and that takes many steps."""
     given, play, spec = problem.settings, problem.play, problem.spec
     if spec.ag_width not in (2, 3) or goal_is_an_object(problem) or _actions_are_targets(play):
+        return None
+    if not sees_achieved_goal(problem):  # waypoints would need it
         return None
     stride = np.quantile(np.linalg.norm(play.steps.ag - play.before.ag, axis=1), 0.95)
     distance = np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()

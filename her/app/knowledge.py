@@ -68,7 +68,7 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
         return None
     if not len(given.effector) == len(given.target) == len(given.action) > 0:
         raise HerError("guide.effector, guide.target and guide.action must be equally long.")
-    _check("guide", given.effector + given.target, spec.o_width, spec)
+    _check("guide", given.effector + given.target, spec.o_numbers, spec)
     _check("guide.action", given.action, spec.actions.width, spec)
     return Guide(**given.model_dump())
 
@@ -94,7 +94,9 @@ def make_search(problem: Problem) -> Search | None:
         return None
     if spec.o_width + spec.ag_width > MOST_ENTRIES or spec.g_width != spec.ag_width:
         return None
-    if given.input_entries:  # a symmetry then need not hold for the others
+    if (
+        given.input_entries or spec.observations.images
+    ):  # a symmetry then need not hold for the others
         return None
     checked: dict[str, Symmetry | Translation] = {}
     checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
@@ -116,6 +118,8 @@ def _check(what: str, entries: Iterable[int], width: int, spec: EnvSpec) -> None
     fix = "Correct it, or use recipe=general."
     if spec.actions.classes:
         raise HerError(f"The {what} needs continuous actions. {fix}")
+    if spec.observations.images and "guide" not in what:
+        raise HerError(f"The {what} cannot be applied to images. {fix}")
     for entry in entries:
         if entry >= width:
             raise HerError(f"The {what} names entry {entry}, but there are only {width}. {fix}")

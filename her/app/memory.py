@@ -10,12 +10,13 @@ from her.nested import dotted
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.settings.schema import BATCH_SIZE
 
-MOST_AUTO_STEPS = 1_000_000
+MOST_AUTO_STEPS, MOST_AUTO_FRAME_BYTES = 1_000_000, 4 * 10**9
 # A weight has a target copy, Adam's two moments and a gradient, and a save copies those.
 BYTES_PER_WEIGHT = 40
 # For each row of a batch: a hidden unit's values and gradients, and an input's copies in sampling.
 BYTES_PER_UNIT = 16
 BYTES_PER_INPUT = 96
+BYTES_PER_PIXEL = 24  # of each channel: its copies, and the first convolution's values
 
 
 def check_memory(problem: Problem) -> None:
@@ -34,7 +35,7 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
     usual = problem.spec.episode_length
     if size < usual:
         raise HerError(f"buffer_size={size} cannot hold one episode. Make it {usual} or more.")
-    row_bytes = EpisodeBuffer.bytes_per_row(dtype)
+    row_bytes = EpisodeBuffer.bytes_per_row(dtype) + problem.spec.observations.frame_bytes
     free = free_memory(problem.parallel.ranks_on_host) - sum(_learning_bytes(problem).values())
     most_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS)
     capacity = max(_rows(size, usual), horizon + 1)
@@ -49,9 +50,11 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
     if problem.settings.buffer_size == "auto":
         # So that nothing leaves it: episodes of one step take two rows, and a last cycle of whole
         # episodes overruns the budget. Rows that are never written take no memory.
-        roomy = min(2 * (size + problem.num_envs * horizon), _rows(MOST_AUTO_STEPS, usual))
+        roomy = min(
+            2 * (size + problem.num_envs * horizon), _rows(_most_auto_steps(problem), usual)
+        )
         capacity = max(roomy, capacity) if roomy <= 0.8 * most_rows else capacity
-    return EpisodeBuffer(dtype, capacity)
+    return EpisodeBuffer(dtype, capacity, problem.spec.observations)
 
 
 def buffer_steps(problem: Problem) -> int:
@@ -60,7 +63,12 @@ def buffer_steps(problem: Problem) -> int:
     if given.buffer_size != "auto":
         return given.buffer_size
     share = math.ceil(given.steps / problem.parallel.size)
-    return max(problem.spec.episode_length, min(share, MOST_AUTO_STEPS))
+    return max(problem.spec.episode_length, min(share, _most_auto_steps(problem)))
+
+
+def _most_auto_steps(problem: Problem) -> int:
+    frame_bytes = max(1, problem.spec.observations.frame_bytes)
+    return min(MOST_AUTO_STEPS, MOST_AUTO_FRAME_BYTES // frame_bytes)
 
 
 def _rows(steps: int, horizon: int) -> int:
@@ -80,6 +88,9 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
             needs[f"{key}={widths}"] = copies * _weights([inputs, *widths]) * BYTES_PER_WEIGHT
             units += copies * sum(widths)
     row_bytes = units * BYTES_PER_UNIT + inputs * BYTES_PER_INPUT
+    row_bytes += (
+        sum(e.stack * math.prod(e.shape) for e in spec.observations.images) * BYTES_PER_PIXEL
+    )
     if given.agent.name == "es":  # every perturbation of a job has weights of its own
         policies = flat["agent.population"] + min(flat["agent.pairs"], flat["agent.pairs_per_job"])
         weights = _weights([inputs] + [flat["agent.width"]] * flat["agent.depth"])

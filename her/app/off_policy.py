@@ -119,6 +119,8 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
     if given.env.workers != "auto" or not problem.workers:
         return 0
     learning = 0.0  # seconds per environment step, while the worker steps
+    if problem.spec.observations.images:  # updates take far longer than those of the trial below
+        return 0
     if cycle.overlap and cycle.steps:
         with torch.random.fork_rng(devices=[]):
             updater = Updater(build_agent(given.agent, spare(context)), given.polyak)
@@ -164,7 +166,8 @@ def _sources(
 def _filled(problem: Problem, episodes: list[Episode]) -> EpisodeBuffer:
     """Every rank holds all of a dataset."""
     task = problem.task
-    buffer = EpisodeBuffer(row_type(problem.spec), sum(len(episode) + 1 for episode in episodes))
+    rows = sum(len(episode) + 1 for episode in episodes)
+    buffer = EpisodeBuffer(row_type(problem.spec), rows, problem.spec.observations)
     task.observe(episodes)
     store(episodes, task, buffer)
     return buffer

@@ -171,8 +171,7 @@ def read_problem(
     resources.callback(env.close)
     wrap = task.wrapper(env)
     env = wrap(env) if wrap else env
-    observation_keys = tuple(given.observation_keys) if given.observation_keys else None
-    keys = task.keys(Keys(observation_keys, given.goal_key, given.achieved_key, given.success_key))
+    keys = task.keys(_keys(settings))
     if isinstance(_base(task), GoalTask) and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
     shortcut = add_shortcut(env) if given.shortcut else None  # the probe times training's steps
@@ -217,14 +216,25 @@ def read_problem(
     return replace(problem, spec=spec, conflict=conflict, shortcut=shortcut)
 
 
-def with_settings(problem: Problem, settings: Settings) -> Problem:
-    """The same environment, with a new task. That task must not wrap environments."""
+def with_new_task(problem: Problem) -> Problem:
+    """After a change of settings. The task must not wrap environments."""
+    settings = problem.settings
     task, gamma = make_task(settings.task), _gamma(settings, problem.spec)
     context = TaskContext(
         problem.env, problem.play, gamma, problem.parallel, problem.rng("learning")
     )
     spec = task.setup(problem.spec, context)
-    return replace(problem, settings=settings, task=task, gamma=gamma, spec=spec)
+    return replace(problem, task=task, gamma=gamma, spec=spec)
+
+
+def _keys(settings: Settings) -> Keys:
+    given = settings.env
+    images = None if given.image_keys == "auto" else tuple(given.image_keys)
+    if settings.agent.name in ("es", "reinforce", "servo"):  # no critic would train an encoder
+        images = ()
+    observation = tuple(given.observation_keys) if given.observation_keys else None
+    names = given.goal_key, given.achieved_key, given.success_key
+    return Keys(observation, *names, images, settings.frame_stack)
 
 
 def _gamma(settings: Settings, spec: EnvSpec) -> float:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from her.app.hindsight import goals_differ_in_form, unused_goals, why_off
+from her.app.images import describe_image, sees_achieved_goal
 from her.app.knowledge import declared, in_use
 from her.app.memory import buffer_steps
 from her.app.problem import Problem
@@ -19,13 +20,15 @@ def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
     knows = in_use(given, spec)
     knowledge = f"knows the task's {', '.join(knows)}" if knows else "no knowledge of the task"
     actions = f"{spec.actions.classes} choices" if spec.actions.classes else spec.actions.width
+    goal = "an image" if spec.observations.goals_are_images else spec.g_width
     resumed = f", resumed at {algorithm.progress:,}" if given.resume else ""
     return table(
         {
             "environment": f"{given.env.id or 'from a factory'}, task {given.task.name}",
-            "sizes": f"observation {spec.o_width}, goal {spec.g_width}, action {actions}, "
+            "sizes": f"observation {spec.o_numbers}, goal {goal}, action {actions}, "
             f"horizon {spec.episode_length}"
             + (f" in random play, cut at {spec.horizon:,}" if spec.seen_length else ""),
+            **_images(problem),
             "hindsight": _hindsight(problem),
             **_success_columns(problem),
             "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
@@ -44,10 +47,14 @@ def readings(problem: Problem) -> dict[str, str]:
     spec, play, task = problem.spec, problem.play, problem.goal_task
     layout, actions = spec.observations, spec.actions
     ended = play.steps.terminated.sum()
+    sources = ", ".join(entry.name for entry in layout.o if not entry.is_image)
+    adds_achieved = not (spec.ag_in_o or layout.goals_are_images) and sees_achieved_goal(problem)
+    goal = f"{spec.g_width} numbers" if spec.g_width else "none"
     lines = {
-        "observation": f"{spec.o_width} numbers from {', '.join(e.name for e in layout.o)}"
-        + ("" if spec.ag_in_o else ", and the achieved goal, which they lack"),
-        "goal": (f"{spec.g_width} numbers" if spec.g_width else "none")
+        "observation": (f"{spec.o_numbers} numbers from {sources}" if sources else "no numbers")
+        + ", and the achieved goal, which they lack" * adds_achieved,
+        **_images(problem),
+        "goal": ("an image" if layout.goals_are_images else goal)
         + ", from the newest of the stacked frames" * any(entry.newest for entry in layout.g),
         "hindsight": _hindsight(problem),
         "action": f"one of {actions.classes}"
@@ -178,6 +185,14 @@ def _reward_problems(problem: Problem, profile: RewardProfile) -> list[str]:
             "goal counts as a success. Set info['is_success'], or name a key with env.success_key."
         )
     return found
+
+
+def _images(problem: Problem) -> dict[str, str]:
+    layout = problem.spec.observations
+    lines = {f"image {entry.name}": describe_image(entry) for entry in layout.images[::-1]}
+    if layout.ag and not sees_achieved_goal(problem):
+        lines["achieved goal"] = "no input of the policy, unless sees_achieved_goal=true"
+    return dict(sorted(lines.items(), reverse=True))
 
 
 def _hindsight(problem: Problem) -> str:

@@ -73,6 +73,9 @@ def guard_of(settings: Settings) -> contextlib.AbstractContextManager[None]:
 def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
     def sizes(spec: EnvSpec) -> dict[str, object]:
         return {
+            "list of images": [
+                (e.name, e.shape, e.dtype, e.stack) for e in spec.observations.images
+            ],
             "observation size": spec.o_width,
             "goal size": spec.g_width,
             "action size": spec.actions.width,

@@ -18,7 +18,6 @@ from her.formats.run_folder import RunFolder
 from her.imports import refusing_code_beside
 from her.parallel import Parallel
 from her.policy import Policy, load_actor, load_policy, read_policy
-from her.replay.buffer import split_rows, to_episode
 from her.training.progress import read_progress
 from her.training.segments import read_replay
 from her.training.updater import Updater
@@ -43,7 +42,8 @@ class Run:
     def q(self, observation: Any, action: Any, skill: int | Array | None = None) -> Any:
         """The latest critic's value of an action in the environment's own units, or of a batch."""
         actor = self.agent.actor
-        seen, batch = Policy(actor).read(observation, skill)
+        reader = Policy(actor)  # it holds any images
+        seen, batch = reader.read(observation, skill)
         expected = (*batch, *actor.spec.actions.shape)
         if np.shape(action) != expected:
             raise HerError(
@@ -56,8 +56,7 @@ class Run:
 
     def episodes(self) -> list[Episode]:
         """Those in the replay buffer at the last save, rank after rank, the oldest first."""
-        stored = read_replay(self._folder, self._latest["training"])
-        return [to_episode(rows) for part in stored for rows in split_rows(part)]
+        return read_replay(self._folder, self._latest["training"])
 
     @functools.cached_property
     def _latest(self) -> State:

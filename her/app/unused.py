@@ -75,8 +75,10 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         yield GOALS, "task=language relabels in its own way, with task.replay_k"
     if not (given.task.name == "goal" and goal_is_an_object(problem)) or given.dataset:
         yield ("skip_coasting",), "no object is seen to lie still until it is touched"
-    if given.encoder or spec.vocabulary:
-        yield ("policy_average",), "a policy with a goal encoder is not averaged"
+    if not spec.observations.images:
+        yield ("image_encoder", "image_shift", "frame_stack"), "no entry is read as an image"
+    if given.encoder or spec.vocabulary or spec.observations.images:
+        yield ("policy_average",), "a policy with an encoder is not averaged"
     if spec.actions.classes:
         yield ("noise_eps",), "the actions are discrete"
     if not spec.ag_width or spec.vocabulary:

@@ -25,7 +25,6 @@ from her.formats.run_folder import RunFolder
 from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.policy import load_actor, read_policy
-from her.replay.buffer import split_rows, to_episode
 from her.settings.schema import DatasetSettings
 from her.tasks.language import LanguageTask
 from her.training.segments import read_replay
@@ -84,8 +83,7 @@ def _export(run: str, out: str, given: DatasetSettings) -> None:
             episodes = _rollouts(problem, actor, given)
             about = "Uniformly random actions." if given.random else "Rollouts of a greedy policy."
         else:
-            stored = read_replay(RunFolder(run), saved["training"])
-            episodes = [to_episode(rows) for part in stored for rows in split_rows(part)]
+            episodes = read_replay(RunFolder(run), saved["training"])
             about = "The replay buffer of a training run."
             if isinstance(problem.task, LanguageTask) and not problem.task.stores_env_hindsight:
                 episodes = [replace(e, ag=np.zeros_like(e.ag)) for e in episodes]

@@ -9,6 +9,7 @@ import numpy as np
 from her.core import Array, Observation, Step
 from her.envs.make import Env
 from her.errors import HerError, describe
+from her.frames import Frames
 from her.spec import Entry, EnvSpec
 
 SUCCESS_KEYS = ("is_success", "success")
@@ -25,8 +26,10 @@ STEP_FORM = (
 class Adapter:
     """Takes actions in [-1, 1], and returns checked copies of what the environment gives."""
 
-    def __init__(self, env: Env, spec: EnvSpec) -> None:
+    def __init__(self, env: Env, spec: EnvSpec, keeps_frames: bool = False) -> None:
         self.env = env
+        self.frames = Frames()  # of the last observation or, with `keeps_frames`, of all
+        self._keeps_frames = keeps_frames
         self.spec = spec
         self.info: dict[str, Any] = {}  # the last step's, as the environment gave it
         self.reset_info: dict[str, Any] = {}
@@ -76,7 +79,9 @@ class Adapter:
 
     def _read(self, observation: Any) -> Observation:
         layout = self.spec.observations
-        seen = layout.read(observation)
+        if layout.images and not self._keeps_frames:
+            self.frames = Frames()
+        seen = layout.read(observation, (), self.frames)
         if not math.isfinite(np.concatenate(seen).sum()):
             for entry in layout.o + layout.g + layout.ag:
                 values = entry.read(observation, ())

@@ -52,7 +52,7 @@ def frame_shape(env: Env, goal: Entry) -> tuple[int, ...]:
 def with_newest_frame(env: Env, spec: EnvSpec) -> EnvSpec:
     """If a wrapper stacks several frames' goals, a spec that reads only the newest."""
     layout = spec.observations
-    if not layout.g:
+    if not layout.g or layout.goals_are_images:
         return spec
     (g,), (ag,) = layout.g, layout.ag
     width = math.prod(frame_shape(env, g))
@@ -75,7 +75,7 @@ def with_newest_frame(env: Env, spec: EnvSpec) -> EnvSpec:
 
 def find_goal_change(env: Env, spec: EnvSpec) -> GoalChange | None:
     """None if the agent sees the goals that `compute_reward` expects."""
-    sides = _goals_by_layer(env, spec)
+    sides = [] if spec.observations.goals_are_images else _goals_by_layer(env, spec)
     newest = list(spec.observations.g[0].newest)
 
     def one_frame(side: Observation) -> Observation:

@@ -1,5 +1,6 @@
 """Many environments, stepped together in this process or in subprocesses."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -8,13 +9,15 @@ import numpy as np
 from her.core import Array, Observation, Step
 from her.envs.adapter import Adapter
 from her.envs.make import EnvFactory
+from her.frames import Frames
 from her.spec import EnvSpec
 
 
 class Pool(Protocol):
     """Environments in numbered slots. `slots` is always an ascending array of such numbers.
 
-    A step has two halves, so that the caller can work while subprocesses simulate.
+    A step has two halves, so that the caller can work while subprocesses simulate. The
+    frames of an observation last until the pool's next call.
     """
 
     def __len__(self) -> int: ...
@@ -50,6 +53,10 @@ class LocalPool:
     def receive(self) -> Step:
         rows = [self._envs[slot].step(u) for slot, u in self._pending]
         return Step(*map(np.array, zip(*rows, strict=True)))
+
+    def frames(self, slots: Array) -> Frames:
+        """Those of the latest observations."""
+        return functools.reduce(Frames.__or__, (self._envs[slot].frames for slot in slots))
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         env: Any = self._envs[slot].env

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import pickle
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +16,7 @@ from her.envs.goal_wrappers import with_newest_frame
 from her.envs.make import Env
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.errors import HerError, nearest
+from her.frames import Frames
 from her.spec import Entry, EnvSpec, Observations
 
 SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
@@ -41,6 +42,7 @@ class Play:
     repeats: bool  # the same seed and actions gave the same observations
     step_seconds: float
     reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
+    frames: Frames = field(default_factory=Frames)
 
     def portable(self) -> "Play":
         """A copy for other ranks, without the entries of `info` that cannot be sent."""
@@ -64,7 +66,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         horizon=min(limits, default=FALLBACK_HORIZON),
     )
     spec = with_newest_frame(env, spec)
-    adapter = Adapter(env, spec)
+    adapter = Adapter(env, spec, keeps_frames=True)
     whole = min([SEARCH_STEPS, *limits])
     started = time.perf_counter()
     paths = [random_path(adapter, 0, whole)]
@@ -91,7 +93,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         spec,
         observations=_with_true_types(spec.observations, seen.o, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
-        o_dtype="float32" if _fits_float32(seen.o) else "float64",
+        o_dtype="float32" if _fits_float32(seen.o) and not spec.observations.images else "float64",
         ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
         goal_spread=_spread(np.concatenate([goals, starts])),
     )
@@ -107,6 +109,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         repeats=repeats,
         step_seconds=step_seconds,
         reset_keys=tuple(map(str, adapter.reset_info)),
+        frames=adapter.frames,
     )
 
 
@@ -172,7 +175,8 @@ def _with_true_types(layout: Observations, o: Array, goals: Array) -> Observatio
 
     def widened(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
         return tuple(
-            entry if entry.classes else replace(entry, dtype="float64") for entry in entries
+            entry if entry.classes or entry.is_image else replace(entry, dtype="float64")
+            for entry in entries
         )
 
     if not all(np.array_equal(goals.astype(entry.dtype), goals) for entry in layout.g + layout.ag):

@@ -25,6 +25,7 @@ from her.envs.make import EnvFactory
 from her.envs.pool import JoinedPool, LocalPool, Pool
 from her.errors import HerError, describe
 from her.failure import explain
+from her.frames import Frames
 from her.signals import survive_signals
 from her.spec import EnvSpec
 
@@ -70,6 +71,7 @@ class RemotePool:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             )
         self._connection = Connection(ours.detach())
+        self._frames = Frames()  # of the last reply
         self._request(_pickled(self._recipe))
 
     @functools.cached_property
@@ -91,7 +93,8 @@ class RemotePool:
         if self._fallback:
             return self._fallback.reset(slots, seeds)
         self._request(("reset", slots, seeds))
-        return self._reply()
+        first, self._frames = self._reply()
+        return first
 
     def send(self, slots: Array, u: Array) -> None:
         if self._fallback:
@@ -101,7 +104,8 @@ class RemotePool:
     def receive(self) -> Step:
         if self._fallback:
             return self._fallback.receive()
-        return Step(*map(_unpack, self._reply()))
+        columns, self._frames = self._reply()
+        return Step(*map(_unpack, columns))
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         if self._fallback:
@@ -198,13 +202,13 @@ def _serve(connection: Connection) -> None:
         pool.close()
 
 
-def _answer(pool: Pool, command: str, slots: Any, argument: Any) -> Any:
+def _answer(pool: LocalPool, command: str, slots: Any, argument: Any) -> Any:
     if command == "reset":
-        return pool.reset(slots, argument)
+        return pool.reset(slots, argument), pool.frames(slots)
     if command == "render":
         return pool.render(slots, **argument)
     pool.send(_unpack(slots), _unpack(argument))
-    return [_pack(column) for column in pool.receive()]
+    return [_pack(column) for column in pool.receive()], pool.frames(_unpack(slots))
 
 
 def _message(error: BaseException) -> str:

@@ -52,7 +52,7 @@ class GoalReward:
                 "Add that method."
             )
         self._compute = env.get_wrapper_attr("compute_reward")
-        goal = spec.observations.g[0]
+        self.entry = goal = spec.observations.g[0]
         self._dtype, self._shape = goal.dtype, frame_shape(env, goal) if goal.newest else goal.shape
         self.profile = profile
 
@@ -79,6 +79,8 @@ class GoalReward:
 
     def as_goals(self, flat: Array) -> Array:
         """Copies in the environment's own shape and type."""
+        if self.entry.is_image:
+            return np.ascontiguousarray(self.entry.unflatten(flat))
         return flat.astype(self._dtype).reshape(len(flat), *self._shape)
 
 
@@ -132,6 +134,11 @@ def _profile(env: Env, reward: GoalReward, play: Play) -> RewardProfile:
         )
     sparse = len(np.unique(values)) == 2
     peaks = sparse or np.quantile(values[-PAIRS:], 0.25) >= best - 0.05 * (best - worst)
+    if reward.entry.is_image and not peaks:
+        raise HerError(
+            f"{REFUSAL}its goals are images, and compute_reward is not highest for two equal ones. "
+            "Make it so."
+        )
     if peaks:
         away = reward(play.steps.ag, play.before.g).mean()
     else:  # such a reward needs each step's own info, which only fits what that step achieved
@@ -202,7 +209,7 @@ def _edge_of_success(reward: GoalReward, ag: Array, g: Array, values: Array) -> 
     row = int(np.argmin(values))
     achieved, inside, outside = ag[None, row], ag[None, row], g[None, row]
     at_goal = reward(achieved, inside)
-    for _ in range(30):
+    for _ in range(0 if reward.entry.is_image else 30):  # no image lies between two keys
         middle = (inside + outside) / 2
         if reward(achieved, middle) == at_goal:
             inside = middle

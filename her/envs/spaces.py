@@ -1,7 +1,7 @@
 """From Gymnasium spaces to a spec's description of observations and actions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from her.spec import Actions, Entry, Observations
 
 Space = spaces.Space[Any]
 MAX_OBSERVATION_WIDTH = 5000
+MAX_IMAGE_SIDE, MAX_CHANNELS = 512, 64
+LEAST_SIDE, LEAST_SIDE_OF_FLOATS = 16, 32  # of an array that is taken for an image
 MAX_COMBINATIONS = 256  # of discrete actions, each of which is an output of the network
 
 
@@ -23,9 +25,29 @@ class Keys:
     goal: str = "desired_goal"
     achieved: str = "achieved_goal"
     success: str | None = None  # by default, `is_success` or `success`
+    images: tuple[str, ...] | None = None  # by default, the arrays that have the shape of one
+    frame_stack: int = 1
 
 
 def describe_observations(space: Space, keys: Keys) -> Observations:
+    layout = _as_numbers(space, keys)
+    names = [entry.name for entry in layout.o + layout.g + layout.ag]
+    for name in keys.images or ():
+        if name not in names:
+            raise HerError(f"env.image_keys names '{name}', and the observation has {names}.")
+    o = [_image_or_numbers(entry, keys.images, keys.frame_stack) for entry in layout.o]
+    g, ag = (tuple(_image_or_numbers(e, keys.images) for e in x) for x in (layout.g, layout.ag))
+    if g and g[0].is_image != ag[0].is_image:
+        raise HerError(
+            f"Only one of '{g[0].name}' and '{ag[0].name}' is read as an image. Give both the same "
+            "type, and name both or neither in env.image_keys."
+        )
+    if g and g[0].is_image:  # so that equal pictures get equal keys
+        ag = (replace(ag[0], dtype=g[0].dtype),)
+    return _checked(Observations(tuple(sorted(o, key=lambda entry: entry.is_image)), g, ag))
+
+
+def _as_numbers(space: Space, keys: Keys) -> Observations:
     present = list(space.keys()) if isinstance(space, spaces.Dict) else []
     goal_keys = [keys.goal, keys.achieved]
     has_goals = bool(set(goal_keys) & set(present)) or goal_keys != [Keys.goal, Keys.achieved]
@@ -37,11 +59,11 @@ def describe_observations(space: Space, keys: Keys) -> Observations:
                 "env.goal_key and env.achieved_key."
             )
     if not isinstance(space, spaces.Dict):
-        return _checked(Observations(_entries(space, ())))
+        return Observations(_entries(space, ()))
     names = keys.observation or [key for key in present if key not in goal_keys] or [keys.achieved]
     o = tuple(entry for name in names for entry in _entries(space[name], (name,)))
     if not has_goals:
-        return _checked(Observations(o))
+        return Observations(o)
     for key in goal_keys:
         if isinstance(space[key], spaces.Dict | spaces.Tuple):
             raise HerError(
@@ -55,7 +77,7 @@ def describe_observations(space: Space, keys: Keys) -> Observations:
             f"This environment cannot be relabelled: '{g.name}' has shape {g.shape} and "
             f"'{ag.name}' has {ag.shape}. Give both the same shape."
         )
-    return _checked(Observations(o, (g,), (ag,)))
+    return Observations(o, (g,), (ag,))
 
 
 def describe_actions(space: Space) -> Actions:
@@ -133,12 +155,34 @@ def _entries(space: Space, path: tuple[str | int, ...], one_hot: bool = True) ->
     return (Entry(path, tuple(map(int, space.shape)), str(space.dtype)),)
 
 
+def _image_or_numbers(entry: Entry, named: tuple[str, ...] | None, stack: int = 1) -> Entry:
+    """An image's height and width are the two neighbouring axes with the most pixels."""
+    shape, is_named = entry.shape, entry.name in (named or ())
+    if len(shape) < 2 and is_named:
+        raise HerError(
+            f"'{entry.name}' has the shape {shape}, and is no image. Correct env.image_keys."
+        )
+    if len(shape) < 2 or not (is_named or named is None):
+        return entry
+    axis = max(reversed(range(len(shape) - 1)), key=lambda i: shape[i] * shape[i + 1])
+    image = replace(entry, height_axis=axis, stack=1 if len(shape) > 3 else stack)
+    channels, *sides = image.frame_shape
+    least = LEAST_SIDE_OF_FLOATS if np.dtype(entry.dtype).kind == "f" else LEAST_SIDE
+    return image if is_named or (min(sides) >= least and channels <= MAX_CHANNELS) else entry
+
+
 def _checked(observations: Observations) -> Observations:
-    width = sum(math.prod(entry.shape) for entry in observations.o)
+    for entry in observations.images:
+        if max(entry.frame_shape[1:]) > MAX_IMAGE_SIDE:
+            raise HerError(
+                f"The image '{entry.name}' has the shape {entry.shape}, and the limit is "
+                f"{MAX_IMAGE_SIDE} pixels on a side. Shrink it in a wrapper; 48 to 96 are usual."
+            )
+    width = sum(math.prod(entry.shape) for entry in observations.o if not entry.is_image)
     if width > MAX_OBSERVATION_WIDTH:
         raise HerError(
-            f"The observation has {width:,} numbers, and the limit is {MAX_OBSERVATION_WIDTH:,}: "
-            "images are not supported. Encode them in a wrapper, or leave them out with "
-            "env.observation_keys."
+            f"The observation has {width:,} numbers, and the limit is {MAX_OBSERVATION_WIDTH:,}. "
+            "Leave some out with env.observation_keys. Images do not count if they have a height "
+            "and a width, and the agent has a replay buffer."
         )
     return observations

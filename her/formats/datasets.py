@@ -22,6 +22,7 @@ from her.envs.instructions import EVENT
 from her.envs.make import Env
 from her.errors import HerError, describe, install_hint, require
 from her.formats.origin import Origin, origin_of, stated_origin
+from her.frames import Frames
 from her.spec import Entry, EnvSpec
 
 
@@ -69,6 +70,7 @@ def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, a
                 action_space=env.action_space,
                 algorithm_name="her",
                 description=about,
+                jpeg_encoding=False,
             )
             own_id = name if folder != Path(name).expanduser() else folder.name
             dataset.storage.update_metadata(
@@ -153,7 +155,10 @@ def _from_minari(episode: Any, spec: EnvSpec) -> Episode:
             raise HerError(
                 f"Its '{entry.name}' has shape {found}, the environment's {entry.shape}."
             )
-    o, g, ag = layout.read(episode.observations, layout.batch_shape(episode.observations))
+    frames = Frames()
+    o, g, ag = layout.read(episode.observations, layout.batch_shape(episode.observations), frames)
+    for t in range(1, len(o)) if layout.images else ():
+        o[t : t + 1] = layout.stacked(o[t - 1 : t], o[t : t + 1])
     steps = len(o) - 1  # some older datasets lack the last observation, and so lose a step
     g[0] = g[min(1, steps)]  # and some carry the previous episode's goal in their first row
     infos = episode.infos or {}
@@ -183,6 +188,7 @@ def _from_minari(episode: Any, spec: EnvSpec) -> Episode:
         success=per_step(success[0])[:, 0].astype(float) if success else np.full(steps, np.nan),
         info=np.hstack(info),
         terminated=bool(episode.terminations[steps - 1]),
+        frames=frames,
     )
 
 

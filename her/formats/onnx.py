@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from her import storage
 from her.errors import HerError, require
 from her.nn.actor import Actor
+from her.nn.vision import Vision
 from her.spec import Entry
 
 SKILL = (-1,)  # the path of what a task adds to `g`, which no observation has
@@ -27,18 +28,22 @@ class Deployed(nn.Module):
         super().__init__()
         self.actor, spec = actor, actor.spec
         layout = spec.observations
-        goals = layout.g + (() if spec.vocabulary else layout.ag) if actor.inputs.sees_goals else ()
+        achieved = layout.ag if actor.inputs.sees_achieved and not spec.vocabulary else ()
+        goals = layout.g + achieved if actor.inputs.sees_goals else ()
         width = spec.task_goal_width
         skill = Entry(SKILL, (), "int64", width) if numbered_skills else Entry(SKILL, (width,))
         self._added = (skill,) if width else ()
-        self.entries = list({e.path: e for e in layout.o + goals + self._added}.values())
+        by_path: dict[Any, Entry] = {}
+        for entry in layout.o + goals + self._added:  # an achieved goal may be observed as well
+            by_path.setdefault(entry.path, entry)
+        self.entries = list(by_path.values())
 
     def forward(self, *tensors: Tensor) -> Tensor:
         given = {entry.path: tensor for entry, tensor in zip(self.entries, tensors, strict=True)}
         spec, rows = self.actor.spec, tensors[0].shape[0]
 
         def columns(entry: Entry) -> Tensor:
-            if entry.path not in given:  # the policy does not look at it
+            if entry.path not in given or entry.is_image:  # these columns are not looked at
                 return torch.zeros(rows, entry.width, dtype=torch.float64)
             x = given[entry.path].reshape(rows, -1)
             x = x[:, list(entry.newest)] if entry.newest else x
@@ -50,9 +55,16 @@ class Deployed(nn.Module):
             parts = [columns(entry) for entry in entries]
             return torch.cat(parts, dim=1) if parts else torch.zeros(rows, 0, dtype=torch.float64)
 
+        def images(entry: Entry) -> Tensor:
+            x = given[entry.path].movedim(entry.sides, (-2, -1))
+            x = x.reshape(rows, -1, *entry.frame_shape[1:])
+            return x[:, -entry.stack * entry.frame_shape[0] :]
+
         layout, actions = spec.observations, spec.actions
+        encoder = self.actor.encoder
+        seen = [entry for _, entry, _ in encoder.sources] if isinstance(encoder, Vision) else []
         o = join(layout.o).to(getattr(torch, spec.o_dtype))
-        u = self.actor(o, join(layout.g + self._added), join(layout.ag))
+        u = self.actor(o, join(layout.g + self._added), join(layout.ag), *map(images, seen))
         if actions.classes:
             return torch.from_numpy(actions.choices).index_select(0, u[:, 0].long())
         low, high = map(torch.from_numpy, actions.bounds)
@@ -64,13 +76,17 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
     """Write the file, and return the names of its inputs.
 
     What a task adds to `g` is the input `skill`: a skill's number, or else the columns themselves.
+    An image that is stacked has one more axis, for its latest frames, oldest first.
     """
     if path.suffix != ".onnx":
         raise HerError(f"{path} must end in .onnx.")
     require("onnxscript", "onnx")
     model = Deployed(actor, numbered_skills).eval()
     names = _input_names(model.entries)
-    examples = [torch.ones(2, *e.shape, dtype=getattr(torch, e.dtype)) for e in model.entries]
+    examples = [
+        torch.ones(2, *[e.stack] * (e.stack > 1), *e.shape, dtype=getattr(torch, e.dtype))
+        for e in model.entries
+    ]
     batch = {0: torch.export.Dim("batch")}
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)

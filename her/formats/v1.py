@@ -25,7 +25,12 @@ SETTINGS: State = {
     "skip_coasting": False,
     "policy_average": 0.0,
     "lr_halves_at": None,
+    "sees_achieved_goal": True,
+    "image_encoder": "conv",
+    "image_shift": 0,
+    "frame_stack": 1,
     "env": {
+        "image_keys": [],
         "test_kwargs": {},
         "wrappers": [],
         "shortcut": True,

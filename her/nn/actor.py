@@ -1,5 +1,7 @@
 """The whole way from an observation to a greedy action: what a saved policy holds."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -8,12 +10,15 @@ from her.errors import HerError
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
+from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
 from her.spec import EnvSpec
 
+SHAPE_THE_INPUTS = ("relative_goals", "sees_goals", "sees_achieved", "entries")
+
 
 class Actor(nn.Module):
-    """Waypoints if there are any, inputs, goal encoder and MLP.
+    """Waypoints if there are any, inputs, encoder and MLP.
 
     For discrete actions the MLP scores each one. For continuous ones its first outputs are
     squashed by tanh, or clipped; further outputs are the agent's own business.
@@ -31,15 +36,23 @@ class Actor(nn.Module):
     def device(self) -> torch.device:
         return next(self.net.parameters()).device
 
-    def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
-        return self.head(self.outputs(o, self.waypoints(g, ag) if self.waypoints else g, ag))
+    def forward(self, o: Tensor, g: Tensor, ag: Tensor, *images: Tensor) -> Tensor:
+        return self.head(
+            self.outputs(o, self.waypoints(g, ag) if self.waypoints else g, ag, *images)
+        )
 
-    def outputs(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
-        return self._from_inputs(*self.inputs(o, g, ag))
+    def outputs(self, o: Tensor, g: Tensor, ag: Tensor, *images: Tensor) -> Tensor:
+        return self.net(*self._encoded(*self.inputs(o, g, ag), images))
 
-    def _from_inputs(self, state: Tensor, goal: Tensor) -> Tensor:
+    def features(self, observation: Observation) -> tuple[Tensor, Tensor]:
+        """The state and the goal that `net` takes."""
+        return self._encoded(*self.inputs.of(observation), self.encoder.read_images(observation))
+
+    def _encoded(
+        self, state: Tensor, goal: Tensor, images: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         device = self.device
-        return self.net(state.to(device), self.encoder(goal.to(device)).float())
+        return self.encoder.encode_inputs(state.to(device), goal.to(device), images)
 
     def head(self, outputs: Tensor) -> Tensor:
         """The greedy action for the MLP's outputs."""
@@ -52,7 +65,7 @@ class Actor(nn.Module):
     def greedy(self, observation: Observation) -> Array:
         if self.waypoints:
             observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
-        return self.head(self._from_inputs(*self.inputs.of(observation))).cpu().numpy()
+        return self.head(self.net(*self.features(observation))).cpu().numpy()
 
     def with_net(self, net: MLP) -> "Actor":
         """A policy with other weights, which shares this one's inputs and encoder."""
@@ -61,7 +74,8 @@ class Actor(nn.Module):
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (
             {"layers": a.net.description, "encoder": a.encoder.description}
-            | {k: a.inputs.description[k] for k in ("relative_goals", "sees_goals", "entries")}
+            | {"image encoder": (a.encoder.vision_description or {}).get("choice")}
+            | {k: a.inputs.description[k] for k in SHAPE_THE_INPUTS}
             for a in (self, other)
         )
         for key, value in theirs.items():
@@ -77,6 +91,7 @@ class Actor(nn.Module):
             "spec": self.spec.to_state(),
             "inputs": self.inputs.description,
             "encoder": self.encoder.description,
+            "vision": self.encoder.vision_description,
             "net": self.net.description,
             "squash": self._squash,
             "weights": weights(self),
@@ -86,9 +101,12 @@ class Actor(nn.Module):
     @classmethod
     def from_state(cls, state: State) -> "Actor":
         spec = EnvSpec.from_state(state["spec"])
+        inputs = Inputs(spec, **state["inputs"])
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's
-            parts = make_encoder(**state["encoder"]), MLP(**state["net"])
-        actor = cls(spec, Inputs(spec, **state["inputs"]), *parts, state["squash"])
+            encoder, net = make_encoder(**state["encoder"]), MLP(**state["net"])
+            if state.get("vision"):
+                encoder = Vision(spec, inputs, encoder, **state["vision"])
+        actor = cls(spec, inputs, encoder, net, state["squash"])
         load_weights(actor, state["weights"])
         if state.get("waypoints"):
             actor.waypoints = Waypoints(**state["waypoints"])

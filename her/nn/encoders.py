@@ -1,20 +1,24 @@
 """Goal encoders. Each maps the goal part of the inputs to `width` features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from her import registry
 from her.components import Component, Named, Section
-from her.core import State
+from her.core import Observation, State
 from her.errors import HerError
 
 
 class Encoder(nn.Module):
-    """Passes vector goals through."""
+    """Passes vector goals through. `Vision` is the subclass that also reads images."""
+
+    state_features = 0  # that it adds to the state
+    vision_description: State | None = None
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -23,6 +27,21 @@ class Encoder(nn.Module):
 
     def forward(self, goal: Tensor) -> Tensor:
         return goal
+
+    def read_images(
+        self, seen: Observation, rng: np.random.Generator | None = None
+    ) -> list[Tensor]:
+        return []
+
+    def encode_inputs(
+        self, state: Tensor, goal: Tensor, images: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        """The state and the goal that an agent's networks take."""
+        return state, self(goal).float()
+
+    def own_losses(self, state: Tensor, ag: Tensor) -> dict[str, Tensor]:
+        """These train the encoder, besides the critic's."""
+        return {}
 
     @property
     def passes_through(self) -> bool:

@@ -19,7 +19,7 @@ class Inputs(nn.Module):
 
     The state is `o`, or its chosen `entries`, with `ag` if that may lack it. The goal is `g`, with
     `g - ag` if goals are relative, and neither if the policy does not see the environment's goals.
-    Sentences, and what a task adds to `g`, pass through as they are.
+    Sentences, and what a task adds to `g`, pass through as they are. Images are left to `Vision`.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class Inputs(nn.Module):
         raw_clip: float | None = None,
         sees_goals: bool = True,
         entries: list[int] | None = None,
+        sees_achieved: bool = True,
     ) -> None:
         super().__init__()
         self.description = {
@@ -40,16 +41,20 @@ class Inputs(nn.Module):
             "raw_clip": raw_clip,
             "sees_goals": sees_goals,
             "entries": entries,
+            "sees_achieved": sees_achieved,
         }
-        self._entries = entries
-        self.sees_goals = sees_goals
-        self._points = spec.ag_width if sees_goals and not spec.vocabulary else 0
+        self._entries = slice(spec.o_numbers) if entries is None else entries
+        self.sees_goals, self.sees_achieved = sees_goals, sees_achieved
+        are_points = not (spec.vocabulary or spec.observations.goals_are_images)
+        self.points = spec.ag_width if sees_goals and are_points else 0  # columns of `g`
         self._passed = spec.g_width if spec.vocabulary else spec.task_goal_width
-        self._with_ag = bool(self._points) and not (spec.ag_in_o and entries is None)
-        self._relative = bool(self._points) and relative_goals
-        self.state_width = spec.o_width if entries is None else len(entries)
-        self.state_width += self._with_ag * self._points
-        self.goal_width = (1 + self._relative) * self._points + self._passed
+        self._with_ag = (
+            bool(self.points) and sees_achieved and not (spec.ag_in_o and entries is None)
+        )
+        self._relative = bool(self.points) and sees_achieved and relative_goals
+        self.state_width = spec.o_numbers if entries is None else len(entries)
+        self.state_width += self._with_ag * self.points
+        self.goal_width = (1 + self._relative) * self.points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
 
@@ -69,7 +74,7 @@ class Inputs(nn.Module):
         self.normalizer.update(self.raw(observation), parallel)
 
     def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
-        o, point = o if self._entries is None else o[:, self._entries], g[:, : self._points]
+        o, point = o[:, self._entries], g[:, : self.points]
         parts: list[Rows] = [o, ag, point] if self._with_ag else [o, point]
         if self._relative:
             parts.append(point - ag)

@@ -1,12 +1,14 @@
 """A ring of episodes in one preallocated array."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
 from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
 from her.fields import episode_fields
-from her.spec import EnvSpec
+from her.frames import Frames
+from her.spec import EnvSpec, Observations
 
 
 def row_type(spec: EnvSpec) -> np.dtype[np.void]:
@@ -46,11 +48,12 @@ def split_rows(rows: Array) -> Iterator[Array]:
         yield rows[start : start + rows["left"][start] + 1]
 
 
-def to_episode(rows: Array) -> Episode:
+def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
     return Episode(
         **{name: rows[name].copy() for name in STATE_FIELDS},
         **{name: rows[name][:-1].copy() for name in STEP_FIELDS},
         terminated=bool(rows["terminated"][-2]),
+        frames=frames or Frames(),
     )
 
 
@@ -83,8 +86,11 @@ class EpisodeBuffer:
 
     MAX_ROWS = 2**31 - 1
 
-    def __init__(self, dtype: np.dtype[np.void], capacity: int) -> None:
-        self.dtype = dtype
+    def __init__(
+        self, dtype: np.dtype[np.void], capacity: int, layout: Observations | None = None
+    ) -> None:
+        """If `layout` has images, the buffer holds the frames whose keys are in its rows."""
+        self.dtype, self._layout = dtype, layout if layout and layout.images else None
         self.clear(capacity)
 
     def clear(self, capacity: int) -> None:
@@ -92,6 +98,7 @@ class EpisodeBuffer:
         self._rows = np.zeros(0, self.dtype)  # frees the old array before the new one is made
         self._rows = np.zeros(capacity, self.dtype)
         self._steps, self._priority_steps = _Queue(capacity), _Queue(capacity)
+        self._frames: deque[Frames] = deque()  # of each episode
         self.capacity = capacity
         self.rows_added = 0  # including those that have left
         self.rows_held = 0
@@ -109,6 +116,8 @@ class EpisodeBuffer:
         """Append one episode, as made by `to_rows`."""
         if len(rows) > self.capacity:
             raise ValueError(f"an episode of {len(rows)} rows exceeds the capacity {self.capacity}")
+        if self._layout:
+            self._frames.append(self.frames_of(rows))
         while self.rows_held + len(rows) > self.capacity:
             self._drop_oldest()
         positions = (self._end + np.arange(len(rows))) % self.capacity
@@ -125,6 +134,18 @@ class EpisodeBuffer:
         self._steps.pop(length)
         self._priority_steps.pop(int(self.column("priority", start + np.arange(length)).sum()))
         self.rows_held -= length + 1
+        if self._layout:
+            self._frames.popleft()
+
+    def frames_of(self, rows: Array) -> Frames:
+        if not self._layout:
+            return Frames()
+        return Frames().hold(self._layout.keys_in(rows["o"], rows["g"], rows["ag"]))
+
+    @property
+    def frame_bytes(self) -> int:
+        """The most that a row's new images take."""
+        return self._layout.frame_bytes if self._layout else 0
 
     def draw(self, rng: np.random.Generator, n: int, priority_share: float = 0.0) -> Array:
         """Positions of `n` transitions: a share from those with priority, the rest from all."""

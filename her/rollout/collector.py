@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from her.core import (
 from her.envs.pool import Pool
 from her.errors import HerError, describe
 from her.fields import episode_fields
+from her.frames import Frames
 from her.rollout.seeds import training_seeds
 from her.spec import EnvSpec
 
@@ -48,10 +49,14 @@ class StepCollector:
         rng: np.random.Generator,
         *,
         keep_episodes: int = 100,
+        keep_frames: bool = True,
         on_frame: Callable[[Any], None] | None = None,
         render_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        """With `on_frame`, the first environment is rendered after every step."""
+        """With `on_frame`, the first environment is rendered after every step.
+
+        Without `keep_frames`, episodes have the keys of their images, and not the images.
+        """
         self.pool = pool
         self.total_steps = 0
         self.total_episodes = 0
@@ -60,6 +65,8 @@ class StepCollector:
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
+        self._layout, self._keep_frames = spec.observations, keep_frames
+        self._frames = [Frames() for _ in range(len(pool))]  # and its images
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
         self._hook_set_goal = np.zeros(len(pool), bool)
         self._seeds = np.zeros(len(pool), np.int64)
@@ -93,13 +100,14 @@ class StepCollector:
         """Finish the step. Returns the episodes that it ended, by slot."""
         slots, before, u = self._sent
         paths, t = self._paths, self._paths.length[slots]
-        step = self._rewritten(slots, before, t + 1)
+        step = self._rewritten(slots, before, t + 1, paths.o[slots, self._last_decision(t)])
         paths.g[slots, t], paths.u[slots, t] = before.g, u
         paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
         paths.success[slots, t], paths.info[slots, t] = step.success, step.info
         paths.o[slots, t + 1], paths.ag[slots, t + 1] = step.o, step.ag
         paths.length[slots] = t + 1
         paths.terminated[slots] = step.terminated
+        self._hold_frames(slots, step.o, self._goals[slots], step.ag)
         self.total_steps += len(slots)
         if self._on_frame and slots[0] == 0:
             self._render(self._on_frame)
@@ -142,10 +150,25 @@ class StepCollector:
         self._paths.terminated[slots] = False
         self._seeds[slots] = seeds
         self._running[slots] = True
+        self._hold_frames(slots, *first, afresh=True)
 
-    def _rewritten(self, slots: Array, before: Observation, t: Array) -> Step:
-        """The pool's step, after the hooks. A goal that a hook set stays until one sets another."""
+    def _last_decision(self, t: Any) -> Any:
+        return t - t % self._spec.action_repeat
+
+    def _hold_frames(self, slots: Array, *seen: Array, afresh: bool = False) -> None:
+        if self._layout.images:
+            for slot, keys in zip(slots, self._layout.keys_in(*seen), strict=True):
+                held = Frames() if afresh else self._frames[slot]
+                self._frames[slot] = held.hold(keys)
+
+    def _rewritten(self, slots: Array, before: Observation, t: Array, decided_on: Array) -> Step:
+        """The pool's step, after the hooks. A goal that a hook set stays until one sets another.
+
+        A stack has one frame per decision, and `decided_on` is `o` at the last.
+        """
         given = self.pool.receive()
+        if self._layout.images:
+            given = given._replace(o=self._layout.stacked(decided_on, given.o))
         goals = given.g.copy()
         step = self._hooks.rewrite(before, given, t)
         changed = self._changed(goals, step.g)
@@ -170,7 +193,7 @@ class StepCollector:
         self.total_episodes += 1
         self.epoch_episodes.append(episode)
         self._epoch_lengths.append(len(episode))
-        return episode
+        return replace(episode, frames=self._frames[slot]) if self._keep_frames else episode
 
     def _render(self, on_frame: Callable[[Any], None]) -> None:
         try:
@@ -203,13 +226,14 @@ class StepCollector:
             "total_steps": self.total_steps,
             "total_episodes": self.total_episodes,
             "epoch_lengths": list(self._epoch_lengths),
-            "epoch_episodes": asdict(Episodes.stack(kept)) if kept else None,
+            "epoch_episodes": _without_frames(Episodes.stack(kept)) if kept else None,
             "running": [
                 {
                     "slot": slot,
                     "seed": self._seeds[slot],
                     "goal": self._goals[slot].copy(),
-                    "episode": asdict(self._paths[slot]),
+                    "episode": _without_frames(self._paths[slot]),
+                    "frames": self._frames[slot].to_state(),
                 }
                 for slot in np.flatnonzero(self._running).tolist()
             ],
@@ -241,7 +265,8 @@ class StepCollector:
         for t, u in enumerate(episode.u):
             before = Observation(episode.o[None, t], episode.g[None, t], episode.ag[None, t])
             self.pool.send(slots, u[None])
-            step = self._rewritten(slots, before, np.array([t + 1]))
+            decided_on = episode.o[None, self._last_decision(t)]
+            step = self._rewritten(slots, before, np.array([t + 1]), decided_on)
             same = np.array_equal(step.o[0].astype(episode.o.dtype), episode.o[t + 1])
             if not same or step.terminated[0] or step.truncated[0]:
                 self._running[slot] = False
@@ -250,12 +275,18 @@ class StepCollector:
             saved = getattr(episode, name)
             getattr(self._paths, name)[slot, : len(saved)] = saved
         self._paths.length[slot], self._goals[slot] = len(episode), goal
+        self._frames[slot] = episode.frames
         return True
 
 
 def unfinished(snapshot: State) -> Iterator[Episode]:
     """The episodes that were running when `snapshot` was taken, as far as they had come."""
-    return (Episode(**saved["episode"]) for saved in snapshot["running"])
+    for saved in snapshot["running"]:
+        yield Episode(**saved["episode"], frames=Frames.from_state(saved.get("frames", [])))
+
+
+def _without_frames(episodes: Episode | Episodes) -> State:
+    return {f.name: getattr(episodes, f.name) for f in fields(episodes) if f.name != "frames"}
 
 
 def _empty_paths(spec: EnvSpec, n: int) -> Episodes:

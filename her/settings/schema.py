@@ -36,6 +36,7 @@ class EnvSettings(Section):
     action_repeat: PathLength = 1
     action_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
     observation_keys: list[str] | None = None
+    image_keys: list[str] | Auto = "auto"
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
     success_key: str | None = None
@@ -139,9 +140,14 @@ class Settings(Section):
     encoder: Choice | None = None
     input_entries: Annotated[list[Natural], Field(min_length=1)] | None = None
     relative_goals: bool = True
+    sees_achieved_goal: bool | Auto = "auto"
     min_std: Positive | Auto = "auto"
     norm_clip: Positive = 5.0
     raw_clip: Positive | None = None
+
+    image_encoder: Choice = Choice(name="conv")
+    image_shift: Annotated[Natural, Field(le=64)] | Auto = "auto"
+    frame_stack: Annotated[Count, Field(le=16)] = 3
 
     # Knowledge of a task, which presets declare and only recipe=fast uses. `auto` finds it.
     symmetry: list[SymmetrySettings] | Auto = "auto"

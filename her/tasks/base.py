@@ -124,10 +124,15 @@ class Task(Component):
 
 
 def check_entries(entries: list[int], spec: EnvSpec) -> list[int]:
-    """Indices into `o`; all of them if none are given."""
-    if entries and max(entries) >= spec.o_width:
+    """Indices of numbers in `o`; all of them if none are given."""
+    if not spec.o_numbers:
+        raise HerError(
+            "This task reads numbers in the observation, which has only images. Add some, or read "
+            "a small image as numbers with env.image_keys=[]."
+        )
+    if entries and max(entries) >= spec.o_numbers:
         raise HerError(
             f"The task names entry {max(entries)} of the observation, which has only "
-            f"{spec.o_width}. Count from 0."
+            f"{spec.o_numbers}. Count from 0."
         )
-    return entries or list(range(spec.o_width))
+    return entries or list(range(spec.o_numbers))

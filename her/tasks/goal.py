@@ -72,6 +72,8 @@ class GoalTask(Task):
         self.has_goals = self.metric_critic = bool(spec.ag_width)
         if not self.has_goals:
             return spec
+        if spec.observations.goals_are_images and self._dense_scale is not None:
+            raise HerError("task.dense_scale needs goals that are points. Leave it out.")
         if self._coasting:
             check_entries(self._coasting.effector + self._coasting.target, spec)
         self.inferred = inferred = GoalInference(spec, context, self._sparse_at)

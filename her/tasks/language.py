@@ -115,6 +115,8 @@ class LanguageTask(Task):
         self._ending_share = 1.0  # of successes that end their episode
         spec = replace(spec, vocabulary=self.language.vocabulary, info=(Entry((EVENT,), ()),))
         if self._hindsight == "hipss":
+            if spec.observations.images:
+                raise HerError("task.hindsight=hipss cannot describe images. Use heir.")
             self.instruction_model = InstructionModel(spec, context.parallel, context.rng)
         return spec
 

@@ -50,4 +50,5 @@ def _steps(episode: Episode, start: int, end: int) -> Episode:
         **{name: getattr(episode, name)[start : end + 1] for name in STATE_FIELDS},
         **{name: getattr(episode, name)[start:end] for name in STEP_FIELDS},
         terminated=episode.terminated and end == len(episode),
+        frames=episode.frames,
     )

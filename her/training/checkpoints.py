@@ -13,13 +13,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from her import storage
-from her.core import Array, State
+from her.core import State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
 from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
-from her.training.segments import KIND, dealt_episodes, lost_segments, segment_path
+from her.training.segments import KIND, Stored, dealt_episodes, lost_segments, segment_path
 
 log = logging.getLogger(__name__)
 
@@ -65,17 +65,18 @@ class Checkpoints:
 
     def _save_new_rows(self, buffer: EpisodeBuffer) -> None:
         start = max(self._saved_rows, buffer.rows_added - buffer.rows_held)
-        per_segment = math.ceil(PIECE_BYTES / buffer.dtype.itemsize)
+        per_segment = math.ceil(PIECE_BYTES / (buffer.dtype.itemsize + buffer.frame_bytes))
         most = max(self._parallel.gather(buffer.rows_added - start))
         for _ in range(math.ceil(most / per_segment)):
             end = min(start + per_segment, buffer.rows_added)
-            parts = self._parallel.gather_to_first((buffer.between(start, end), end))
+            own = buffer.between(start, end)
+            parts = self._parallel.gather_to_first((own, buffer.frames_of(own).to_state(), end))
             start = end
             if self._parallel.rank == 0:
-                rows, ends = zip(*parts, strict=True)
+                rows, frames, ends = zip(*parts, strict=True)
                 segment = {"number": self._next_number, "ends": list(ends)}
                 path = segment_path(self._folder, segment)
-                storage.save(path, KIND, {"rows": rows})
+                storage.save(path, KIND, {"rows": rows, "frames": frames})
                 self._segments.append(segment | {"checksum": storage.checksum(path)})
                 self._next_number += 1
         self._saved_rows = buffer.rows_added
@@ -104,13 +105,13 @@ class Checkpoints:
         buffer.clear(max(capacity, buffer.capacity))
 
         deliveries = self._deliveries(training)
-        finished: list[list[Array] | None] = [None] * parallel.size
+        finished: list[list[Stored] | None] = [None] * parallel.size
         while True:
             episodes = parallel.scatter(next(deliveries, finished) if first else [])
             if episodes is None:
                 break
             for episode in episodes:
-                buffer.add(episode)
+                buffer.add(episode.rows)
 
         self._next_number = max((segment["number"] + 1 for segment in listed), default=0)
         if same_ranks and whole == listed:  # otherwise, the next save writes all rows anew
@@ -135,17 +136,17 @@ class Checkpoints:
     def _rows_per_rank(self, training: State) -> list[int]:
         rows: Counter[int] = Counter()
         for rank, episode in dealt_episodes(self._folder, training, self._parallel.size):
-            rows[rank] += len(episode)
+            rows[rank] += len(episode.rows)
         return [rows[rank] for rank in range(self._parallel.size)]
 
-    def _deliveries(self, training: State) -> Iterator[list[list[Array] | None]]:
+    def _deliveries(self, training: State) -> Iterator[list[list[Stored] | None]]:
         """The stored episodes, a few at a time, as one list for each rank."""
         ranks = self._parallel.size
-        delivery: list[list[Array]] = [[] for _ in range(ranks)]
+        delivery: list[list[Stored]] = [[] for _ in range(ranks)]
         size = 0
         for rank, episode in dealt_episodes(self._folder, training, ranks):
             delivery[rank].append(episode)
-            size += episode.nbytes
+            size += episode.rows.nbytes + episode.frames.nbytes
             if size >= PIECE_BYTES:
                 yield list(delivery)
                 delivery, size = [[] for _ in range(ranks)], 0

@@ -86,7 +86,7 @@ def trial(call: str) -> Iterator[None]:
 def spare(context: AgentContext) -> AgentContext:
     """For an agent that is thrown away. It shares nothing that learns or draws random numbers."""
     inputs, encoder = copy.deepcopy(context.inputs), Encoder(context.encoder.width)
-    rng = np.random.default_rng(0)
+    encoder.state_features, rng = context.encoder.state_features, np.random.default_rng(0)
     return replace(context, inputs=inputs, encoder=encoder, rng=rng, parallel=Parallel())
 
 

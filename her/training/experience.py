@@ -5,12 +5,14 @@ from dataclasses import dataclass, fields
 import numpy as np
 import torch
 
-from her.agents.base import AgentContext, Transitions
+from her.agents.base import AgentContext, Images, Transitions
 from her.core import Array, Batch, Episode, Observation
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting, only_steps
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
+
+Sampled = tuple[Batch, Transitions, Images | None]
 
 
 @dataclass
@@ -54,9 +56,9 @@ class Batches:
         self._sources, self._task, self._context = sources, task, context
         self._size = sum(source.rows for source in sources)
         self._per_chunk = max(1, chunk // self._size)
-        self._sampled: list[tuple[Batch, Transitions]] = []
+        self._sampled: list[Sampled] = []
 
-    def take(self, most: int) -> list[tuple[Batch, Transitions]]:
+    def take(self, most: int) -> list[Sampled]:
         """The next `most` batches, or fewer where a chunk ends."""
         if not self._sampled:
             self._sampled = self._sample(min(self.left, self._per_chunk))
@@ -64,7 +66,7 @@ class Batches:
         self.left -= len(taken)
         return taken
 
-    def _sample(self, n: int) -> list[tuple[Batch, Transitions]]:
+    def _sample(self, n: int) -> list[Sampled]:
         size, context = self._size, self._context
         samples = [s.sampler(s.buffer, n * s.rows, context.rng) for s in self._sources]
         batch, discount = _mix(samples, n)
@@ -77,10 +79,19 @@ class Batches:
         tensors = (x.contiguous().to(context.device) for x in (state, goal, *rest, state2, goal2))
         pieces = zip(*(tensor.split(size) for tensor in tensors), strict=True)
         bounds = value_range(self._task.reward_range, self._sources[0].sampler.gamma)
+        raw = [batch[i * size : (i + 1) * size] for i in range(n)]
         return [
-            (batch[i * size : (i + 1) * size], Transitions._make([*piece, bounds]))
-            for i, piece in enumerate(pieces)
+            (part, Transitions._make([*piece, bounds]), self._images(part))
+            for part, piece in zip(raw, pieces, strict=True)
         ]
+
+    def _images(self, batch: Batch) -> Images | None:
+        encoder, rng = self._context.encoder, self._context.rng
+        if not encoder.vision_description:
+            return None
+        before = encoder.read_images(Observation(batch.o, batch.g, batch.ag), rng)
+        after = encoder.read_images(Observation(batch.o2, batch.g, batch.ag2), rng)
+        return Images(before, after, torch.from_numpy(batch.ag.copy()))
 
 
 def value_range(reward_range: tuple[float, float], gamma: float) -> tuple[float, float]:

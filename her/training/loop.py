@@ -172,7 +172,7 @@ class Loop:
             )
         at.target_met |= unmet is not None and result.metrics["test/success_rate"] >= unmet
         at.best_member = result.best_member
-        details = per_dimension(algorithm.recent_episodes())
+        details = per_dimension(algorithm.recent_episodes(), algorithm.actor.spec.o_numbers)
         own_figures = algorithm.end_epoch()
         figures = merge_ranks(self._parallel.gather(own_figures)) | self._measure()
         wall_s = time.monotonic() - self._origin

@@ -29,6 +29,7 @@ def has_native_update(agent: Any) -> bool:
         and agent.actor.net.layers[0].weight.dtype == torch.float32
         and (type(agent) is DQN or type(agent.critics[0]) in (MlpCritic, MetricCritic))
         and not agent.context.cloning
+        and not agent.context.encoder.vision_description
     )
 
 

@@ -72,10 +72,10 @@ class FromReplay(Algorithm):
         due = batches.left if most is None else min(most, batches.left)
         while due:
             with self.clock("sample"):
-                raw, normalised = zip(*batches.take(due), strict=True)
+                raw, normalised, images = zip(*batches.take(due), strict=True)
             due -= len(raw)
             with self.clock("update"), flushing_denormals():
-                self.updater.run(normalised)
+                self.updater.run(normalised, images)
                 for batch in raw:
                     self.meter.add_losses(self.task.update(batch))
 

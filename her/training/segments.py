@@ -2,22 +2,32 @@
 
 A segment is a file with some rows of every rank's buffer. A checkpoint lists its segments, oldest
 first. Each entry has the segment's `number`, and its `ends`: for every rank, how many rows that
-buffer had been given in all, up to the segment's last. From format 2 on, it has a `checksum`.
+buffer had been given in all, up to the segment's last. From format 2 on, it has a `checksum`,
+and the file has the `frames` of its rows.
 """
 
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from her import storage
-from her.core import Array, State
+from her.core import Array, Episode, State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
-from her.replay.buffer import split_rows
+from her.frames import Frames
+from her.replay.buffer import split_rows, to_episode
 
 KIND = "replay segment"
+
+
+class Stored(NamedTuple):
+    """An episode as the buffer holds it."""
+
+    rows: Array
+    frames: Frames
 
 
 def segment_path(folder: RunFolder, segment: State) -> Path:
@@ -34,16 +44,18 @@ def lost_segments(folder: RunFolder, training: State) -> list[State]:
     return [segment for segment in training["segments"] if not is_sound(segment)]
 
 
-def stored_episodes(folder: RunFolder, training: State, rank: int) -> Iterator[Array]:
-    """The rows of each episode that a rank's buffer held, oldest first.
+def stored_episodes(folder: RunFolder, training: State, rank: int) -> Iterator[Stored]:
+    """Each episode that a rank's buffer held, oldest first.
 
     Where the list of segments has a gap, the episodes that reach into it are left out.
     """
     _, held, added = training["ranks"][rank]["buffer"]
     unfinished: list[Array] = []  # the start of an episode that goes on in the next piece
-    previous_end = None
+    previous_end, frames = None, Frames()
     for segment in training["segments"] if held else ():
-        stored = storage.load(segment_path(folder, segment), KIND, lazy=True)["rows"][rank]
+        content = storage.load(segment_path(folder, segment), KIND, lazy=True)
+        stored, new = content["rows"][rank], content["frames"][rank] if "frames" in content else []
+        frames = _named_by(unfinished, frames) | Frames.from_state(array.whole() for array in new)
         start = segment["ends"][rank] - len(stored)
         if start != previous_end:
             unfinished = []
@@ -52,12 +64,18 @@ def stored_episodes(folder: RunFolder, training: State, rank: int) -> Iterator[A
             rows, unfinished = np.concatenate([*unfinished, piece]), []
             for episode in split_rows(rows):
                 if episode["left"][-1] == 0:
-                    yield episode
+                    yield Stored(episode, _named_by([episode], frames))
                 else:
                     unfinished = [episode]
 
 
-def dealt_episodes(folder: RunFolder, training: State, ranks: int) -> Iterator[tuple[int, Array]]:
+def _named_by(pieces: list[Array], frames: Frames) -> Frames:
+    if not (pieces and frames):
+        return Frames()
+    return frames.named_in(*(rows[name] for rows in pieces for name in ("o", "g", "ag")))
+
+
+def dealt_episodes(folder: RunFolder, training: State, ranks: int) -> Iterator[tuple[int, Stored]]:
     """Each stored episode, with the one of `ranks` ranks that gets it.
 
     With as many ranks as before, each gets its own. Otherwise they take turns, oldest first.
@@ -70,12 +88,12 @@ def dealt_episodes(folder: RunFolder, training: State, ranks: int) -> Iterator[t
                 yield owner if ranks == len(streams) else next(turns), episode
 
 
-def read_replay(folder: RunFolder, training: State) -> list[Array]:
-    """The rows that each rank's buffer held when `training` was saved."""
+def read_replay(folder: RunFolder, training: State) -> list[Episode]:
+    """The episodes that the buffers held when `training` was saved, rank after rank."""
     if "buffer" not in training["ranks"][0]:
         raise HerError(f"The run in {folder.path} kept no replay buffer.")
-    empty = np.zeros(0, [("t", np.int32), ("left", np.int32)])
     return [
-        np.concatenate(list(stored_episodes(folder, training, rank)) or [empty])
+        to_episode(*stored)
         for rank in range(len(training["ranks"]))
+        for stored in stored_episodes(folder, training, rank)
     ]

@@ -28,13 +28,13 @@ def merge_ranks(parts: list[Metrics]) -> Metrics:
     return merged
 
 
-def per_dimension(episodes: list[Episode]) -> Metrics:
-    """Mean, deviation and extremes of each entry of the actions and the observations."""
+def per_dimension(episodes: list[Episode], o_numbers: int) -> Metrics:
+    """Mean, deviation and extremes of each entry of the actions and the observed numbers."""
     if not episodes:
         return {}
     figures = {}
-    for tag, field in {"action": "u", "observation": "o"}.items():
-        values = np.concatenate([getattr(episode, field) for episode in episodes])
+    u, o = (np.concatenate([getattr(episode, name) for episode in episodes]) for name in "uo")
+    for tag, values in {"action": u, "observation": o[:, :o_numbers]}.items():
         for summary in ("mean", "std", "min", "max"):
             for i, value in enumerate(getattr(values, summary)(axis=0).tolist()):
                 figures[f"{tag}/{i}_{summary}"] = value

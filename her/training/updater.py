@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from her.agents.base import Agent, Losses, Transitions
+from her.agents.base import Agent, Images, Losses, Transitions
 from her.core import State
 from her.errors import HerError
 from her.nn.actor import load_weights, weights
@@ -58,12 +58,16 @@ class Updater:
         self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
 
-    def run(self, batches: Iterable[Transitions]) -> None:
+    def run(self, batches: Iterable[Transitions], images: Iterable[Images | None] = ()) -> None:
         """One update for each batch."""
+        images = iter(images)
         for batch in batches:
             self.updates += 1
             due = self._due()
-            figures = (self.native or self._autograd)(batch, due)
+            if self.native:
+                figures = self.native(batch, due)
+            else:
+                figures = self._autograd(batch, due, next(images, None))
             if due:
                 average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
             lr_factor = 1 / (1 + self.updates / self._lr_halves_at)
@@ -91,16 +95,20 @@ class Updater:
             if self.updates % trained.every == 0 and not (waiting and trained.waits_for_critic)
         ]
 
-    def _autograd(self, batch: Transitions, due: list[str]) -> Losses:
+    def _autograd(self, batch: Transitions, due: list[str], images: Images | None = None) -> Losses:
         """Write the gradients that are due. Each loss reaches only the module that names it."""
         agent, context = self.agent, self.agent.context
         names = {agent.trained[name].loss for name in due}
-        losses = agent.losses(context.encoded(batch), context.noise, names)
+        batch = context.encoded(batch, images)
+        losses = agent.losses(batch, context.noise, names)
+        encoders = context.encoder.own_losses(batch.state, images.ag) if images else {}
         for name in due:
             loss = losses[agent.trained[name].loss]
+            if encoders and context.encoder in agent.trained[name].module.modules():
+                loss = loss + sum(encoders.values())
             pieces = gradient_pieces(loss, self.optimizers[name].parameters, keep=True)
             torch.cat(pieces, out=self._gradients[name])
-        return {name: value.detach() for name, value in losses.items()}
+        return {name: value.detach() for name, value in (losses | encoders).items()}
 
     def pop_figures(self) -> dict[str, list[float]]:
         """Each figure's values since the last call. Only here does the CPU wait for a GPU."""

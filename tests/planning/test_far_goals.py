@@ -43,7 +43,7 @@ def solved(tmp_path_factory):
 
 def test_the_labyrinth_is_solved_from_its_id_and_its_policy_travels(solved):
     assert evaluate(f"run={solved}")["success_rate"] >= 0.8
-    assert (config(solved)["planner"], config(solved)["curriculum"]) == ("graph", "omega")
+    assert (config(solved)["planner"], config(solved)["curriculum"]["name"]) == ("graph", "omega")
     assert (solved / "pictures/graph.png").read_bytes().startswith(b"\x89PNG")
 
     ok(her("export", solved, "--out", "policy.onnx"))
@@ -93,7 +93,7 @@ def test_all_of_it_resumes_exactly(ranks):
 def test_a_repeated_action_is_one_transition_and_counts_every_step():
     settings = "env=point", "env.action_repeat=4", "env.action_scale=0.25", "steps=600"
     last = train("run", *QUICK, *settings)[-1]
-    assert (last["env_steps"], last["test/length"], last["train/episodes"]) == (600, 30, 20)
+    assert (last["env_steps"], last["test/length"], last["train/steps"]) == (600, 30, 600)
     for episode in load_run("run").episodes():
         held = np.array([4] * 7 + [2])[:, None]
         assert np.allclose(np.diff(episode.ag, axis=0), 0.1 * 0.25 * held * episode.u, atol=1e-6)
@@ -162,6 +162,7 @@ def test_omega_pursues_the_rarest_goal_within_reach_until_real_ones_are_achieved
 
 def test_arrival_lasts_until_the_episode_ends():
     curriculum, _, buffer = omega([0.0, 9.0])
+    curriculum.goals = lambda first: np.array([[0.0, 3.0]])
     pursuit = Pursuit(curriculum, buffer, 1, 2, lambda ag, g: (ag == g).all(axis=1))
     arrived = []
     for t, beginning in [(0, True), (3, False), (4, False), (0, True)]:

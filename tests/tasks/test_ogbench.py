@@ -75,12 +75,9 @@ def test_gciql_learns_from_a_minari_dataset_of_random_actions():
     train("source", "env=point", "steps=1")
     ok(her("dataset", "run=source", "out=random-v0", "episodes=300", "random=true"))
     settings = "env=point", "agent=gciql", "dataset=random-v0", "n_test_rollouts=50", "gamma=0.9"
-    assert (
-        train("run", *settings, "steps=2000", "agent.cloning=0.03")[-1]["test/success_rate"] > 0.7
-    )
-    assert (
-        train("cloned", *settings, "steps=500", "agent.cloning=1e3")[-1]["test/success_rate"] < 0.3
-    )
+    assert train("run", *settings, "steps=500")[-1]["test/success_rate"] > 0.7
+    cloned = train("cloned", *settings, "steps=500", "agent.cloning=1e3", "replay_strategy=none")
+    assert cloned[-1]["test/success_rate"] < 0.3
 
 
 def test_it_resumes_exactly_on_two_ranks(data):

@@ -26,9 +26,12 @@ class Point(Plane):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Array], dict[str, Any]]:
         super().reset(seed=seed)
-        self.position = self.start + self.np_random.uniform(-0.05, 0.05, 2)
+        self.position = self.draw_start()
         self.goal = self.draw_goal()
         return self._observe(), {}
+
+    def draw_start(self) -> Array:
+        return self.start + self.np_random.uniform(-0.05, 0.05, 2)
 
     def draw_goal(self) -> Array:
         goal = self.np_random.uniform(-0.9, 0.9, 2)

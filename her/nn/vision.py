@@ -1,0 +1,152 @@
+"""From the images in an observation to features that join its state and its goal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor, nn
+
+from her import registry
+from her.components import Named
+from her.core import Array, Observation, State
+from her.errors import HerError
+from her.nn.encoders import Encoder
+from her.nn.images import ImageContext
+from her.nn.inputs import Inputs
+from her.spec import Entry, EnvSpec
+
+SIDE_PER_SHIFT = 21  # DrQ shifts 84 pixels by up to 4
+SAMPLE = 200  # frames from which each camera's statistics come
+
+
+class Standardise(nn.Module):
+    """By each channel's mean and deviation, which stay as `fit` found them."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+
+    def fit(self, mean: Array, std: Array) -> None:
+        std = np.maximum(std, std.mean() / 10) if std.any() else np.ones_like(std)
+        self.mean.copy_(torch.from_numpy(mean).view_as(self.mean))
+        self.scale.copy_(torch.from_numpy(1 / std).view_as(self.scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.to(self.mean.device).to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
+
+
+class Camera(nn.Module):
+    """Encodes one entry's stacks of frames, as they come from the environment."""
+
+    def __init__(self, entry: Entry, choice: Named) -> None:
+        super().__init__()
+        channels, height, width = entry.frame_shape
+        context = ImageContext(entry.stack * channels, height, width)
+        self.standardise = Standardise((context.channels, 1, 1))
+        self.encoder = registry.build("image_encoder", choice, context)
+        with torch.no_grad():
+            shape = self.encoder.eval()(torch.zeros(3, context.channels, height, width)).shape
+        if len(shape) != 2 or shape[0] != 3:
+            raise HerError(
+                f"{choice.name} must give one row of features per image. For 3 images it gave the "
+                f"shape {tuple(shape)}."
+            )
+        self.width = shape[1]
+        self.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.encoder(self.standardise(images)).float()
+
+
+class Vision(Encoder):
+    """A goal encoder, together with an image encoder for each camera and one for goals.
+
+    With c the cameras' features, and f those of an image that is a goal:
+
+        state = [state, c, f(ag)]        goal = [goal, f(g), f(g) - f(ag)]
+
+    Where the achieved goal is numbers that the policy may not see, c also learns to predict it.
+    """
+
+    def __init__(
+        self, spec: EnvSpec, inputs: Inputs, inner: Encoder, choice: State, shift: int | None
+    ) -> None:
+        """Without a `shift`, it is in proportion to each image's size."""
+        super().__init__(inner.width)
+        self.inner, self.description = inner, inner.description
+        self.vision_description = {"choice": choice, "shift": shift}
+        layout, named = spec.observations, Named.model_validate(choice)
+        self.sources = [("o", entry, columns) for entry, columns in layout.image_columns("o")]
+        self.cameras = nn.ModuleList(Camera(entry, named) for _, entry, _ in self.sources)
+        self.state_features = self._camera_features = sum(c.width for c in self.cameras)  # type: ignore[misc]
+        self._shift, self.goal_camera, self.predict_achieved = shift, None, None
+        if layout.goals_are_images and inputs.sees_goals:
+            self.goal_camera = Camera(layout.g[0], named)
+            self.width += self.goal_camera.width * (1 + inputs.sees_achieved)
+            self.state_features += self.goal_camera.width * inputs.sees_achieved
+            for part in ("g", "ag")[: 1 + inputs.sees_achieved]:
+                self.sources += [(part, *found) for found in layout.image_columns(part)]
+        elif inputs.points and not inputs.sees_achieved:
+            self.predict_achieved = nn.Linear(self.state_features, inputs.points)
+            self.standardise_achieved = Standardise((inputs.points,))
+
+    def fit(self, seen: Observation, goals: Array) -> None:
+        """Take the images' statistics, and the achieved goal's, from random play."""
+        sample = Observation(*(x[:: len(x) // SAMPLE + 1] for x in seen))
+        cameras = [*self.cameras, *filter(None, [self.goal_camera])]
+        for camera, images in zip(cameras, self.read_images(sample), strict=False):
+            pixels = images.numpy()
+            moments = (f(pixels, axis=(0, 2, 3), dtype=np.float64) for f in (np.mean, np.std))
+            camera.standardise.fit(*moments)  # type: ignore[union-attr, operator]
+        if self.predict_achieved:
+            points = np.vstack([seen.ag, goals])
+            self.standardise_achieved.fit(points.mean(axis=0), points.std(axis=0))
+
+    def read_images(
+        self, seen: Observation, rng: np.random.Generator | None = None
+    ) -> list[Tensor]:
+        """With `rng`, all images of a row are shifted alike, by a random offset."""
+        lots = rng.random((len(seen.o), 2)) if rng else None
+        found = []
+        for part, entry, columns in self.sources:
+            frames = entry.frames(getattr(seen, part)[:, columns])
+            images = frames.reshape(len(frames), -1, *frames.shape[-2:])
+            most = self._shift
+            most = round(min(images.shape[2:]) / SIDE_PER_SHIFT) if most is None else most
+            if most and lots is not None:
+                images = shifted(images, (lots * (2 * most + 1)).astype(int) - most)
+            found.append(torch.from_numpy(images))
+        return found
+
+    def forward(self, goal: Tensor) -> Tensor:
+        return self.inner(goal)
+
+    def encode_inputs(
+        self, state: Tensor, goal: Tensor, images: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        states = [state, *(camera(x) for camera, x in zip(self.cameras, images, strict=False))]
+        goals = [self(goal).float()]
+        if self.goal_camera:
+            desired, *achieved = map(self.goal_camera, images[len(self.cameras) :])
+            states += achieved
+            goals += [desired, *(desired - features for features in achieved)]
+        return torch.cat(states, dim=1), torch.cat(goals, dim=1)
+
+    def own_losses(self, state: Tensor, ag: Tensor) -> dict[str, Tensor]:
+        if not self.predict_achieved:
+            return {}
+        predicted = self.predict_achieved(state[:, -self._camera_features :])
+        return {"achieved_loss": nn.functional.mse_loss(predicted, self.standardise_achieved(ag))}
+
+
+def shifted(images: Array, offsets: Array) -> Array:
+    """result[n, :, y, x] = images[n, :, y + dy, x + dx], with the edge repeated beyond it."""
+    most = int(np.abs(offsets).max())
+    padded = np.pad(images, [(0, 0), (0, 0), (most, most), (most, most)], mode="edge")
+    windows = sliding_window_view(padded, images.shape[2:], axis=(2, 3))  # type: ignore[call-overload]
+    return windows[np.arange(len(images)), :, most + offsets[:, 0], most + offsets[:, 1]]
