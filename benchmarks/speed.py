@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -230,6 +231,29 @@ def ray_workers() -> str:
     return f"two Ray workers reach {pace(together) / sum(map(pace, apart)):.0%} of two processes"
 
 
+def batched() -> str:
+    """Collecting and storing, with the policy and exploration, and without updates."""
+
+    def collecting(**env: Any) -> tuple[int, Callable[[], None]]:
+        read = problem("her/Point-v0", warmup_steps=0, buffer_size=200_000, overlap=False, **env)
+        algorithm, kernels = warmed_up(read)
+        steps = read.num_envs * read.spec.horizon * (1 if read.vector_size else 10)
+        algorithm._cycle = replace(algorithm._cycle, steps=steps, n_batches=0)
+
+        def cycle() -> None:
+            with kernels():
+                algorithm.cycle(steps)
+
+        return steps, cycle
+
+    one, many = {"env.num_envs": 1}, {"env.num_envs": 1024, "env.vector": True}
+    steps, cycles = zip(*(collecting(n_batches=1, **env) for env in (one, many)), strict=True)
+    slow, quick = np.divide(steps, in_turns(*cycles, rounds=21, clock=time.process_time))
+    return (
+        f"1,024 environments take {quick:,.0f} steps per second, {quick / slow:.0f}x those of one"
+    )
+
+
 def peers() -> str:
     """In a process of its own, which it confines to one core."""
     if not importlib.util.find_spec("sbx"):
@@ -238,7 +262,7 @@ def peers() -> str:
 
 
 BENCHMARKS = [update, wide_update, other_updates, one_core, peers, two_cores, ranks_to_success]
-BENCHMARKS += [told_nothing, buffer, checkpoints, batched_evolution, ray_workers]
+BENCHMARKS += [told_nothing, buffer, checkpoints, batched, batched_evolution, ray_workers]
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
@@ -41,7 +42,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> Result:
-    """Train on a preset, a YAML file, a Gymnasium id, or the environments that `env()` makes.
+    """Train on a preset, a YAML file, a Gymnasium id, or what `env()` makes: an Env or a VectorEnv.
 
     Any other keyword is a setting, as on the command line: `steps`, `seed`, `run_dir`, `resume`
     and so on. Dotted ones go in `settings`, as in `settings={"agent.lr": 3e-4}`. A plug-in may be
@@ -130,4 +131,4 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return name_of(value) if isinstance(value, type) else value
+    return name_of(value) if isinstance(value, type | FunctionType) else value

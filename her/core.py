@@ -6,7 +6,7 @@ Continuous actions lie in [-1, 1]; a discrete action is one column that holds it
 An image is a column that holds its key, as `her/frames.py` describes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Protocol
 
@@ -102,24 +102,58 @@ class Episodes:
     def __iter__(self) -> Iterator[Episode]:
         return (self[i] for i in range(len(self)))
 
+    @property
+    def steps(self) -> Array:
+        """[N, T]: which entries are steps, and not padding."""
+        return np.arange(self.u.shape[1]) < self.length[:, None]
+
+    def last(self, values: Array) -> Array:
+        """Of `values` [N, T, ...], those at each episode's last step."""
+        return values[np.arange(len(self)), self.length - 1]
+
+    def take(self, chosen: Array) -> "Episodes":
+        """Copies of some, with no more padding than the longest needs."""
+        longest = self.length[chosen].max(initial=1)
+        return Episodes(
+            **{name: getattr(self, name)[chosen, : longest + 1] for name in STATE_FIELDS},
+            **{name: getattr(self, name)[chosen, :longest] for name in STEP_FIELDS},
+            terminated=self.terminated[chosen],
+            length=self.length[chosen],
+            frames=self.frames,
+        )
+
     @classmethod
-    def stack(cls, episodes: list[Episode]) -> "Episodes":
-        """Join episodes, padding the shorter ones with zeros."""
+    def stack(cls, episodes: Sequence["Episode | Episodes"]) -> "Episodes":
+        """Join episodes or batches of them, padding the shorter ones with zeros."""
+        parts = [part if isinstance(part, Episodes) else _batch_of(part) for part in episodes]
+        if len(parts) == 1:
+            return parts[0]
+        length = np.concatenate([part.length for part in parts])
 
         def padded(name: str) -> Array:
-            arrays = [getattr(episode, name) for episode in episodes]
-            longest = max(arrays, key=len)
-            joined = np.zeros((len(arrays), *longest.shape), longest.dtype)
-            for row, array in zip(joined, arrays, strict=True):
-                row[: len(array)] = array
+            arrays = [getattr(part, name) for part in parts]
+            longest = max(arrays, key=lambda array: array.shape[1])
+            joined, start = np.zeros((len(length), *longest.shape[1:]), longest.dtype), 0
+            for array in arrays:
+                joined[start : start + len(array), : array.shape[1]] = array
+                start += len(array)
             return joined
 
         return cls(
             **{name: padded(name) for name in STATE_FIELDS + STEP_FIELDS},
-            terminated=np.array([episode.terminated for episode in episodes]),
-            length=np.array([len(episode) for episode in episodes]),
-            frames=Frames().hold(np.concatenate([episode.frames.keys() for episode in episodes])),
+            terminated=np.concatenate([part.terminated for part in parts]),
+            length=length,
+            frames=Frames().hold(np.concatenate([part.frames.keys() for part in parts])),
         )
+
+
+def _batch_of(episode: Episode) -> Episodes:
+    return Episodes(
+        **{name: getattr(episode, name)[None] for name in STATE_FIELDS + STEP_FIELDS},
+        terminated=np.array([episode.terminated]),
+        length=np.array([len(episode)]),
+        frames=episode.frames,
+    )
 
 
 @dataclass(frozen=True)

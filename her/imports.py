@@ -2,11 +2,12 @@
 
 import contextlib
 import importlib
+import inspect
 import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -22,7 +23,7 @@ _INSTALLED = (
     *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
     os.path.dirname(__file__),
 )
-_given: dict[str, type] = {}  # classes that were passed from Python, which may not be importable
+_given: dict[str, Any] = {}  # what was passed from Python, and may not be importable
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -41,8 +42,8 @@ def import_user_module(name: str) -> ModuleType:
         raise HerError(f"Importing {name} failed: {describe(error)}.") from error
 
 
-def name_of(given: type) -> str:
-    """A class as `module:Class`. From now on, this process finds it under that name."""
+def name_of(given: Callable[..., Any]) -> str:
+    """A class or function as `module:name`. From now on, this process finds it under that name."""
     name = f"{given.__module__}:{given.__qualname__}"
     _given[name] = given
     return name
@@ -50,18 +51,32 @@ def name_of(given: type) -> str:
 
 def find_class(path: str, base: type, base_name: str = "") -> Any:
     """The class `module:Class`. A stored file may name it, so only a subclass of `base` will do."""
-    found: Any = _given.get(path)
-    if found is None:
-        module_name, _, name = path.rpartition(":")
-        if not module_name or module_name.endswith(".py") or "/" in module_name:
-            raise HerError(f"{path} names no class. Write module:Class, with no folder and no .py.")
-        module = import_user_module(module_name)
-        if not hasattr(module, name):
-            raise HerError(f"{module_name} has no class {name}.{nearest(name, dir(module))}")
-        found = getattr(module, name)
+    found = _find(path, "class", "Class")
     if not (isinstance(found, type) and issubclass(found, base)):
         raise HerError(f"{path} must be a subclass of {base_name or base.__name__}.")
     return found
+
+
+def find_reward_function(path: str) -> Callable[..., Any]:
+    """`module:function`. A stored file may name it, so only one of this form will do."""
+    found = _find(path, "function", "function")
+    if not (inspect.isfunction(found) and len(inspect.signature(found).parameters) == 3):
+        raise HerError(f"{path} must be a function of (achieved_goal, desired_goal, info).")
+    return found
+
+
+def _find(path: str, what: str, example: str) -> Any:
+    if path in _given:
+        return _given[path]
+    module_name, _, name = path.rpartition(":")
+    if not module_name or module_name.endswith(".py") or "/" in module_name:
+        raise HerError(
+            f"{path} names no {what}. Write module:{example}, with no folder and no .py."
+        )
+    module = import_user_module(module_name)
+    if not hasattr(module, name):
+        raise HerError(f"{module_name} has no {what} {name}.{nearest(name, dir(module))}")
+    return getattr(module, name)
 
 
 @contextlib.contextmanager

@@ -27,6 +27,7 @@ class Parallel:
 
     rank = 0
     size = 1
+    rank_on_host = 0
     ranks_on_host = 1
 
     def average(self, array: Array) -> None:
@@ -74,7 +75,7 @@ class Mpi(Parallel):
         self._world = mpi.COMM_WORLD
         self.rank, self.size = self._world.rank, self._world.size
         host = self._world.Split_type(mpi.COMM_TYPE_SHARED)
-        self.ranks_on_host = host.size
+        self.rank_on_host, self.ranks_on_host = host.rank, host.size
         self._cores = share_of_cores(usable_cores(), host.allgather(usable_cores()))
         self._crowded = min(self._world.allgather(self._cores)) < 1
         self._failing_together = False

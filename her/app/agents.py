@@ -5,9 +5,9 @@ import torch
 
 from her import registry
 from her.agents.base import Agent, AgentContext
+from her.app.devices import choose_device
 from her.app.images import sees_achieved_goal, with_vision
 from her.app.problem import Problem
-from her.app.torch_setup import choose_device
 from her.components import Named
 from her.core import Array, Observation
 from her.errors import HerError
@@ -42,7 +42,7 @@ def make_context(problem: Problem) -> AgentContext:
         values_are_distances=problem.task.metric_critic,
         parallel=problem.parallel,
         rng=problem.rng("learning"),
-        device=choose_device(given.device),
+        device=choose_device(given, problem.parallel, bool(spec.observations.images)),
     )
 
 

@@ -179,6 +179,9 @@ def _cycle(problem: Problem) -> Cycle:
     if steps == "auto":
         steps = max(1, problem.parallel.share(STEPS_PER_CYCLE))
         n_batches = math.ceil(n_batches * max(1, ranks / STEPS_PER_CYCLE))
+        if size := problem.vector_size:  # whole steps of it, with the usual updates for each
+            usual, steps = steps, size * math.ceil(steps / size)
+            n_batches = round(n_batches * steps / usual) if given.n_batches == "auto" else n_batches
     elif steps and given.max_steps_per_update and ranks > 1:
         # Many ranks collect so much per cycle that a fixed budget would allow too few updates.
         per_update = max(given.max_steps_per_update, steps / n_batches)

@@ -1,37 +1,34 @@
 """From settings to an environment and a task, read and checked."""
 
 import contextlib
-import logging
 import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
-import gymnasium as gym
 import numpy as np
 import torch
 
+from her.app.environment import open_environment
 from her.app.tasks import make_task
 from her.envs.builtin.plane import Plane
-from her.envs.make import Env, EnvFactory, Registered, WithWrappers, Wrapped
+from her.envs.make import Env, EnvFactory, Wrapped
 from her.envs.pool import Pool
 from her.envs.probe import Play, play
 from her.envs.remote import make_pool
-from her.envs.rendering import has_display
 from her.envs.sharing import Conflict, find_conflict
 from her.envs.shortcut import WithShortcut, add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
+from her.envs.vector_pool import VectorPool
+from her.envs.vector_view import FirstOf
 from her.errors import HerError
-from her.imports import find_class
 from her.parallel import Parallel
 from her.rollout.collector import StepCollector
 from her.settings.schema import Settings
 from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext
 from her.tasks.goal import GoalTask
-
-log = logging.getLogger(__name__)
 
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
 # What a resumed run takes from its checkpoint, since an unseeded environment may show less now.
@@ -84,11 +81,18 @@ class Problem:
         return replace(self.spec, horizon=min(cut or self.spec.horizon, self.spec.horizon))
 
     @property
+    def vector_size(self) -> int | None:
+        """The number of environments in each instance, if that is a `VectorEnv`."""
+        return self.env.batched.size if isinstance(self.env, FirstOf) else None
+
+    @property
     def num_envs(self) -> int:
         """By default four, and fewer where episodes are long, so that some end soon.
 
         Ranks that split a cycle's steps split the environments too.
         """
+        if self.vector_size:
+            return self.vector_size
         if self.settings.env.num_envs != "auto":
             return self.settings.env.num_envs
         ranks = self.parallel.size if self.settings.cycle_steps == "auto" else 1
@@ -96,7 +100,7 @@ class Problem:
 
     @property
     def workers(self) -> int:
-        given = self.settings.env.workers
+        given = 0 if self.vector_size else self.settings.env.workers
         if given != "auto":
             return given
         spare_core = self.parallel.cores() > self.settings.threads
@@ -105,8 +109,13 @@ class Problem:
     def pool(self, size: int, workers: int, local: int = 0, shortcut: bool = False) -> Pool:
         """`size` environments: `local` in this process, and the rest in `workers` others.
 
-        If instances would disturb each other, each gets a subprocess to itself instead.
+        If instances would disturb each other, each gets a subprocess to itself instead. A
+        `VectorEnv` keeps its own size.
         """
+        if self.vector_size:
+            vector = VectorPool(cast(FirstOf, self.make_env()).batched, self.spec)
+            self.resources.callback(vector.close)
+            return vector
         optional = self.settings.env.workers == "auto"
         if self.spec.own_process:
             workers, local, optional = size, 0, False
@@ -150,26 +159,12 @@ def read_problem(
     Every rank gets what rank 0 found. `known` is the spec of the run that is being resumed.
     """
     given = settings.env
-    if make_env is None and given.id is None:
-        raise HerError(
-            "No environment is named. Give env.id=ID or a preset; a run that her.train made "
-            "from a factory needs that factory again."
-        )
     task = task or make_task(settings.task)
-    kwargs = dict(given.kwargs)
-    if kwargs.get("render_mode") == "human" and not has_display():
-        log.warning("There is no display, so render_mode=human is left out.")
-        del kwargs["render_mode"]
-    make_env = make_env or Registered(str(given.id), kwargs)
-    if given.wrappers:
-        classes = [find_class(w.name, gym.Wrapper, "gymnasium.Wrapper") for w in given.wrappers]
-        arguments = [wrapper.given for wrapper in given.wrappers]
-        make_env = WithWrappers(make_env, list(zip(classes, arguments, strict=True)))
-    env = make_env()
-    if not hasattr(env, "has_wrapper_attr"):
-        raise HerError(f"The factory returned {env!r}. It must return one gymnasium.Env.")
+    make_env, env = open_environment(given, make_env)
     resources.callback(env.close)
     wrap = task.wrapper(env)
+    if wrap and isinstance(env, FirstOf):
+        raise HerError(f"task={settings.task.name} wraps single environments. Give it those.")
     env = wrap(env) if wrap else env
     keys = task.keys(_keys(settings))
     if isinstance(_base(task), GoalTask) and hasattr(env, "observation_space"):
@@ -210,6 +205,8 @@ def read_problem(
     conflict = parallel.broadcast(
         find_conflict(env, seen, problem.make_env, resources) if first else None
     )
+    if conflict and isinstance(env, FirstOf):
+        raise HerError(f"{conflict.cause} A run needs three independent vector environments.")
     if conflict and conflict.fatal and given.workers == 0:
         raise HerError(f"{conflict.cause} Leave out env.workers=0, so that each gets a process.")
     spec = replace(spec, own_process=bool(conflict) and given.workers != 0)

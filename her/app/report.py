@@ -9,6 +9,7 @@ from her.app.memory import buffer_steps
 from her.app.problem import Problem
 from her.app.torch_setup import kernels_name
 from her.envs.reward import RewardProfile
+from her.envs.vector_view import FirstOf
 from her.replay.goals import Hindsight
 from her.tasks.goal import GoalTask
 from her.tasks.inference import DRIFT, replacements
@@ -29,6 +30,7 @@ def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
             f"horizon {spec.episode_length}"
             + (f" in random play, cut at {spec.horizon:,}" if spec.seen_length else ""),
             **_images(problem),
+            **_vector(problem),
             "hindsight": _hindsight(problem),
             **_success_columns(problem),
             "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
@@ -83,9 +85,10 @@ def readings(problem: Problem) -> dict[str, str]:
             f"agrees with step on {profile.agreement:.0%} of steps; "
             f"{profile.batch_problem or 'agrees with itself on batches'}"
         )
+    lines |= _vector(problem)
     lines["seeding"] = "repeats" if play.repeats else "does not repeat"
     lines["instances"] = "cannot share a process" if problem.conflict else "independent"
-    lines["speed"] = f"{1 / play.step_seconds:,.0f} steps per second"
+    lines["speed"] = f"{(problem.vector_size or 1) / play.step_seconds:,.0f} steps per second"
     return lines
 
 
@@ -193,6 +196,13 @@ def _images(problem: Problem) -> dict[str, str]:
     if layout.ag and not sees_achieved_goal(problem):
         lines["achieved goal"] = "no input of the policy, unless sees_achieved_goal=true"
     return dict(sorted(lines.items(), reverse=True))
+
+
+def _vector(problem: Problem) -> dict[str, str]:
+    if not isinstance(problem.env, FirstOf):
+        return {}
+    batched = problem.env.batched
+    return {"vector": f"{batched.size:,} environments, autoreset mode {batched.mode.name}"}
 
 
 def _hindsight(problem: Problem) -> str:

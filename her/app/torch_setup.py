@@ -1,10 +1,11 @@
-"""A run's threads, device and kernels."""
+"""A run's threads and kernels."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 
+from her.app.devices import choose_device
 from her.errors import HerError
 from her.kernels import library
 from her.kernels.mlp import ACTIVATIONS
@@ -25,20 +26,6 @@ def for_small_networks(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def choose_device(name: str) -> torch.device:
-    available: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
-        "mps": torch.backends.mps.is_available,
-        "cpu": lambda: True,
-    }
-    if name == "auto":
-        name = next(kind for kind, found in available.items() if found())
-    device = torch.device(name)
-    if not available[device.type]() or (device.index or 0) >= max(1, torch.cuda.device_count()):
-        raise HerError(f"device={name} is not available to this build of torch. Use device=cpu.")
-    return device
-
-
 def choose_kernels(
     settings: Settings, parallel: Parallel
 ) -> tuple[library.Library | None, str | None]:
@@ -49,7 +36,7 @@ def choose_kernels(
     obstacle = None
     if settings.agent.name == "es":
         obstacle = "agent=es takes no gradients"
-    elif choose_device(settings.device).type != "cpu":
+    elif choose_device(settings, parallel).type != "cpu":
         obstacle = f"they run on a CPU, and not with device={settings.device}"
     elif settings.threads > 1:
         obstacle = "they use one thread, and threads is more than 1"

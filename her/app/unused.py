@@ -91,8 +91,12 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         yield ("n_confirm_rollouts",), "neither stop_at_success nor target_success is set"
     if not given.env.render:
         yield ("env.render_kwargs",), "env.render is false"
+    if problem.vector_size:
+        yield ("env.workers",), "a VectorEnv steps its environments itself"
+        if given.env.id is None:
+            yield ("env.num_envs",), "the factory's VectorEnv has a size of its own"
     if given.env.id is None:
-        yield ("env.kwargs",), "a factory makes the environment"
+        yield ("env.kwargs", "env.vector"), "a factory makes the environment"
     if given.resume or "steps" in given.typed:
         yield ("budget",), "steps is set"
 

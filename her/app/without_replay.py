@@ -41,6 +41,8 @@ def make_evolution(
     _check_task(problem)
     if problem.parallel.size > 1 or problem.settings.device not in ("cpu", "auto"):
         raise HerError("agent=es runs on CPUs, without mpirun. Spread it with agent.workers=N.")
+    if problem.vector_size:
+        raise HerError("agent=es seeds each episode, which a VectorEnv forbids. Give single ones.")
     if given.address and not given.workers:
         raise HerError("agent.address needs workers to run there. Add agent.workers=N.")
     members = _members(problem, given, given.population)

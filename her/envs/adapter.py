@@ -10,7 +10,7 @@ from her.core import Array, Observation, Step
 from her.envs.make import Env
 from her.errors import HerError, describe
 from her.frames import Frames
-from her.spec import Entry, EnvSpec
+from her.spec import Entry, EnvSpec, Observations
 
 SUCCESS_KEYS = ("is_success", "success")
 RESET_FORM = (
@@ -82,16 +82,22 @@ class Adapter:
         if layout.images and not self._keeps_frames:
             self.frames = Frames()
         seen = layout.read(observation, (), self.frames)
-        if not math.isfinite(np.concatenate(seen).sum()):
-            for entry in layout.o + layout.g + layout.ag:
-                values = entry.read(observation, ())
-                for i in np.flatnonzero(~np.isfinite(values)):
-                    raise HerError(
-                        f"The environment returned {str(values[i]).replace('nan', 'NaN')} in "
-                        f"{entry.name}[{i}]. Fix the simulation, or end the episode before it "
-                        "diverges."
-                    )
+        check_finite(layout, seen, observation)
         return seen
+
+
+def check_finite(layout: Observations, seen: Observation, observation: Any) -> None:
+    """`seen` is what `layout` read from `observation`, which may be a batch."""
+    if math.isfinite(np.concatenate(seen, axis=-1).sum()):
+        return
+    for entry in layout.o + layout.g + layout.ag:
+        values = entry.read(observation, seen.o.shape[:-1])
+        for index in map(tuple, np.argwhere(~np.isfinite(values))):
+            raise HerError(
+                f"The environment returned {str(values[index]).replace('nan', 'NaN')} in "
+                f"{entry.name}[{index[-1]}]. Fix the simulation, or end the episode before it "
+                "diverges."
+            )
 
 
 def pack_info(entries: tuple[Entry, ...], info: dict[str, Any]) -> Array:

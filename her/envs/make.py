@@ -23,16 +23,23 @@ EnvFactory = Callable[[], Env]
 
 @dataclass(frozen=True)
 class Registered:
-    """A factory for the environment with a Gymnasium id, `module:Name-v0` included."""
+    """A factory for the environment with a Gymnasium id, `module:Name-v0` included.
+
+    It makes a `VectorEnv` of `num_envs` if `vector` is set, or the id has no other entry point.
+    """
 
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
+    vector: bool = False
+    num_envs: int = 1
 
-    def __call__(self, **more: Any) -> Env:
+    def __call__(self, **more: Any) -> Any:
         name = _register(self.id)
         try:
             with warnings.catch_warnings(), clean_stdout():
                 warnings.filterwarnings("ignore", ".*out of date.*")
+                if self.vector or gym.registry[name].entry_point is None:
+                    return gym.make_vec(name, self.num_envs, **self.kwargs | more)
                 return gym.make(name, **{"disable_env_checker": True, **self.kwargs, **more})
         except HerError:
             raise
@@ -50,6 +57,8 @@ class WithWrappers:
 
     def __call__(self, **kwargs: Any) -> Env:
         env = self.inner(**kwargs)
+        if isinstance(env, gym.vector.VectorEnv):
+            raise HerError("env.wrappers cannot wrap a VectorEnv. Wrap it in a factory instead.")
         for wrapper, arguments in self.wrappers:
             try:
                 env = wrapper(env, **arguments)

@@ -49,7 +49,7 @@ class GoalReward:
         if not env.has_wrapper_attr("compute_reward"):
             raise HerError(
                 f"{REFUSAL}it has goals, but no compute_reward(achieved_goal, desired_goal, info). "
-                "Add that method."
+                "Add that method, or name a function with env.compute_reward=module:function."
             )
         self._compute = env.get_wrapper_attr("compute_reward")
         self.entry = goal = spec.observations.g[0]

@@ -31,6 +31,8 @@ SETTINGS: State = {
     "frame_stack": 1,
     "env": {
         "image_keys": [],
+        "vector": False,
+        "compute_reward": None,
         "test_kwargs": {},
         "wrappers": [],
         "shortcut": True,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
+from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode, Episodes
 from her.fields import episode_fields
 from her.frames import Frames
 from her.spec import EnvSpec, Observations
@@ -28,18 +28,23 @@ def row_type(spec: EnvSpec) -> np.dtype[np.void]:
     )
 
 
-def to_rows(episode: Episode, dtype: np.dtype[np.void], priority: Array | bool = False) -> Array:
-    """T steps as T+1 rows. The last holds the final state and no step."""
-    rows = np.zeros(len(episode) + 1, dtype)
-    for name in STATE_FIELDS:
-        rows[name] = getattr(episode, name)
+def to_rows(
+    episodes: Episode | Episodes, dtype: np.dtype[np.void], priority: Array | bool = False
+) -> Array:
+    """Each episode's T steps as T+1 rows. The last holds the final state and no step."""
+    batch = Episodes.stack([episodes])
+    t = np.arange(batch.o.shape[1])
+    left = batch.length[:, None] - t
+    rows = np.zeros(left.shape, dtype)
     for name in STEP_FIELDS:
-        rows[name][:-1] = getattr(episode, name)
-    rows["t"] = np.arange(len(rows))
-    rows["left"] = len(episode) - rows["t"]
-    rows["terminated"][-2] = episode.terminated
-    rows["priority"][:-1] = priority
-    return rows
+        rows[name][:, :-1] = getattr(batch, name)
+    rows["priority"][:, :-1] = priority
+    rows[left == 0] = np.zeros((), dtype)  # a shorter episode has padding there
+    for name in STATE_FIELDS:
+        rows[name] = getattr(batch, name)
+    rows["t"], rows["left"] = t, left
+    rows["terminated"] = (left == 1) & batch.terminated[:, None]
+    return rows.ravel().take(np.flatnonzero(left >= 0))
 
 
 def split_rows(rows: Array) -> Iterator[Array]:
@@ -113,28 +118,36 @@ class EpisodeBuffer:
         return self._steps.size
 
     def add(self, rows: Array) -> None:
-        """Append one episode, as made by `to_rows`."""
+        """Append whole episodes, as made by `to_rows`."""
+        if (longest := rows["left"].max() + 1) > self.capacity:
+            raise ValueError(f"an episode of {longest} rows exceeds the capacity {self.capacity}")
         if len(rows) > self.capacity:
-            raise ValueError(f"an episode of {len(rows)} rows exceeds the capacity {self.capacity}")
+            second = np.flatnonzero(rows["t"] == 0)
+            for part in np.split(rows, [second[len(second) // 2]]):
+                self.add(part)
+            return
         if self._layout:
-            self._frames.append(self.frames_of(rows))
-        while self.rows_held + len(rows) > self.capacity:
-            self._drop_oldest()
+            self._frames.extend(map(self.frames_of, split_rows(rows)))
+        if self.rows_held + len(rows) > self.capacity:
+            self._drop_oldest(self.rows_held + len(rows) - self.capacity)
         positions = (self._end + np.arange(len(rows))) % self.capacity
-        self._rows[positions] = rows
-        self._steps.push(positions[:-1])
+        self._rows.put(positions, rows)
+        self._steps.push(positions[rows["left"] > 0])
         self._priority_steps.push(positions[rows["priority"]])
         self._end = (self._end + len(rows)) % self.capacity
         self.rows_held += len(rows)
         self.rows_added += len(rows)
 
-    def _drop_oldest(self) -> None:
-        start = (self._end - self.rows_held) % self.capacity
-        length = int(self._rows["left"][start])
-        self._steps.pop(length)
-        self._priority_steps.pop(int(self.column("priority", start + np.arange(length)).sum()))
-        self.rows_held -= length + 1
-        if self._layout:
+    def _drop_oldest(self, count: int) -> None:
+        """That many rows, and the rest of the last one's episode."""
+        start = self._end - self.rows_held
+        count += int(self._rows["left"][(start + count - 1) % self.capacity])
+        positions = start + np.arange(count)
+        steps = np.count_nonzero(self.column("left", positions))
+        self._steps.pop(steps)
+        self._priority_steps.pop(np.count_nonzero(self.column("priority", positions)))
+        self.rows_held -= count
+        for _ in range(count - steps) if self._layout else ():
             self._frames.popleft()
 
     def frames_of(self, rows: Array) -> Frames:

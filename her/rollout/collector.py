@@ -1,6 +1,7 @@
 """The one loop that steps environments."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
@@ -22,6 +23,7 @@ from her.core import (
     Step,
 )
 from her.envs.pool import Pool
+from her.envs.vector_pool import VectorPool
 from her.errors import HerError, describe
 from her.fields import episode_fields
 from her.frames import Frames
@@ -67,23 +69,31 @@ class StepCollector:
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
         self._layout, self._keep_frames = spec.observations, keep_frames
         self._frames = [Frames() for _ in range(len(pool))]  # and its images
+        self._keep_episodes = keep_episodes
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
         self._hook_set_goal = np.zeros(len(pool), bool)
         self._seeds = np.zeros(len(pool), np.int64)
         self._running = np.zeros(len(pool), bool)
 
     def rounds(self, steps: int) -> list[Array]:
-        """The slots to step together, again and again, to take exactly `steps` steps."""
+        """The slots to step together, again and again, to take exactly `steps` steps.
+
+        A vector environment steps as a whole, and so takes about as many.
+        """
         size = len(self.pool)
+        if isinstance(self.pool, VectorPool):
+            return [np.arange(size)] * math.ceil(steps / size)
         if steps < size:  # the environments take turns
             return [np.sort((self.total_steps + np.arange(steps)) % size)] if steps else []
         return [np.arange(min(size, left)) for left in range(steps, 0, -size)]
 
     def send(self, act: Act, slots: Array) -> None:
         """Begin a step in each of `slots`. The caller is free until it calls `receive`."""
-        idle = slots[~self._running[slots]]
-        if len(idle):
-            self._start(idle, training_seeds(self._rng, len(idle)))
+        if not self._running[slots].all():
+            idle = np.intersect1d(slots, self._free_slots(), assume_unique=True)
+            if len(idle):
+                self._start(idle, training_seeds(self._rng, len(idle)))
+            slots = slots[self._running[slots]]
         paths, t = self._paths, self._paths.length[slots]
         before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
         deciding = t % self._spec.action_repeat == 0
@@ -96,8 +106,8 @@ class StepCollector:
         self.pool.send(slots, u)
         self._sent = slots, before, u
 
-    def receive(self) -> dict[int, Episode]:
-        """Finish the step. Returns the episodes that it ended, by slot."""
+    def receive(self) -> tuple[Array, Episodes | None]:
+        """Finish the step. Returns the slots in which it ended an episode, and those episodes."""
         slots, before, u = self._sent
         paths, t = self._paths, self._paths.length[slots]
         step = self._rewritten(slots, before, t + 1, paths.o[slots, self._last_decision(t)])
@@ -113,7 +123,7 @@ class StepCollector:
             self._render(self._on_frame)
 
         ended = slots[step.terminated | step.truncated | (t + 1 >= self._spec.horizon)]
-        return {slot: self._finish(slot) for slot in ended.tolist()}
+        return ended, self._finish(ended) if len(ended) else None
 
     def steps_taken(self, slots: Array) -> Array:
         """In the running episodes of `slots`."""
@@ -130,15 +140,20 @@ class StepCollector:
         finished: dict[int, Episode] = {}
         started = 0
         while len(finished) < len(seeds):
-            idle = np.flatnonzero(~self._running)[: len(seeds) - started]
+            idle = self._free_slots()[: len(seeds) - started]
             if len(idle):
                 playing[idle] = started + np.arange(len(idle))
                 self._start(idle, seeds[playing[idle]])
                 started += len(idle)
             self.send(act, np.flatnonzero(self._running))
-            for slot, episode in self.receive().items():
-                finished[playing[slot]] = episode
+            ended, episodes = self.receive()
+            finished.update(zip(playing[ended].tolist(), episodes or (), strict=True))
         return [finished[i] for i in range(len(seeds))]
+
+    def _free_slots(self) -> Array:
+        if isinstance(self.pool, VectorPool):
+            return self.pool.free_slots(self._running)
+        return np.flatnonzero(~self._running)
 
     def _start(self, slots: Array, seeds: Array) -> None:
         given = self.pool.reset(slots, seeds)
@@ -187,13 +202,17 @@ class StepCollector:
             )
         return changed
 
-    def _finish(self, slot: int) -> Episode:
-        episode = self._paths[slot]
-        self._running[slot] = False
-        self.total_episodes += 1
-        self.epoch_episodes.append(episode)
-        self._epoch_lengths.append(len(episode))
-        return replace(episode, frames=self._frames[slot]) if self._keep_frames else episode
+    def _finish(self, slots: Array) -> Episodes:
+        episodes = self._paths.take(slots)
+        self._running[slots] = False
+        self.total_episodes += len(slots)
+        latest = range(max(0, len(slots) - self._keep_episodes), len(slots))
+        self.epoch_episodes.extend(episodes[i] for i in latest)
+        self._epoch_lengths += episodes.length.tolist()
+        if not (self._layout.images and self._keep_frames):
+            return episodes
+        keys = np.concatenate([self._frames[slot].keys() for slot in slots])
+        return replace(episodes, frames=Frames().hold(keys))
 
     def _render(self, on_frame: Callable[[Any], None]) -> None:
         try:
@@ -258,6 +277,8 @@ class StepCollector:
         ]
 
     def _replay(self, slot: int, seed: int, goal: Array, episode: Episode) -> bool:
+        if isinstance(self.pool, VectorPool):  # its episodes have no seeds of their own
+            return False
         if slot >= len(self.pool) or len(episode) >= self._spec.horizon:
             return False
         slots = np.array([slot])

@@ -38,21 +38,21 @@ class EpisodeLearner:
     def collect_episodes(self, exploit: bool = False) -> Episodes:
         """One whole episode from each environment."""
         act = self._exploit if exploit else self._explore
-        episodes = self.collector.collect_episodes(act, len(self.collector.pool))
+        episodes = Episodes.stack(self.collector.collect_episodes(act, len(self.collector.pool)))
         self.note_success(episodes)
-        return Episodes.stack(episodes)
+        return episodes
 
     def send(self, slots: Array) -> None:
         """Begin an exploring step in each of `slots`."""
         self.collector.send(self._explore, slots)
 
-    def receive(self) -> list[Episode]:
+    def receive(self) -> Episodes | None:
         """Finish that step, and return the episodes that it ended."""
-        return list(self.collector.receive().values())
+        return self.collector.receive()[1]
 
-    def note_success(self, episodes: list[Episode]) -> None:
+    def note_success(self, episodes: Episodes | None) -> None:
         if episodes:
-            self._successes.append(float(np.mean([episode.success[-1] for episode in episodes])))
+            self._successes.append(float(episodes.last(episodes.success).mean()))
 
     @property
     def n_episodes(self) -> int:

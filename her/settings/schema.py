@@ -30,6 +30,8 @@ class EnvSettings(Section):
     wrappers: list[Choice] = []
     num_envs: Annotated[Count, Field(le=4096)] | Auto = "auto"
     workers: Annotated[Natural, Field(le=256)] | Auto = "auto"
+    vector: bool = False
+    compute_reward: str | None = None
     shortcut: bool = True
     max_path_length: PathLength | None = None
     train_path_length: PathLength | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from her.components import Auto, Natural, NonNegative, Positive, Section
-from her.core import Array, Batch, Episode, Observation, State, Step
+from her.core import Array, Batch, Episode, Episodes, Observation, State, Step
 from her.envs.reward import GoalReward, RewardProfile
 from her.envs.tolerance import success_radius
 from her.errors import HerError
@@ -130,29 +130,34 @@ class GoalTask(Task):
             judged = np.where(early & near, 1.0, np.nan)
         return step._replace(success=np.where(unknown, judged, step.success))
 
-    def observe(self, episodes: list[Episode]) -> None:
+    def observe(self, episodes: Episodes | list[Episode]) -> None:
         if self.has_goals:
             self.inferred.observe(episodes)
 
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
+        if not self.has_goals:
+            return episode, False
+        batch, priority = self.prepare_all(Episodes.stack([episode]))
+        if not self._coasting:
+            return batch[0], priority[0]
+        decisions = self._coasting.decisions(episode)
+        return only_steps(batch[0], decisions), priority[0, decisions]
+
+    def prepare_all(self, episodes: Episodes) -> tuple[Episodes, Array]:
         """Keep the part of each reward that holds for any goal.
 
         Steps get priority if the achieved goal has yet to move out of their success radius. Where
         an object mostly lies still, they are the few from which anything can be learned.
         """
+        steps, priority = episodes.steps, np.zeros(episodes.r.shape, bool)
         if not self.has_goals:
-            return episode, False
-        steps = self.inferred.rewards(episode)
-        early = episode.terminated and len(episode) < self.inferred.estimates.longest
-        kept = replace(
-            episode, task_r=steps.extra, terminated=bool(early and not steps.at_goal[-1])
-        )
-        final = np.broadcast_to(episode.ag[-1], episode.g.shape)
-        priority = ~self.reached(final, episode.ag[:-1])
-        if not self._coasting:
-            return kept, priority
-        decisions = self._coasting.decisions(episode)
-        return only_steps(kept, decisions), priority[decisions]
+            return episodes, priority
+        rewards = self.inferred.rewards(episodes)
+        early = episodes.terminated & (episodes.length < self.inferred.estimates.longest)
+        failed = early & ~episodes.last(rewards.at_goal)
+        final = episodes.last(episodes.ag[:, 1:]).repeat(episodes.length, axis=0)
+        priority[steps] = ~self.reached(final, episodes.ag[:, :-1][steps])
+        return replace(episodes, task_r=rewards.extra, terminated=failed), priority
 
     def score(self, batch: Batch) -> Batch:
         """r = (compute_reward + extra - best) / scale - crashed * gamma / (1 - gamma)

@@ -2,13 +2,14 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from her.core import Array, Episode, State
+from her.core import Array, Episode, Episodes, State
 from her.envs.reward import NEAR, GoalReward, profile_reward
 from her.spec import EnvSpec
 from her.tasks.base import TaskContext
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 ARRIVALS = 100  # the threshold of a dense reward comes from this many recent successes
 COMPARED = 200  # steps in each comparison of compute_reward with the rewards of `step`
+AT_ONCE = 256  # episodes of a dataset that are padded to one length
 LARGE_BONUS = 0.5  # in typical steps
 DRIFT = (
     "The reward drifts: compute_reward gives other values as an instance gets older, as when a "
@@ -52,7 +54,7 @@ class Estimates:
 
 
 class StepRewards(NamedTuple):
-    """An episode's rewards, in the units of compute_reward."""
+    """Episodes' rewards [N, T], in the units of compute_reward."""
 
     paid: Array  # by `step`
     computed: Array  # by compute_reward
@@ -63,11 +65,11 @@ class StepRewards(NamedTuple):
 
 @dataclass(frozen=True)
 class _Evidence:
-    """What one episode adds to the estimates. It is small, since all ranks get it."""
+    """What some episodes add to the estimates. It is small, since all ranks get it."""
 
     length: int
     successes: int
-    ended: bool
+    ended: int
     replaced: int
     arrivals: list[float]
     has_extra: bool
@@ -137,22 +139,30 @@ class GoalInference:
     def near(self, nearness: Array) -> Array:
         return nearness > self.estimates.best - NEAR * self.estimates.scale
 
-    def rewards(self, episode: Episode) -> StepRewards:
-        known, ag, g = self.estimates, episode.ag[1:], episode.g
-        computed = self.reward(ag, g, episode.info)
-        nearness = self.nearness(ag, g, computed)
-        paid = (episode.r - self.profile.step_offset) / self.profile.step_scale
+    def rewards(self, episodes: Episodes) -> StepRewards:
+        known, steps = self.estimates, episodes.steps
+        ag, g = episodes.ag[:, 1:][steps], episodes.g[steps]
+        computed, nearness = np.zeros((2, *steps.shape))
+        computed[steps] = self.reward(ag, g, episodes.info[steps])
+        nearness[steps] = self.nearness(ag, g, computed[steps])
+        paid = (episodes.r - self.profile.step_offset) / self.profile.step_scale
         extra = paid - computed
         # At the goal, a difference is likely a bonus for this goal alone.
-        at_goal = (episode.success == 1) | (nearness >= known.threshold)
-        extra[at_goal | (np.abs(extra) < 1e-5 * known.scale)] = 0
+        at_goal = (episodes.success == 1) | (nearness >= known.threshold)
+        extra[at_goal | (np.abs(extra) < 1e-5 * known.scale) | ~steps] = 0
         return StepRewards(paid, computed, nearness, extra, at_goal)
 
-    def observe(self, episodes: list[Episode]) -> None:
+    def observe(self, episodes: Episodes | list[Episode]) -> None:
         """Learn from the new episodes of every rank. All ranks call this together."""
         known = self.estimates
         drifted, bonus_return = known.drifted, known.bonus_return
-        for part in self._parallel.gather([self._evidence(episode) for episode in episodes]):
+        batches: Iterable[Episodes]
+        if isinstance(episodes, Episodes):
+            batches = [episodes]
+        else:
+            starts = range(0, len(episodes), AT_ONCE)
+            batches = (Episodes.stack(episodes[start : start + AT_ONCE]) for start in starts)
+        for part in self._parallel.gather([self._evidence(batch) for batch in batches]):
             for evidence in part:
                 self._add(evidence)
         if self._parallel.rank > 0:
@@ -170,21 +180,23 @@ class GoalInference:
         probed = {"longest": self.estimates.longest, "bounded": self.estimates.bounded}
         self.estimates = TypeAdapter(Estimates).validate_python(probed | state)
 
-    def _evidence(self, episode: Episode) -> _Evidence:
-        known, steps, won = self.estimates, self.rewards(episode), episode.success == 1
-        same_goal = np.append((episode.g[1:] == episode.g[:-1]).all(axis=1), True)
+    def _evidence(self, episodes: Episodes) -> _Evidence:
+        known, rewards, steps = self.estimates, self.rewards(episodes), episodes.steps
+        won, replaced = (episodes.success == 1) & steps, np.zeros_like(steps)
+        replaced[:, :-1] = (episodes.g[:, 1:] != episodes.g[:, :-1]).any(axis=2) & steps[:, 1:]
+        same_goal = steps & ~replaced
         # Only the first step of a success tells where it begins: a flag may stay set afterwards.
-        arrivals = steps.nearness[1:][won[1:] & ~won[:-1]]
-        bonuses = np.maximum(steps.extra + steps.computed - steps.nearness, 0) / known.scale
-        bonuses[self.near(steps.nearness) | ~same_goal | known.by_distance] = 0
-        compared, disputed = self._compare(steps.computed[same_goal], steps.paid[same_goal])
+        arrivals = rewards.nearness[:, 1:][won[:, 1:] & ~won[:, :-1]]
+        bonuses = np.maximum(rewards.extra + rewards.computed - rewards.nearness, 0) / known.scale
+        bonuses[self.near(rewards.nearness) | ~same_goal | known.by_distance] = 0
+        compared, disputed = self._compare(rewards.computed[same_goal], rewards.paid[same_goal])
         return _Evidence(
-            length=len(episode),
+            length=int(episodes.length.max()),
             successes=int(won.sum()),
-            ended=bool(won[-1] and episode.terminated),
-            replaced=replacements(won, ~same_goal),
-            arrivals=arrivals.tolist() if self._estimates_threshold else [],
-            has_extra=bool(steps.extra.any()),
+            ended=int((episodes.last(won) & episodes.terminated).sum()),
+            replaced=replacements(won[steps], replaced[steps]),
+            arrivals=arrivals[-ARRIVALS:].tolist() if self._estimates_threshold else [],
+            has_extra=bool(rewards.extra.any()),
             bonus_return=_highest_return(bonuses, self._gamma),
             compared=compared,
             disputed=disputed,
@@ -230,9 +242,9 @@ def replacements(won: Array, goal_changed: Array) -> int:
 
 
 def _highest_return(rewards: Array, gamma: float) -> float:
-    """The highest discounted sum of `rewards` from any step on."""
-    highest = total = 0.0
-    for reward in rewards[::-1].tolist() if rewards.any() else []:
-        total = reward + gamma * total
-        highest = max(highest, total)
+    """The highest discounted sum of `rewards` [N, T] from any step on."""
+    highest, totals = 0.0, np.zeros(len(rewards))
+    for column in rewards.T[::-1] if rewards.any() else []:
+        totals = column + gamma * totals
+        highest = max(highest, float(totals.max()))
     return highest

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from her.core import Episode, Metrics, State
+from her.core import Array, Episode, Metrics, State
 from her.errors import Diverged
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
@@ -85,6 +85,11 @@ class Meter:
             entry = self._sums.setdefault(prefix + name, [0.0, 0])
             entry[0] += value
             entry[1] += 1
+
+    def add_all(self, name: str, values: Array) -> None:
+        entry = self._sums.setdefault(name, [0.0, 0])
+        entry[0] += float(values.sum())
+        entry[1] += len(values)
 
     def add_losses(self, losses: Mapping[str, float], prefix: str = "train/") -> None:
         """Like `add`, but stop before NaN can reach a checkpoint."""

@@ -1,16 +1,18 @@
 """A task's view of the replay buffer: episodes go in, and batches for an agent come out."""
 
 from dataclasses import dataclass, fields
+from typing import cast
 
 import numpy as np
 import torch
 
 from her.agents.base import AgentContext, Images, Transitions
-from her.core import Array, Batch, Episode, Observation
+from her.core import Array, Batch, Episode, Episodes, Observation
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting, only_steps
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
+from her.tasks.goal import GoalTask
 
 Sampled = tuple[Batch, Transitions, Images | None]
 
@@ -24,14 +26,27 @@ class Source:
     rows: int
 
 
+def observe(episodes: Episodes | list[Episode], task: Task) -> None:
+    """A task's hooks take single episodes. The built-in goal task takes a batch at once."""
+    if type(task) is GoalTask:
+        task.observe(episodes)
+    else:
+        task.observe(list(episodes))
+
+
 def store(
-    episodes: list[Episode],
+    episodes: Episodes | list[Episode],
     task: Task,
     buffer: EpisodeBuffer,
     reach: Coasting | None = None,
     action_repeat: int = 1,
 ) -> None:
     """Steps that repeat an action are left out and, with `reach`, those in which objects coast."""
+    at_once = isinstance(episodes, Episodes) and not reach and action_repeat == 1
+    if at_once and type(task) is GoalTask and not task.settings.coasting:
+        batch, priorities = task.prepare_all(cast(Episodes, episodes))
+        buffer.add(to_rows(batch, buffer.dtype, priorities))
+        return
     for episode in episodes:
         kept, priority = task.prepare(episode)
         if reach or action_repeat > 1:

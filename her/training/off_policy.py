@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import torch
 
 from her.components import Component
-from her.core import Episode, Metrics, State
+from her.core import Episode, Episodes, Metrics, State
 from her.discovery.search import Search
+from her.envs.vector_pool import VectorPool
 from her.errors import Diverged
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
@@ -21,7 +22,7 @@ from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
-from her.training.experience import Batches, Source, store
+from her.training.experience import Batches, Source, observe, store
 from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
@@ -168,7 +169,7 @@ class OffPolicy(FromReplay):
         overlapped = self.batches(self._cycle.n_batches if has_data else 0)
         with self.clock("collect"):
             if self._cycle.steps is None:
-                episodes = list(self.learner.collect_episodes())
+                episodes: Episodes | None = self.learner.collect_episodes()
             else:
                 episodes = self._collect_steps(self._cycle.steps, remaining, overlapped)
         self._learn(overlapped)  # those that collecting left over
@@ -180,34 +181,35 @@ class OffPolicy(FromReplay):
         self.env_steps += self._parallel.total(collector.total_steps - steps_before)
         if self.planner:
             with self.clock("plan"):
-                self.planner.observe(episodes, self.env_steps)
+                self.planner.observe(list(episodes or ()), self.env_steps)
         if self.search and self.search.is_due(self.env_steps):
             with self.clock("search"):
                 self.search.run(self.buffer, self.env_steps)
 
-    def _collect_steps(self, steps: int, remaining: int, batches: Batches) -> list[Episode]:
+    def _collect_steps(self, steps: int, remaining: int, batches: Batches) -> Episodes | None:
         """Return the episodes that ended. The updates are spread evenly over the steps."""
-        collector, episodes = self.learner.collector, []
+        collector, ended = self.learner.collector, []
         updates_per_round = math.ceil(
             self._cycle.n_batches / math.ceil(steps / len(collector.pool))
         )
         for slots in collector.rounds(min(steps, self._parallel.share(remaining))):
             self.learner.send(slots)
             self._learn(batches, updates_per_round)
-            episodes += self.learner.receive()
+            ended += filter(None, [self.learner.receive()])
         if self._cycle.discard_incomplete:
             collector.discard_running()
+        episodes = Episodes.stack(ended) if ended else None
         self.learner.note_success(episodes)
         return episodes
 
-    def _store(self, episodes: list[Episode]) -> None:
-        for episode in episodes:
-            returns = {"return": episode.task_r.sum(), "env_return": episode.r.sum()}
-            self.meter.add(returns, "train/")
-        self.task.observe(episodes)
-        self._add_to_buffer(episodes)
+    def _store(self, episodes: Episodes | None) -> None:
+        if episodes:
+            for name, r in {"return": episodes.task_r, "env_return": episodes.r}.items():
+                self.meter.add_all(f"train/{name}", r.sum(axis=1, where=episodes.steps))
+        observe(episodes or [], self.task)
+        self._add_to_buffer(episodes or [])
 
-    def _add_to_buffer(self, episodes: list[Episode]) -> None:
+    def _add_to_buffer(self, episodes: Episodes | list[Episode]) -> None:
         reach = self.search.reach if self.search else None
         store(episodes, self.task, self.buffer, reach, self.actor.spec.action_repeat)
 
@@ -234,9 +236,11 @@ class OffPolicy(FromReplay):
         super().load(shared, local)
         if cut_short := self.learner.load(local["learner"]):
             log.warning(
-                "The environment cannot be restored exactly: the same seed and actions gave "
-                "other observations. Its running episodes are kept as far as they came, and "
-                "training goes on with new ones."
+                "The environment cannot be restored exactly: %s. Its running episodes are kept as "
+                "far as they came, and training goes on with new ones.",
+                "it is a VectorEnv, whose episodes have no seeds of their own"
+                if isinstance(self.learner.collector.pool, VectorPool)
+                else "the same seed and actions gave other observations",
             )
             self._add_to_buffer(cut_short)
 

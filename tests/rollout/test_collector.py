@@ -19,7 +19,7 @@ def collect_steps(collector, steps, discard_incomplete=False):
     episodes = []
     for slots in collector.rounds(steps):
         collector.send(still, slots)
-        episodes += collector.receive().values()
+        episodes += collector.receive()[1] or []
     if discard_incomplete:
         collector.discard_running()
     return episodes
@@ -54,7 +54,7 @@ def test_unfinished_episodes_carry_over_and_count_when_they_end():
         **{"steps": 40, "episodes": len(episodes), "length_mean": np.mean(lengths)},
         **{"length_std": np.std(lengths), "length_min": 2, "length_max": 5},
     }
-    assert list(map(id, collector.epoch_episodes)) == list(map(id, episodes[-2:]))
+    assert [e.o.tolist() for e in collector.epoch_episodes] == [e.o.tolist() for e in episodes[-2:]]
     collector.end_epoch()
     assert collector.diagnostics() == {"steps": 40, "episodes": len(episodes)}
 

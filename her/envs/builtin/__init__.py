@@ -3,7 +3,12 @@
 import gymnasium as gym
 
 gym.register("her/BitFlip-v0", f"{__name__}.bit_flip:BitFlip")
-gym.register("her/Point-v0", f"{__name__}.point:Point", max_episode_steps=30)
+gym.register(
+    "her/Point-v0",
+    f"{__name__}.point:Point",
+    max_episode_steps=30,
+    vector_entry_point=f"{__name__}.points:Points",
+)
 gym.register("her/PointMaze-v0", f"{__name__}.point:PointMaze", max_episode_steps=100)
 gym.register("her/Labyrinth-v0", f"{__name__}.labyrinth:Labyrinth", max_episode_steps=200)
 gym.register("her/PixelPoint-v0", f"{__name__}.pictured:PixelPoint", max_episode_steps=20)

@@ -1,0 +1,46 @@
+"""From the settings under `env` to a factory, and its first environment."""
+
+import logging
+
+import gymnasium as gym
+
+from her.envs.make import Env, EnvFactory, Registered, WithWrappers
+from her.envs.rendering import has_display
+from her.envs.vector_view import AsOne
+from her.errors import HerError
+from her.imports import find_class, find_reward_function
+from her.settings.schema import EnvSettings
+
+log = logging.getLogger(__name__)
+
+VECTOR_SIZE = 16  # of an id's `VectorEnv`, unless env.num_envs is set
+
+
+def open_environment(given: EnvSettings, make_env: EnvFactory | None) -> tuple[EnvFactory, Env]:
+    """`make_env` is the user's own, if any. A `VectorEnv` comes as a view of its first."""
+    if make_env is None and given.id is None:
+        raise HerError(
+            "No environment is named. Give env.id=ID or a preset; a run that her.train made "
+            "from a factory needs that factory again."
+        )
+    kwargs = dict(given.kwargs)
+    if kwargs.get("render_mode") == "human" and not has_display():
+        log.warning("There is no display, so render_mode=human is left out.")
+        del kwargs["render_mode"]
+    size = VECTOR_SIZE if given.num_envs == "auto" else given.num_envs
+    make_env = make_env or Registered(str(given.id), kwargs, given.vector, size)
+    if given.wrappers:
+        classes = [find_class(w.name, gym.Wrapper, "gymnasium.Wrapper") for w in given.wrappers]
+        arguments = [wrapper.given for wrapper in given.wrappers]
+        make_env = WithWrappers(make_env, list(zip(classes, arguments, strict=True)))
+    reward = find_reward_function(given.compute_reward) if given.compute_reward else None
+    env = make_env()
+    is_vector = isinstance(env, gym.vector.VectorEnv)
+    if not (is_vector or hasattr(env, "has_wrapper_attr")):
+        raise HerError(
+            f"The factory returned {env!r}. It must return one gymnasium.Env or VectorEnv."
+        )
+    if not (is_vector or reward):
+        return make_env, env
+    as_one = AsOne(make_env, reward)
+    return as_one, as_one.adapt(env)

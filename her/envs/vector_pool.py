@@ -1,0 +1,75 @@
+"""The environments of a `VectorEnv`, as a pool that is stepped in one call."""
+
+from typing import Any
+
+import numpy as np
+
+from her.core import Array, Observation, Step
+from her.envs.adapter import SUCCESS_KEYS, check_finite
+from her.envs.vector import Batched, each_array, info_column
+from her.errors import HerError
+from her.frames import Frames
+from her.spec import EnvSpec
+
+
+class VectorPool:
+    """Every step moves all environments, so `send` must name all slots with a running episode.
+
+    An episode can begin only where the environment itself begins one. So only the first seed of
+    a reset is used, and only if no episode is running.
+    """
+
+    def __init__(self, batched: Batched, spec: EnvSpec) -> None:
+        self._batched, self._spec = batched, spec
+        self._frames = Frames()
+        self._restart = True
+        self._slots, self._u = np.zeros(0, int), np.zeros((len(self), spec.actions.width), "f4")
+
+    def __len__(self) -> int:
+        return self._batched.size
+
+    def free_slots(self, running: Array) -> Array:
+        """Those in which the next `reset` can begin an episode."""
+        self._restart = not running.any()
+        return np.flatnonzero(~running & (self._batched.fresh | self._restart))
+
+    def reset(self, slots: Array, seeds: Array) -> Observation:
+        if self._restart:
+            self._batched.reset(int(seeds[0]))
+        return self._read(self._batched.latest, slots)
+
+    def send(self, slots: Array, u: Array) -> None:
+        self._slots, self._u[slots] = slots, u
+
+    def receive(self) -> Step:
+        spec, slots, size = self._spec, self._slots, len(self)
+        observation, r, terminated, truncated, info = self._batched.step(
+            spec.actions.to_env(self._u)
+        )
+        seen, r = self._read(observation, slots), r[slots]
+        if not np.isfinite(r).all():
+            raise HerError("The environment returned NaN or infinity as a reward. Make it finite.")
+        success = np.full(size, 0.0 if spec.success_key else np.nan)
+        for key in (spec.success_key,) if spec.success_key else SUCCESS_KEYS[::-1]:
+            flag = info_column(info, (key,), size, 1)[:, 0]
+            success = np.where(np.isnan(flag), success, flag > 0.5)
+        columns = [info_column(info, entry.path, size, entry.width) for entry in spec.info]
+        packed = np.hstack([np.zeros((size, 0)), *columns])
+        return Step(
+            *seen, r, r.copy(), *(x[slots] for x in (success, terminated, truncated, packed))
+        )
+
+    def _read(self, observation: Any, slots: Array) -> Observation:
+        layout, self._frames = self._spec.observations, Frames()
+        if len(slots) < len(self):
+            observation = each_array(lambda x: np.asarray(x)[slots], observation)
+        seen = layout.read(observation, (len(slots),), self._frames)
+        check_finite(layout, seen, observation)
+        return seen
+
+    def render(self, slot: int, **kwargs: Any) -> Any:
+        frames = self._batched.venv.render(**kwargs)
+        return None if frames is None else self._batched.numpy(frames[slot])
+
+    def close(self) -> None:
+        self._batched.venv.close()

@@ -1,0 +1,63 @@
+"""Vector environments."""
+
+import gymnasium as gym
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from her.envs.builtin.point import Point
+
+
+class Ragged(Point):
+    """Episodes end at random, in either way."""
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        lot = self.np_random.random()
+        success = {"is_success": True} if lot < 0.1 else {}
+        return observation, reward + lot, lot < 0.2, lot > 0.9, success
+
+
+def reward(achieved, desired, info):
+    return (torch.linalg.norm(achieved - desired, dim=-1) <= 0.1).float() - 1
+
+
+class OnTorch(VectorEnv):
+    """Like simulators on a GPU: tensors, a reset within the step, and no compute_reward."""
+
+    def __init__(self, num_envs=8):
+        one = Point()
+        self.num_envs, self.max_episode_steps = num_envs, 20
+        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space = one.observation_space
+        self.single_action_space = one.action_space
+        self.here, self.goal = torch.zeros(2, num_envs, 2, dtype=torch.float64)
+        self.t = torch.zeros(num_envs)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._restart(torch.ones(self.num_envs, dtype=torch.bool))
+        return self._observe(), {}
+
+    def step(self, actions):
+        self.here += 0.1 * actions.clamp(-1, 1)
+        self.t += 1
+        r, final = reward(self.here, self.goal, {}), self._observe(torch.clone)
+        won, late = r == 0, self.t >= self.max_episode_steps
+        self._restart(won | late)
+        info = {"final_obs": final, "final_info": {"success": won}, "success": won & False}
+        return self._observe(), r, won, late, info
+
+    def _restart(self, rows):
+        self.here[rows], self.t[rows] = 0, 0
+        self.goal[rows] = torch.tensor(self.np_random.uniform(-0.9, 0.9, (int(rows.sum()), 2)))
+
+    def _observe(self, copy=lambda x: x):
+        here, goal = copy(self.here), copy(self.goal)
+        return {"observation": here, "achieved_goal": here, "desired_goal": goal}
+
+
+def of(make, size, mode, kind=gym.vector.SyncVectorEnv):
+    return kind([make] * size, autoreset_mode=mode)
+
+
+gym.register("OnTorch-v0", vector_entry_point=OnTorch)

@@ -1,0 +1,146 @@
+"""Gymnasium's vector environments."""
+
+import batches
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+from helpers import QUICK, curve, evaluate, ok, refusal, spawn, train
+from helpers import her as command
+from hypothesis import given
+from hypothesis import strategies as st
+
+import her
+from her.core import Episodes
+from her.envs.make import Registered
+from her.envs.spaces import Keys, describe_actions, describe_observations
+from her.envs.vector import Batched
+from her.envs.vector_pool import VectorPool
+from her.replay.buffer import EpisodeBuffer, row_type, to_rows
+from her.rollout.collector import StepCollector
+from her.spec import EnvSpec
+
+POINTS = ["env.id=her/Point-v0", "env.vector=true"]
+
+
+class Logged(gym.Wrapper):
+    """Keeps what one environment really did: per episode, (position, action, reward, ...)."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.episodes = []
+
+    def reset(self, **kwargs):
+        observation, info = self.env.reset(**kwargs)
+        self.episodes.append([[*observation["observation"], *observation["desired_goal"]]])
+        return observation, info
+
+    def step(self, action):
+        result = observation, reward, terminated, _, info = self.env.step(action)
+        row = [*observation["observation"], *action, reward, "is_success" in info, terminated]
+        self.episodes[-1].append(row)
+        return result
+
+
+def collected(mode, size, horizon, seed):
+    venv, one = batches.of(lambda: Logged(batches.Ragged()), size, mode), batches.Ragged()
+    layout = describe_observations(one.observation_space, Keys())
+    spec = EnvSpec(layout, describe_actions(one.action_space), horizon, "is_success")
+    rng = np.random.default_rng(seed)
+    collector, found = StepCollector(VectorPool(Batched(venv), spec), spec, her.Task(), rng), []
+    for slots in collector.rounds(30 * size):
+        collector.send(lambda seen, slots: spec.actions.random(rng, len(slots)), slots)
+        ended, episodes = collector.receive()
+        found += zip(ended, episodes or [], strict=True)
+    return venv, spec, found
+
+
+@given(
+    st.sampled_from(AutoresetMode), st.integers(1, 4), st.sampled_from([3, 99]), st.integers(0, 99)
+)
+def test_its_episodes_are_those_of_its_single_environments(mode, size, horizon, seed):
+    venv, _, found = collected(mode, size, horizon, seed)
+    for slot, env in enumerate(venv.envs):
+        ours = []
+        for e in (episode for where, episode in found if where == slot):
+            ends = (np.arange(len(e)) == len(e) - 1) & e.terminated
+            steps = np.column_stack([e.ag[1:], e.u, e.r, e.success, ends]).tolist()
+            ours.append([[*e.ag[0], *e.g[0]], *steps])
+        theirs = [rows[: horizon + 1] for rows in env.episodes if len(rows) > 1]
+        assert ours
+        assert ours == theirs[: len(ours)]
+        assert len(theirs) - len(ours) <= 1  # the one that is running
+
+
+@given(st.integers(0, 99), st.integers(31, 90))
+def test_a_batch_of_episodes_is_stored_as_each_would_be(seed, capacity):
+    _, spec, found = collected(AutoresetMode.SAME_STEP, 3, 30, seed)
+    episodes = [episode for _, episode in found]
+    batch, dtype = Episodes.stack(episodes), row_type(spec)
+    at_once, singly = EpisodeBuffer(dtype, capacity), EpisodeBuffer(dtype, capacity)
+    at_once.add(to_rows(batch, dtype, batch.r > -0.5))
+    for episode in episodes:
+        singly.add(to_rows(episode, dtype, episode.r > -0.5))
+    a, b = (x.rows(x.draw(np.random.default_rng(0), 50, 0.5)) for x in (at_once, singly))
+    assert np.array_equal(a, b)
+    assert np.array_equal(at_once.newest(capacity), singly.newest(capacity))
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_fetch_reach_is_learned_in_each_mode(mode):
+    def make():
+        return batches.of(Registered("FetchReach-v4"), 4, mode)
+
+    result = her.train(make, steps=4000, n_cycles=10, stop_at_success=0.9, run_dir="run")
+    assert result.last["test/success_rate"] >= 0.9
+    assert her.evaluate("run", env="FetchReach-v4", episodes=20)["success_rate"] >= 0.8
+
+
+def test_subprocesses_of_gymnasiums_own_work_too():
+    def make():
+        kind = gym.vector.AsyncVectorEnv
+        return batches.of(Registered("her/Point-v0"), 2, AutoresetMode.NEXT_STEP, kind)
+
+    assert her.train(make, steps=2500, run_dir="run").last["test/success_rate"] >= 0.8
+
+
+def test_tensors_and_a_reward_function_given_apart():
+    env = "env.id=batches:OnTorch-v0"
+    assert "env.compute_reward=module:function" in refusal(command("train", env))
+    assert "must be a function" in refusal(command("train", env, "env.compute_reward=os:system"))
+    train("run", env, "env.compute_reward=batches:reward", "steps=3000")
+    assert evaluate("run=run")["success_rate"] >= 0.9
+    given = {"env.compute_reward": batches.reward, "replay_strategy": "none"}
+    control = her.train(batches.OnTorch, steps=1000, settings=given, run_dir="control")
+    assert control.last["test/success_rate"] < 0.5
+
+
+def test_a_resume_is_exact_between_episodes_and_says_so_if_not():
+    settings = [*POINTS, *QUICK, "env.num_envs=5", "n_cycles=3"]  # an epoch is 30 steps of all
+    train("whole", *settings, "steps=600")
+    train("parts", *settings, "steps=300")
+    assert "exactly" not in ok(command("train", "resume=parts", "steps=600")).stderr
+    assert curve("parts") == curve("whole")
+    ok(command("train", "resume=parts", "steps=650"))
+    assert "it is a VectorEnv" in ok(command("train", "resume=parts", "steps=700")).stderr
+    assert [len(episode) for episode in her.load_run("parts").episodes()][-5:] == [10] * 5
+    ok(spawn("train", "resume=parts", "steps=1000", ranks=2))
+
+
+def test_updates_keep_their_share_of_the_steps_however_many_environments_there_are():
+    last = train("run", *POINTS, "env.num_envs=200", "steps=7000", "n_cycles=100")[-1]
+    assert (last["env_steps"], last["updates"]) == (7000, 1000 / 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [("agent=es", "a VectorEnv forbids"), ("env.wrappers=[her.ext:Pixels]", "in a factory")],
+)
+def test_what_cannot_work_is_refused(settings, says):
+    assert says in refusal(command("train", *POINTS, settings))
+
+
+def test_one_instance_cannot_serve_for_all():
+    venv = batches.OnTorch()
+    with pytest.raises(her.HerError, match="three independent"):
+        her.train(lambda: venv, settings={"env.compute_reward": batches.reward})

@@ -1,0 +1,31 @@
+"""Choosing a device, on a machine that is said to have two GPUs."""
+
+import pytest
+import torch
+from helpers import composed
+
+from her.app.devices import choose_device
+from her.parallel import Parallel
+
+WIDE = {"agent.critic_hidden": [512] * 3, "batch_size": 512}
+
+
+@pytest.mark.parametrize(
+    ("settings", "rank", "has_images", "expected"),
+    [
+        ({"device": "auto"}, 0, False, "cpu"),
+        ({"device": "auto"}, 1, True, "cuda:1"),
+        ({"device": "auto", **WIDE}, 0, False, "cuda:0"),
+        ({"device": "cuda"}, 3, False, "cuda:1"),
+        ({"device": "cuda:0"}, 1, False, "cuda:0"),
+        ({"device": "cpu", **WIDE}, 0, True, "cpu"),
+    ],
+)
+def test_each_rank_takes_its_own_gpu_if_that_pays(
+    settings, rank, has_images, expected, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    parallel = Parallel()
+    parallel.rank_on_host = rank
+    assert str(choose_device(composed(**settings), parallel, has_images)) == expected
