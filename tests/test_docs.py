@@ -91,6 +91,18 @@ def test_your_own_task(monkeypatch):
     assert rows("runs/circle")[-1]["test/success_rate"] >= 0.9
 
 
+def test_cameras(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    follow("cameras.md", "Cameras", "What the networks see", "Using the policy")
+    assert rows("runs/pixels")[-1]["test/success_rate"] >= 0.9
+
+
+def test_vector_environments():
+    follow("vector-environments.md", "Simulators that step in batches")
+    for run in ("runs/points", "runs/sync"):
+        assert rows(run)[-1]["test/success_rate"] >= 0.9
+
+
 def test_extending(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     follow("extending.md", "A first plug-in", "Agents")

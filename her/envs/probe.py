@@ -158,7 +158,7 @@ def _observed_length(paths: list[_Path]) -> tuple[int | None, str]:
     if any(end.truncated and not end.terminated for end in ends):
         return longest, "the environment truncates itself"
     if sum(bool(end.terminated) for end in ends) >= max(2, len(paths) / 3):
-        return longest, "the environment terminates then at the latest"
+        return longest, "no random episode lasted longer before it terminated"
     return None, "none"
 
 
