@@ -10,18 +10,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from her import ext
     from her.api import evaluate, load_run, train
+    from her.app.plot import plot
     from her.errors import HerError
     from her.policy import load_policy
     from her.tasks.base import Task
     from her.tasks.goal import GoalTask
 
 __version__ = "0.1.0"
-__all__ = ["GoalTask", "HerError", "Task", "evaluate", "ext", "load_policy", "load_run", "train"]
+__all__ = [
+    "GoalTask",
+    "HerError",
+    "Task",
+    "evaluate",
+    "ext",
+    "load_policy",
+    "load_run",
+    "plot",
+    "train",
+]
 
 _MODULES = {
     **dict.fromkeys(("train", "evaluate", "load_run"), "api"),
     **{
         "load_policy": "policy",
+        "plot": "app.plot",
         "Task": "tasks.base",
         "GoalTask": "tasks.goal",
         "HerError": "errors",

@@ -193,10 +193,8 @@ def test_a_plug_in_from_yaml_in_a_sweep_and_in_a_plot():
 def test_a_plot_names_every_plug_in_that_differs():
     her.train("point", run_dir="runs/a", steps=100, agent="td3", **FEW)
     her.train("point", run_dir="runs/b", steps=100, replay_strategy=Alternating, **FEW)
-    her.train("point", run_dir="runs/c", steps=100, replay_strategy=Alternating, **FEW)
-    result = ok(command("plot", "runs"))
-    assert "Alternating | 2 |" in result.stdout
-    assert "share a seed" in result.stderr
+    her.train("point", run_dir="runs/c", steps=100, replay_strategy=Alternating, seed=1, **FEW)
+    assert "Alternating | 2 |" in ok(command("plot", "runs")).stdout
 
 
 def test_a_default_that_a_preset_replaces_is_noted():

@@ -1,56 +1,73 @@
-"""Learning curves, and the table that goes with them."""
+"""Learning curves, with a panel for each environment."""
 
-from pathlib import Path
+import itertools
+import math
+from typing import Any
 
-import numpy as np
+import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from her import storage
-from her.analysis.runs import Run
-from her.analysis.statistics import band, bootstrap_interval, first_reaching, interquartile_mean
+from her.analysis.grouping import Methods
+from her.analysis.runs import AXES, Run
+from her.analysis.statistics import band
 
-AXES = {"env_steps": "environment steps", "wall_s": "seconds", "updates": "updates"}
+COLUMNS, COLOURS = 3, 10
+MARKERS = ("", "s", "^", "D", "v")  # for more methods than there are colours
 
 
-def draw(groups: dict[str, list[Run]], x: str, y: str, path: Path) -> None:
-    """The interquartile mean and its interval. A line is dashed where some seeds have ended."""
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.subplots()
-    for i, (label, runs) in enumerate(groups.items()):
-        curve, colour = band([run.curve(x, y) for run in runs]), f"C{i}"
-        whole = curve.seeds == len(runs)
-        text = f"{label} ({len(runs)} seed{'s' * (len(runs) > 1)})".replace("$", r"\$")
-        marker = "o" if whole.sum() == 1 else None
-        axes.plot(curve.x[whole], curve.middle[whole], color=colour, label=text, marker=marker)
-        axes.plot(curve.x, curve.middle, "--", color=colour, linewidth=1)
+class PaperFigure(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """With TrueType fonts, since journals refuse the default, Type 3."""
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
+
+
+def draw(panels: dict[str, Methods], x: str, y: str) -> Figure:
+    """A method has the same colour in every panel."""
+    seeds: dict[str, set[int]] = {}
+    for label, runs in itertools.chain(*(methods.items() for methods in panels.values())):
+        seeds.setdefault(label, set()).add(len(runs))
+    styles = {
+        label: {"color": f"C{i % COLOURS}", "marker": MARKERS[i // COLOURS % len(MARKERS)]}
+        for i, label in enumerate(seeds)
+    }
+    columns = 2 if len(panels) == 4 else min(COLUMNS, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    size = max(6.4, 3.4 * columns), (3.6 if len(panels) == 1 else 2.7) * rows + 0.2 * len(seeds)
+    figure = PaperFigure(figsize=size, dpi=130, layout="constrained")
+    for i, (title, methods) in enumerate(panels.items()):
+        axes = figure.add_subplot(rows, columns, i + 1)
+        for label, runs in methods.items():
+            _draw_method(axes, runs, x, y, styles[label])
+        axes.set_title(title, fontsize="medium", parse_math=False)
+        axes.set_ylabel(
+            y.replace("_", " ").replace("/", " ") * (i % columns == 0), parse_math=False
+        )
+        axes.set(xlabel=AXES[x], xlim=(0, None))
+        if y.endswith(("success_rate", "accuracy")):
+            axes.set_ylim(-0.02, 1.02)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    lines = [Line2D([], [], **style) for style in styles.values()]  # type: ignore[arg-type]
+    legend = figure.legend(lines, ["-"] * len(lines), loc="outside upper left", frameon=False)
+    for text, (label, counts) in zip(legend.get_texts(), seeds.items(), strict=True):
+        count = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        text.set(
+            text=f"{label} ({count} seed{'s' * (count != '1')})", size="small", parse_math=False
+        )
+    return figure
+
+
+def _draw_method(axes: Axes, runs: list[Run], x: str, y: str, style: dict[str, Any]) -> None:
+    """The interquartile mean and its interval. The line is dashed where some seeds have ended."""
+    curve, colour = band([run.curve(x, y) for run in runs]), style["color"]
+    whole = curve.seeds == len(runs)
+    marker = style["marker"] or ("o" if whole.sum() == 1 else "")
+    axes.plot(curve.x[whole], curve.middle[whole], color=colour, marker=marker, markersize=4)
+    axes.plot(curve.x, curve.middle, "--", color=colour, linewidth=1)
+    if len(runs) > 1:
         axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0)
-    axes.set(xlabel=AXES[x], ylabel=y.replace("_", " ").replace("/", " "), xlim=(0, None))
-    if y.endswith(("success_rate", "accuracy")):
-        axes.set_ylim(-0.02, 1.02)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper left", frameon=False, fontsize="small")
-    with storage.atomic(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
-
-
-def table(groups: dict[str, list[Run]], x: str, y: str, threshold: float) -> str:
-    """In Markdown. The median counts seeds that never reach the threshold as slowest."""
-    needed_title = f"{AXES[x]} to {threshold:g}, median"
-    lines = [
-        f"| runs | seeds | final {y} [95% interval] | {needed_title} | reached |",
-        "|---|---|---|---|---|",
-    ]
-    for label, runs in groups.items():
-        curves = [run.curve(x, y) for run in runs]
-        final = np.array([values[-1] for _, values in curves])
-        needed = np.array([first_reaching(*curve, threshold) for curve in curves])
-        low, high = bootstrap_interval(final)
-        median = f"{np.median(needed):,.0f}" if np.isfinite(np.median(needed)) else "never"
-        cells = [label.replace("|", r"\|"), len(runs)]
-        cells += [f"{interquartile_mean(final):.3g} [{low:.3g}, {high:.3g}]", median]
-        cells += [f"{np.isfinite(needed).sum()} of {len(runs)}"]
-        lines.append(f"| {' | '.join(map(str, cells))} |")
-    return "\n".join(lines)

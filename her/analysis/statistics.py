@@ -23,6 +23,26 @@ def bootstrap_interval(x: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def probability_of_improvement(
+    pairs: list[tuple[Array, Array]],
+) -> tuple[float, tuple[float, float] | None]:
+    """P(a > b) + P(a = b) / 2 over seeds, averaged over environments, and its 95% interval.
+
+    Each pair has one environment's scores a and b. Seeds are resampled within each.
+    """
+    rng = np.random.default_rng(0)
+
+    def chance(a: Array, b: Array) -> Array:
+        return (1 + np.sign(a[..., None] - b[..., None, :])).mean(axis=(-2, -1)) / 2
+
+    value = float(np.mean([chance(a, b) for a, b in pairs]))
+    if min(len(scores) for pair in pairs for scores in pair) < 2:
+        return value, None
+    drawn = [chance(*(rng.choice(s, (RESAMPLES, len(s))) for s in pair)) for pair in pairs]
+    low, high = np.percentile(np.mean(drawn, axis=0), [2.5, 97.5])
+    return value, (float(low), float(high))
+
+
 @dataclass(frozen=True)
 class Band:
     x: Array

@@ -1,16 +1,24 @@
+import csv
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import her, ok, refusal
 
-from her.analysis.statistics import band, bootstrap_interval, interquartile_mean
+from her import plot
+from her.analysis.statistics import (
+    band,
+    bootstrap_interval,
+    interquartile_mean,
+    probability_of_improvement,
+)
 
 
-def fake_run(folder, successes, extra=""):
+def fake_run(folder, successes, extra="", seed=None, env="E-v0", task="goal"):
     Path(folder).mkdir(parents=True)
-    names = "agent: {name: ddpg}\ntask: {name: goal}\n"
-    Path(folder, "config.yaml").write_text(f"format: 1\nseed: {len(folder)}\n{names}{extra}")
+    names = f"agent: {{name: ddpg}}\ntask: {{name: {task}}}\nenv: {{id: {env}}}\n"
+    seed = len(folder) if seed is None else seed
+    Path(folder, "config.yaml").write_text(f"format: 1\nseed: {seed}\n{names}{extra}")
     lines = [f"{100 * i},{2 * i},{s}\n" for i, s in enumerate(successes, 1)]
     Path(folder, "progress.csv").write_text(
         "env_steps,wall_s,test/success_rate\n" + "".join(lines) + "9"
@@ -45,14 +53,82 @@ def test_runs_are_grouped_by_what_differs(suffix, magic):
     fake_run("s/d", [])
     result = ok(her("plot", "s", "--out", f"curves.{suffix}"))
     assert "| recipe=fast | 2 | 0.9 [0.8, 1] | 250 | 2 of 2 |" in result.stdout
-    assert r"| recipe=$x\|<b>^$ | 1 | 0.1 [0.1, 0.1] | never | 0 of 1 |" in result.stdout
+    assert r"| recipe=$x\|\<b>^$ | 1 | 0.1 | never | 0 of 1 |" in result.stdout
     assert "s/d has had no test yet" in result.stderr
     assert Path(f"curves.{suffix}").read_bytes().startswith(magic)
     assert "| 5 | 2 of 2 |" in ok(her("plot", "s/a", "s/bb", "--x", "time")).stdout
 
 
+def test_the_probability_of_improvement_by_hand():
+    first, second = (
+        (np.array([1.0, 3]), np.array([1.0, 2])),
+        (np.array([5.0, 6]), np.array([0.0, 1])),
+    )
+    assert probability_of_improvement([first])[0] == (0.5 + 0 + 1 + 1) / 4
+    assert probability_of_improvement([first, second])[0] == (0.625 + 1) / 2
+    assert probability_of_improvement([second]) == (1, (1, 1))
+    assert probability_of_improvement([(np.array([1.0]), np.array([0.0, 2]))]) == (0.5, None)
+
+
+def test_runs_whose_code_may_differ_are_not_seeds_of_one_method():
+    for folder, seed in {"circle-0": 0, "circle-1": 1, "square-2": 2}.items():
+        fake_run(f"objects/{folder}", [0.5], seed=seed, task="custom")
+    result = ok(her("plot", "objects"))
+    assert r"| circle-\* | 2 |" in result.stdout
+    assert r"| square-\* | 1 |" in result.stdout
+    assert "do not name their task" in result.stderr
+    assert "| mine | 3 |" in ok(her("plot", "mine=objects")).stdout
+
+    for folder in ("before", "after"):
+        fake_run(f"edits/{folder}", [0.5], seed=0)
+    result = ok(her("plot", "mine=edits"))
+    assert "| mine before | 1 |" in result.stdout
+    assert "share a seed" in result.stderr
+
+
+def test_different_budgets_are_named_and_compared_within_the_common_one():
+    fake_run("long", [0.2, 0.4, 1.0], "lr: 1")
+    fake_run("short", [0.3, 0.5], "lr: 2")
+    result = ok(her("plot", "long", "short"))
+    assert "final scores cannot be compared" in result.stderr
+    assert "| lr=1 | 1 | 1 | 300 | 1 of 1 | 300 | 200 | 0.4 |" in result.stdout
+    assert "| lr=1 | lr=2 | 0 | 1 |" in result.stdout
+
+
+def test_each_environment_has_a_panel_and_each_method_one_colour():
+    for env, lrs in {"A-v0": [1, 2], "B-v0": [2]}.items():
+        for lr in lrs:
+            fake_run(f"runs/{env}/{lr}", [0.5, 0.6], f"lr: {lr}\ngamma: {env}", env=env)
+    figure = plot("runs")
+    assert [axes.get_title() for axes in figure.axes] == ["A-v0", "B-v0"]
+    assert [{line.get_color() for line in a.lines} for a in figure.axes] == [{"C0", "C1"}, {"C1"}]
+    assert not any(axes.collections for axes in figure.axes)  # one seed has no interval
+    figure.savefig("own.pdf")
+    assert b"/FontFile2" in Path("own.pdf").read_bytes()
+    assert b"/Type3" not in Path("own.pdf").read_bytes()
+
+
+def test_labels_stay_text():
+    fake_run("lr=1", [0.5], seed=0)
+    fake_run("b", [0.25], seed=0)
+    formula, tex = "=1+1", r"_$\input{x}$ 5% & [a](b)"
+    files = "--table", "t.csv", "--table", "t.tex", "--out", "f.svg"
+    printed = ok(her("plot", f"{formula}=lr=1", f"{tex}=b", *files)).stdout
+    assert r"| \_$\\input{x}$ 5% \& [a]\(b) |" in printed
+    first, second = csv.DictReader(Path("t.csv").read_text().splitlines())
+    assert (first["runs"], second["runs"]) == ("'=1+1", tex)
+    assert (second["final test/success_rate"], second["final test/success_rate, low"]) == (
+        "0.25",
+        "",
+    )
+    assert r"{\_\${\textbackslash}input\{x\}\$ 5\% \& [a](b)}" in Path("t.tex").read_text()
+    texts = plot({tex: "b"}, out="f.png").legends[0].get_texts()
+    assert [text.get_text() for text in texts] == [f"{tex} (1 seed)"]
+
+
 def test_bad_input():
     fake_run("a", [0.5])
     assert "no run in or under b" in refusal(her("plot", "b"))
+    assert ".csv" in refusal(her("plot", "a", "--table", "x.doc"))
     assert ".png" in refusal(her("plot", "a", "--out", "x.doc"))
     assert "Did you mean test/success_rate?" in refusal(her("plot", "a", "--y", "test/success"))

@@ -107,6 +107,6 @@ def test_the_wrapper_hides_the_state_of_what_it_renders():
 
 def test_a_lanro_task_runs_from_pixels_and_sentences():
     env = "env.id=her.envs.lanro:PandaNLReach2PixelEgo-v0"
-    train("run", env, "task=language", *BRIEF, "env.max_path_length=3", "steps=50")
+    train("run", env, "task=language", *BRIEF, "env.max_path_length=3", "steps=100")
     assert load_policy("run").module.spec.observations.images[0].shape == (84, 84, 3)
-    assert load_run("run").history[-1]["updates"] == 0
+    assert load_run("run").history[-1]["train/critic_loss"] > 0

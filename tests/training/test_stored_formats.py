@@ -59,11 +59,11 @@ def test_format_1_opens_and_resumes():
     ]
 
 
-def test_a_plot_groups_an_old_run_with_its_like_that_names_newer_settings():
+def test_a_plot_finds_an_old_run_equal_to_its_like_that_names_newer_settings():
     for name in ("old", "resumed"):
         shutil.copytree(TESTS / "data" / "format_1", f"runs/{name}")
     ok(her("train", "resume=runs/resumed", "steps=300"))
-    assert "| her/Point-v0 | 2 |" in ok(her("plot", "runs")).stdout
+    assert "have equal settings" in ok(her("plot", "runs")).stderr
 
 
 @pytest.mark.parametrize("folder", [*(RELEASED / name for name in EXPECTED), FORMAT_1])

@@ -1,0 +1,162 @@
+"""The figures that go with learning curves, as tables in Markdown, CSV and LaTeX."""
+
+import csv
+import io
+import itertools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from pylatexenc.latexencode import unicode_to_latex
+
+from her.analysis.grouping import Methods
+from her.analysis.runs import AXES, Run
+from her.analysis.statistics import (
+    bootstrap_interval,
+    first_reaching,
+    interquartile_mean,
+    probability_of_improvement,
+)
+from her.core import Array
+
+MOST_PAIRED = 6  # methods. Of more, only the first is compared with the others
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: tuple[float, float] | None  # of 95%; one seed has none
+
+    def __str__(self) -> str:
+        bounds = " [{:.3g}, {:.3g}]".format(*self.interval) if self.interval else ""
+        return f"{self.value:.3g}{bounds}"
+
+
+Cell = str | int | Estimate
+Table = list[dict[str, Cell]]
+
+
+def results(panels: dict[str, Methods], x: str, y: str, threshold: float) -> Table:
+    """A row for each method on each environment. Seeds that never reach `threshold` are slowest."""
+    rows: Table = []
+    uneven = not all(end_together(methods, x, y) for methods in panels.values())
+    for environment, methods in panels.items():
+        budget = common_budget(methods, x, y)
+        for label, runs in methods.items():
+            curves = [run.curve(x, y) for run in runs]
+            needed = np.array([first_reaching(*curve, threshold) for curve in curves])
+            median, ends = np.median(needed), sorted(round(xs[-1]) for xs, _ in curves)
+            row: dict[str, Cell] = {
+                "environment": environment,
+                "runs": label,
+                "seeds": len(runs),
+                f"final {y}": _estimate(_scores(runs, x, y, np.inf)),
+                f"{AXES[x]} to {threshold:g}, median": round(median)
+                if median < np.inf
+                else "never",
+                "reached": f"{np.isfinite(needed).sum()} of {len(runs)}",
+                "ended at": ends[0] if ends[0] == ends[-1] else f"{ends[0]:,} to {ends[-1]:,}",
+            }
+            if uneven:
+                row["common budget"] = round(budget)
+                row[f"{y} within it"] = _estimate(_scores(runs, x, y, budget))
+            rows.append(row)
+    return rows
+
+
+def comparisons(panels: dict[str, Methods], x: str, y: str) -> Table:
+    """How likely a run of one method is to score above one of another, within the common budget."""
+    scores = [
+        {
+            label: _scores(runs, x, y, common_budget(methods, x, y))
+            for label, runs in methods.items()
+        }
+        for methods in panels.values()
+    ]
+    labels = list(dict.fromkeys(label for panel in scores for label in panel))
+    rows: Table = []
+    for a, b in itertools.combinations(labels, 2):
+        shared = [(s[a], s[b]) for s in scores if len(s.get(a, ())) and len(s.get(b, ()))]
+        if shared and (a == labels[0] or len(labels) <= MOST_PAIRED):
+            chance = Estimate(*probability_of_improvement(shared))
+            rows.append(
+                {"runs": a, "score above": b, "probability": chance, "environments": len(shared)}
+            )
+    return rows
+
+
+def common_budget(methods: Methods, x: str, y: str) -> float:
+    return min(_ends(methods, x, y))
+
+
+def end_together(methods: Methods, x: str, y: str) -> bool:
+    return len(set(_ends(methods, x, y))) == 1
+
+
+def _ends(methods: Methods, x: str, y: str) -> list[float]:
+    return [float(run.curve(x, y)[0][-1]) for runs in methods.values() for run in runs]
+
+
+def _scores(runs: list[Run], x: str, y: str, budget: float) -> Array:
+    """Each run's last test within the budget. Empty if some run had none."""
+    within = [ys[xs <= budget] for xs, ys in (run.curve(x, y) for run in runs)]
+    return np.array([ys[-1] for ys in within] if all(map(len, within)) else [])
+
+
+def _estimate(scores: Array) -> Cell:
+    if not len(scores):
+        return "not yet tested"
+    interval = bootstrap_interval(scores) if len(scores) > 1 else None
+    return Estimate(float(interquartile_mean(scores)), interval)
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(cell: Cell) -> str:
+        special = r"[\\|<*`&~]|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])"
+        return re.sub(special, r"\\\g<0>", _text(cell))
+
+    head, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in _lines(table))
+    return "\n".join([head, "|---" * len(table[0]) + "|", *rows, ""])
+
+
+def as_latex(table: Table) -> str:
+    """A `tabular` that needs no package. Braces keep a cell's `[` or `*` from the line before."""
+    head, *rows = (
+        " & ".join(f"{{{unicode_to_latex(_text(cell))}}}" for cell in row) + r" \\"
+        for row in _lines(table)
+    )
+    begin = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+
+
+def as_csv(table: Table) -> str:
+    """An estimate takes three columns. Text that a spreadsheet would run begins with `'`."""
+    estimates = {name for row in table for name in row if isinstance(row[name], Estimate)}
+
+    def heading(name: str) -> list[str]:
+        return [name, f"{name}, low", f"{name}, high"] if name in estimates else [name]
+
+    def fields(name: str, cell: Cell) -> list[object]:
+        if isinstance(cell, Estimate):
+            return [cell.value, *(cell.interval or ("", ""))]
+        return [cell, "", ""] if name in estimates else [cell]
+
+    lines: list[list[object]] = [[part for name in table[0] for part in heading(name)]]
+    lines += [[part for item in row.items() for part in fields(*item)] for row in table]
+    file = io.StringIO()
+    csv.writer(file).writerows(
+        [re.sub(r"^(?=\s*[=+\-@])", "'", x) if isinstance(x, str) else x for x in line]
+        for line in lines
+    )
+    return file.getvalue()
+
+
+FORMATS = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex}
+
+
+def _lines(table: Table) -> list[list[Cell]]:
+    return [list(table[0]), *(list(row.values()) for row in table)]
+
+
+def _text(cell: Cell) -> str:
+    return f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell).split())
