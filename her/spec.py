@@ -115,9 +115,9 @@ class Entry:
         if self.classes:
             rows = rows.argmax(axis=1) + self.first_class
         elif self.newest:
-            frames = math.prod(self.shape) // self.width
+            copies = math.prod(self.shape) // self.width
             interleaved = self.newest[-1] - self.newest[0] >= self.width
-            rows = rows.repeat(frames, axis=1) if interleaved else np.tile(rows, frames)
+            rows = rows.repeat(copies, axis=1) if interleaved else np.tile(rows, copies)
         return rows.reshape(-1, *self.shape).astype(self.dtype)
 
 

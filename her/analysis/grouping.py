@@ -48,7 +48,7 @@ def group_runs(runs: list[Run]) -> dict[str, Methods]:
 
 
 def _by_environment(runs: list[Run]) -> dict[str, list[Run]]:
-    panels = {}
+    panels: dict[str, list[Run]] = {}
     for name, own in _by(runs, lambda run: run.settings.get("env.id") or "from a factory").items():
         keys = [key for key in _keys(own) if _is_any(key, ENVIRONMENT) and len(_held(own, key)) > 1]
         for run in own:

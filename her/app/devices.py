@@ -16,15 +16,18 @@ WORTH_A_GPU = 10**8
 def choose_device(settings: Settings, parallel: Parallel, has_images: bool = False) -> torch.device:
     """The ranks of a machine take its GPUs in turn."""
     name = settings.device
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
     if name == "auto" and (has_images or _multiplications(settings) >= WORTH_A_GPU):
-        name = next((kind for kind, found in available.items() if found()), "cpu")
+        name = next(filter(_is_available, ("cuda", "mps")), "cpu")
     if name in ("auto", "cpu"):
         return torch.device("cpu")
     device, gpus = torch.device(name), max(1, torch.cuda.device_count())
-    if not available[device.type]() or (device.index or 0) >= gpus:
+    if not _is_available(device.type) or (device.index or 0) >= gpus:
         raise HerError(f"device={name} is not available to this build of torch. Use device=cpu.")
     return torch.device("cuda", parallel.rank_on_host % gpus) if name == "cuda" else device
+
+
+def _is_available(kind: str) -> bool:
+    return torch.cuda.is_available() if kind == "cuda" else torch.backends.mps.is_available()
 
 
 def _multiplications(settings: Settings) -> int:

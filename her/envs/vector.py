@@ -86,7 +86,8 @@ class Batched:
         if isinstance(final, np.ndarray) and final.dtype.hasobject:  # one for each environment
             space, parts = self.venv.single_observation_space, list(final[ended])
             parts = [each_array(self.numpy, part) for part in parts]
-            final = concatenate(space, parts, create_empty_array(space, len(parts)))
+            empty: Any = create_empty_array(space, len(parts))
+            final = concatenate(space, parts, empty)
         else:
             final = each_array(lambda x: x[ended], final)
 

@@ -65,7 +65,8 @@ class FirstOf(gym.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         *results, info = self.batched.step(np.repeat([action], self.batched.size, axis=0))
-        return (*each_array(lambda x: x[0], tuple(results)), _first_info(info))
+        observation, reward, terminated, truncated = each_array(lambda x: x[0], tuple(results))
+        return observation, reward, terminated, truncated, _first_info(info)
 
     def render(self) -> Any:
         frames = self.batched.venv.render()

@@ -42,7 +42,8 @@ class Actor(nn.Module):
         )
 
     def outputs(self, o: Tensor, g: Tensor, ag: Tensor, *images: Tensor) -> Tensor:
-        return self.net(*self._encoded(*self.inputs(o, g, ag), images))
+        state, goal = self.inputs(o, g, ag)
+        return self.net(*self._encoded(state, goal, images))
 
     def features(self, observation: Observation) -> tuple[Tensor, Tensor]:
         """The state and the goal that `net` takes."""

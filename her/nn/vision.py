@@ -100,9 +100,8 @@ class Vision(Encoder):
         sample = Observation(*(x[:: len(x) // SAMPLE + 1] for x in seen))
         cameras = [*self.cameras, *filter(None, [self.goal_camera])]
         for camera, images in zip(cameras, self.read_images(sample), strict=False):
-            pixels = images.numpy()
-            moments = (f(pixels, axis=(0, 2, 3), dtype=np.float64) for f in (np.mean, np.std))
-            camera.standardise.fit(*moments)  # type: ignore[union-attr, operator]
+            pixels, axes = images.numpy(), (0, 2, 3)
+            camera.standardise.fit(pixels.mean(axes, np.float64), pixels.std(axes, np.float64))
         if self.predict_achieved:
             points = np.vstack([seen.ag, goals])
             self.standardise_achieved.fit(points.mean(axis=0), points.std(axis=0))
@@ -148,5 +147,5 @@ def shifted(images: Array, offsets: Array) -> Array:
     """result[n, :, y, x] = images[n, :, y + dy, x + dx], with the edge repeated beyond it."""
     most = int(np.abs(offsets).max())
     padded = np.pad(images, [(0, 0), (0, 0), (most, most), (most, most)], mode="edge")
-    windows = sliding_window_view(padded, images.shape[2:], axis=(2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, images.shape[2:], axis=(2, 3))
     return windows[np.arange(len(images)), :, most + offsets[:, 0], most + offsets[:, 1]]

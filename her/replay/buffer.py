@@ -143,9 +143,9 @@ class EpisodeBuffer:
         start = self._end - self.rows_held
         count += int(self._rows["left"][(start + count - 1) % self.capacity])
         positions = start + np.arange(count)
-        steps = np.count_nonzero(self.column("left", positions))
+        steps = int(self.column("left", positions).astype(bool).sum())
         self._steps.pop(steps)
-        self._priority_steps.pop(np.count_nonzero(self.column("priority", positions)))
+        self._priority_steps.pop(int(self.column("priority", positions).sum()))
         self.rows_held -= count
         for _ in range(count - steps) if self._layout else ():
             self._frames.popleft()

@@ -311,7 +311,7 @@ def _without_frames(episodes: Episode | Episodes) -> State:
 
 
 def _empty_paths(spec: EnvSpec, n: int) -> Episodes:
-    arrays = {
+    arrays: State = {
         field.name: np.zeros((n, spec.horizon + field.per_state, *field.shape), field.dtype)
         for field in episode_fields(spec)
     }

@@ -188,7 +188,8 @@ class OffPolicy(FromReplay):
 
     def _collect_steps(self, steps: int, remaining: int, batches: Batches) -> Episodes | None:
         """Return the episodes that ended. The updates are spread evenly over the steps."""
-        collector, ended = self.learner.collector, []
+        collector = self.learner.collector
+        ended: list[Episodes] = []
         updates_per_round = math.ceil(
             self._cycle.n_batches / math.ceil(steps / len(collector.pool))
         )
