@@ -7,7 +7,8 @@ from her.planning.chords import distances
 from her.planning.graph import NEAR, Graph
 
 NEIGHBOURS = 2  # spacings in a straight line
-DETOUR = 10  # spacings along the graph. A longer way there suggests a wall or a one-way passage
+ROUND_A_WALL = 7  # spacings along the graph, in either direction. A longer way suggests a wall
+DETOUR = 20  # spacings along the graph. A longer way there suggests a one-way passage
 LIKELY = 1.5  # the factor on an edge that was not seen, but is probably there
 FAILED = 3.0  # the factor on an edge for each time that a policy got stuck on it
 AT_WALL = 10.0  # the weight of lopsidedness
@@ -26,11 +27,14 @@ def edge_costs(graph: Graph) -> Array:
 def _guessed(graph: Graph, straight: Array) -> Array:
     """Edges between neighbours, and the reverses of those that were seen.
 
-    Unless a short way supports such a guess, it costs more with every visit to its nodes.
+    Unless a short way supports such a guess, it costs more with every visit to its nodes: a little
+    if only its direction is in doubt, and much if a wall may lie between them.
     """
     lengths = np.where(straight < NEIGHBOURS * graph.spacing, straight, graph.lengths.T)
-    likely = graph.within(DETOUR, directed=True) & graph.within(NEAR, directed=False)
-    return lengths * np.where(likely, LIKELY, (1 + np.outer(graph.visits, graph.visits)) ** 2)
+    doubt = 1 + np.outer(graph.visits, graph.visits)
+    no_wall = graph.within(ROUND_A_WALL, directed=False)
+    if_no_wall = np.where(graph.within(DETOUR, directed=True), LIKELY, LIKELY * doubt)
+    return lengths * np.where(no_wall, if_no_wall, LIKELY * doubt**2)
 
 
 def _lopsidedness(graph: Graph, straight: Array) -> Array:
