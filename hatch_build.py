@@ -21,7 +21,9 @@ class Kernels(BuildHookInterface[Any]):
             return
         if libraries and not editable:
             build_data["force_include"] |= {str(p): f"her/kernels/{p.name}" for p in libraries}
-            build_data |= {"pure_python": False, "infer_tag": True}
+            # The libraries are loaded with ctypes, so they suit every version of Python.
+            platform = self.build_config.builder.get_best_matching_tag().split("-")[-1]
+            build_data |= {"pure_python": False, "tag": f"py3-none-{platform}"}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

@@ -1,5 +1,6 @@
 """The manual agrees with the code, and its quick examples run as written."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 import yaml
 from helpers import BIN, ROOT, her, ok, rows
 
+import her as package
 from her import ext, registry
 from her.nested import dotted
 from her.settings.schema import BUDGET, EvaluateSettings, Settings
@@ -45,13 +47,24 @@ def test_the_page_on_extending_has_every_name_and_field_that_a_plug_in_sees():
         assert [word for word in public if not re.search(rf"`(\w+\.)*{word}\b", page)] == []
 
 
+def test_the_page_on_python_has_every_name_and_argument():
+    page = (ROOT / "docs/python.md").read_text()
+    for name in package.__all__:
+        assert f"`her.{name}" in page
+        if inspect.isfunction(function := getattr(package, name)):
+            listed = re.search(rf"^`her.{name}\((.*?)\)`", page, re.MULTILINE)[1]
+            assert re.findall(r"(?:^|, \**)(\w+)", listed) == [
+                *inspect.signature(function).parameters
+            ]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / target).exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [name.lower().replace(" ", "-").replace("`", "") for name in headings]
 
 
 def follow(page, *sections):
@@ -73,14 +86,19 @@ def follow(page, *sections):
                         ok(subprocess.run([BIN / program, *words], capture_output=True, text=True))
 
 
-def test_your_own_environment(monkeypatch):
+def test_the_tutorial_and_a_preset_for_its_environment(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    follow("own-environment.md", "Your own environment", "Declaring what you know")
+    page = (ROOT / "docs/tutorial.md").read_text()
+    follow("tutorial.md", *re.findall(r"^## (.*)", page, re.MULTILINE))
     assert rows("runs/crane")[-1]["test/success_rate"] >= 0.9
+    assert "ahead:Ahead" in Path("crane.tex").read_text()
+    assert Path("crane.png").read_bytes().startswith(b"\x89PNG")
+    follow("own-environment.md", "Declaring what you know")
 
 
 def test_running():
-    follow("running.md", "From Python", "Stopping and resuming", "Deploying a policy")
+    follow("python.md", "The Python interface")
+    follow("running.md", "Stopping and resuming", "Deploying a policy")
     assert rows("runs/api")[-1]["env_steps"] == 500
     assert rows("runs/point")[-1]["env_steps"] == 2000
 
