@@ -131,4 +131,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if callable(value) and not isinstance(value, type | FunctionType):
+        raise HerError(
+            f"A setting cannot hold {value!r}. Give a class, or a function that `def` made."
+        )
     return name_of(value) if isinstance(value, type | FunctionType) else value

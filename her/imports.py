@@ -60,9 +60,11 @@ def find_class(path: str, base: type, base_name: str = "") -> Any:
 def find_reward_function(path: str) -> Callable[..., Any]:
     """`module:function`. A stored file may name it, so only one of this form will do."""
     found = _find(path, "function", "function")
-    if not (inspect.isfunction(found) and len(inspect.signature(found).parameters) == 3):
-        raise HerError(f"{path} must be a function of (achieved_goal, desired_goal, info).")
-    return found
+    if inspect.isfunction(found):
+        with contextlib.suppress(TypeError):
+            inspect.signature(found).bind("achieved_goal", "desired_goal", "info")
+            return found
+    raise HerError(f"{path} must be a function of (achieved_goal, desired_goal, info).")
 
 
 def _find(path: str, what: str, example: str) -> Any:
@@ -74,6 +76,11 @@ def _find(path: str, what: str, example: str) -> Any:
             f"{path} names no {what}. Write module:{example}, with no folder and no .py."
         )
     module = import_user_module(module_name)
+    if "<" in name:  # a lambda, or something defined inside a function
+        raise HerError(
+            f"{path} cannot be imported. Pass it again from Python, or define it at the top of a "
+            "module."
+        )
     if not hasattr(module, name):
         raise HerError(f"{module_name} has no {what} {name}.{nearest(name, dir(module))}")
     return getattr(module, name)

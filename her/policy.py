@@ -25,9 +25,17 @@ class Policy:
         self._actor = actor
         self.reset()
 
-    def reset(self) -> None:
-        """Call this when an episode begins. A policy that stacks images forgets the last ones."""
-        self._last, self._frames = np.zeros(0), Frames()
+    def reset(self, mask: Array | None = None) -> None:
+        """Call this when an episode begins. A policy that stacks images forgets the last ones.
+
+        For batches, `mask` says in which rows an episode begins.
+        """
+        if mask is None:
+            self._last, self._frames, self._begins = np.zeros(0), Frames(), np.zeros(0, bool)
+        elif len(self._last):
+            if np.shape(mask) != self._begins.shape:
+                raise HerError(f"The mask must have one flag for each of {len(self._last)} rows.")
+            self._begins |= np.asarray(mask, bool)
 
     def __call__(self, observation: Any, skill: int | Array | None = None) -> Array:
         """`skill` chooses among the skills of a policy that `task=diayn` trained."""
@@ -59,7 +67,9 @@ class Policy:
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
         if spec.observations.images:
-            o = spec.observations.stacked(self._last, o) if len(self._last) == len(o) else o
+            if len(self._last) == len(o):
+                o = np.where(self._begins[:, None], o, spec.observations.stacked(self._last, o))
+            self._begins = np.zeros(len(o), bool)
             self._last, self._frames = o, frames.hold(spec.observations.keys_in(o, g, ag))
         return Observation(o.astype(spec.o_dtype), g, ag), batch
 
@@ -108,7 +118,7 @@ def load_policy(
     the user's own may be code that lies beside the run.
     """
     with refusing_code_beside(run, trust):
-        return Policy(load_actor(read_policy(run, checkpoint), member))
+        return Policy(load_actor(read_policy(run, checkpoint), member).eval())
 
 
 def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:

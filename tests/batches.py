@@ -56,6 +56,46 @@ class OnTorch(VectorEnv):
         return {"observation": here, "achieved_goal": here, "desired_goal": goal}
 
 
+class Mislabelled(gym.vector.VectorWrapper):
+    """Behaves as in the mode `does`, without final_obs or masks, and declares the mode `says`."""
+
+    def __init__(self, does, says):
+        super().__init__(of(Ragged, 3, does))
+        self.metadata = {"autoreset_mode": says}
+
+    @property
+    def unwrapped(self):
+        return self
+
+    def compute_reward(self, *arguments):
+        return self.env.envs[0].compute_reward(*arguments)
+
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=seed)
+
+    def step(self, actions):
+        return *self.env.step(actions)[:4], {}
+
+
+class Shifted(gym.vector.VectorWrapper):
+    """Adds 100 to some keys of what `step` and `reset` return, but not of the final observation."""
+
+    def __init__(self, env, *keys):
+        super().__init__(env)
+        self.keys = keys
+
+    def reset(self, **kwargs):
+        observation, info = self.env.reset(**kwargs)
+        return self._shifted(observation), info
+
+    def step(self, actions):
+        observation, *rest = self.env.step(actions)
+        return self._shifted(observation), *rest
+
+    def _shifted(self, observation):
+        return observation | {key: observation[key] + 100 for key in self.keys}
+
+
 def of(make, size, mode, kind=gym.vector.SyncVectorEnv):
     return kind([make] * size, autoreset_mode=mode)
 

@@ -85,6 +85,16 @@ class Pooled(ext.ImageEncoder):
         return self.linear(self.pool(images).flatten(1))
 
 
+class Noisy(ext.ImageEncoder):
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        width = context.channels * context.height * context.width
+        self.net = nn.Sequential(nn.Flatten(), nn.Linear(width, 8), nn.BatchNorm1d(8), nn.Dropout())
+
+    def forward(self, images):
+        return self.net(images)
+
+
 class Unflattened(ext.ImageEncoder):
     def forward(self, images):
         return images

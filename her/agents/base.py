@@ -18,6 +18,7 @@ from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
 from her.nn.optim import Target
+from her.nn.transfer import to_device
 from her.parallel import Parallel
 from her.spec import EnvSpec
 
@@ -122,7 +123,7 @@ class AgentContext:
 
     def noise(self, like: Tensor) -> Tensor:
         drawn = self.rng.standard_normal(like.shape, dtype=np.float32)
-        return torch.from_numpy(drawn).to(like.device)
+        return to_device(torch.from_numpy(drawn), like.device)
 
 
 @dataclass(frozen=True)

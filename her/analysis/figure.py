@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from her.analysis.grouping import Methods
-from her.analysis.runs import AXES, Run
+from her.analysis.runs import AXES, RATES, Run
 from her.analysis.statistics import band
 
-COLUMNS, COLOURS = 3, 10
+PANELS_PER_ROW, COLOURS = 3, 10
 MARKERS = ("", "s", "^", "D", "v")  # for more methods than there are colours
 
 
@@ -34,7 +34,7 @@ def draw(panels: dict[str, Methods], x: str, y: str) -> Figure:
         label: {"color": f"C{i % COLOURS}", "marker": MARKERS[i // COLOURS % len(MARKERS)]}
         for i, label in enumerate(seeds)
     }
-    columns = 2 if len(panels) == 4 else min(COLUMNS, len(panels))
+    columns = 2 if len(panels) == 4 else min(PANELS_PER_ROW, len(panels))
     rows = math.ceil(len(panels) / columns)
     size = max(6.4, 3.4 * columns), (3.6 if len(panels) == 1 else 2.7) * rows + 0.2 * len(seeds)
     figure = PaperFigure(figsize=size, dpi=130, layout="constrained")
@@ -47,7 +47,7 @@ def draw(panels: dict[str, Methods], x: str, y: str) -> Figure:
             y.replace("_", " ").replace("/", " ") * (i % columns == 0), parse_math=False
         )
         axes.set(xlabel=AXES[x], xlim=(0, None))
-        if y.endswith(("success_rate", "accuracy")):
+        if y.endswith(RATES):
             axes.set_ylim(-0.02, 1.02)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)

@@ -21,10 +21,11 @@ Methods = dict[str, list[Run]]
 IGNORED = (
     *("seed", "run_dir", "resume", "steps", "stop_at_success", "target_success", "video_every"),
     *("env.workers", "env.shortcut", "env.render", "agent.workers", "agent.address"),
-    *("kernels", "checkpoint_every"),
+    *("kernels", "device", "threads", "checkpoint_every", "fitted"),
     *("logger", "trust", "drop_lost_replay", "check_dataset"),
 )
-ENVIRONMENT = ("env.id", "env.kwargs", "env.test_kwargs")
+MOST_NAMED = 10  # settings in a note
+ENVIRONMENT = ("env.id", "env.kwargs", "env.test_kwargs", "env.max_path_length", "env.success_key")
 # Choices that bring other settings with them, which a label then need not repeat.
 LEADING = {"task.name": "task", "agent.name": "agent", "recipe": "recipe", "env.preset": "env"}
 
@@ -33,6 +34,7 @@ def group_runs(runs: list[Run]) -> dict[str, Methods]:
     """By environment, and then by method. Labels are just long enough to tell groups apart."""
     panels = _by_environment(runs)
     keys = _telling_keys([part for own in panels.values() for part in _by(own, _label).values()])
+    _note_other_differences(panels, keys)
 
     def method(run: Run) -> str:
         return " ".join(filter(None, [run.label, _words(run, keys)]))
@@ -63,22 +65,43 @@ def _telling_keys(parts: list[list[Run]]) -> list[str]:
         return sum(len({json.dumps([*map(r.settings.get, keys)]) for r in part}) for part in parts)
 
     unlabelled = [run for part in parts for run in part if not run.label]
+
+    def unfitted(key: str) -> list[Run]:
+        return [run for run in unlabelled if not _is_any(key, run.settings.get("fitted", ()))]
+
     keys: list[str] = []
-    for key in dict.fromkeys([*LEADING, *_keys(run for part in parts for run in part)]):
+    for key in dict.fromkeys([*LEADING, *PLUG_INS, *_keys(run for part in parts for run in part)]):
         named = key in ("task.name", "agent.name") and len(_held(unlabelled, key)) > 1
         named |= key in PLUG_INS and any(len(_held(part, key) - {None}) > 1 for part in parts)
+        named |= key in PLUG_INS and len(_held(unfitted(key), key) - {None}) > 1
         if not _is_any(key, IGNORED) and (named or groups([*keys, key]) > groups(keys)):
             keys.append(key)
     return keys
 
 
+def _note_other_differences(panels: dict[str, list[Run]], telling: list[str]) -> None:
+    """So that a difference in the curves is not put down to the labelled settings alone."""
+    if not LEADING.keys().isdisjoint(telling):
+        return
+    others = {
+        key: None
+        for runs in panels.values()
+        for key in _keys(runs)
+        if len(_held(runs, key)) > 1 and not _is_any(key, [*IGNORED, *telling])
+    }
+    if others:
+        more = f" and {len(others) - MOST_NAMED} more" if len(others) > MOST_NAMED else ""
+        log.warning("These runs also differ in %s%s.", ", ".join(list(others)[:MOST_NAMED]), more)
+
+
 def _true_seeds(runs: list[Run]) -> dict[str, list[Run]]:
     """Runs with equal settings may still differ in their code. Their folders then decide."""
-    first, cause = runs[0], None
+    first, cause, fix = runs[0], "", ""
     if _repeats_a_seed(runs):
-        cause = "some share a seed"
+        cause, fix = "some share a seed", "To pool them, leave out the repeats."
     elif not first.label and first.has_unnamed_code:
         cause = "their settings do not name their task or environment"
+        fix = "To pool them, give them one label, as in LABEL=FOLDER."
     root = os.path.commonpath([run.folder.absolute() for run in runs])
 
     def path(run: Run) -> str:
@@ -94,10 +117,10 @@ def _true_seeds(runs: list[Run]) -> dict[str, list[Run]]:
     if not cause or len(groups) == 1:
         return {"": runs}
     log.warning(
-        "Runs in %s have equal settings, but %s, so they are told apart by their folders. To pool "
-        "runs of different seeds, give them one label, as in LABEL=FOLDER.",
+        "Runs in %s have equal settings, but %s, so they are told apart by their folders. %s",
         os.path.relpath(root),
         cause,
+        fix,
     )
     return groups
 

@@ -1,6 +1,8 @@
 """Finding runs, and reading their settings and curves."""
 
+import json
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,7 @@ from her.training.progress import read_progress
 log = logging.getLogger(__name__)
 
 AXES = {"env_steps": "environment steps", "wall_s": "seconds", "updates": "updates"}
+RATES = ("success_rate", "accuracy")  # how the names of columns from 0 to 1 end
 PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "encoder", "image_encoder")
 
 
@@ -36,29 +39,48 @@ class Run:
 
     def curve(self, x: str, y: str) -> tuple[Array, Array]:
         points = np.array([(row.get(x, np.nan), row.get(y, np.nan)) for row in self.rows])
-        points = points[~np.isnan(points).any(axis=1)]
+        points = points[np.isfinite(points).all(axis=1)]
+        points = points[points[:, 0].argsort(kind="stable")]
         return points[:, 0], points[:, 1]
 
 
 def find_runs(paths: list[tuple[str, Path]], complete: Callable[[State], State]) -> list[Run]:
     """The runs in and under labelled paths that have had a test. `complete` adds newer settings."""
-    runs = {}
+    runs: dict[Path, Run] = {}
     for label, path in paths:
-        configs = [
-            c for c in sorted(path.rglob("config.yaml")) if c.with_name("progress.csv").exists()
-        ]
-        if not configs:
+        if not (folders := _folders(path)):
             raise HerError(f"There is no run in or under {path}. Check the path.")
-        for folder in (RunFolder(config.parent) for config in configs):
-            if rows := read_progress(folder.progress):
-                settings = dotted(complete(folder.read_config()))
-                for key in PLUG_INS:  # one with settings of its own is stored as a section
-                    if f"{key}.name" in settings:
-                        settings[key] = settings.pop(f"{key}.name")
-                if label or folder.path.resolve() not in runs:
-                    runs[folder.path.resolve()] = Run(folder.path, settings, rows, label)
-            else:
+        for folder in folders:
+            known = runs.get(folder.path.resolve())
+            if known and known.label and label and label != known.label:
+                raise HerError(f"{folder.path} is labelled {known.label} and {label}. Keep one.")
+            if not (rows := read_progress(folder.progress)):
                 log.warning("%s has had no test yet, and is left out.", folder.path)
+            elif label or not known:
+                settings = _settings(folder, complete)
+                runs[folder.path.resolve()] = Run(folder.path, settings, rows, label)
     if not runs:
         raise HerError("None of these runs has had a test yet. Wait for the first.")
     return list(runs.values())
+
+
+def _folders(path: Path) -> list[RunFolder]:
+    """Other programs write a config.yaml too, so a run must have a second file of ours."""
+    marks = "progress.csv", "versions.yaml"
+    return [
+        RunFolder(folder)
+        for folder, _, files in sorted(os.walk(path, followlinks=True))
+        if "config.yaml" in files and any(mark in files for mark in marks)
+    ]
+
+
+def _settings(folder: RunFolder, complete: Callable[[State], State]) -> State:
+    stored = folder.read_config()
+    try:
+        settings = json.loads(json.dumps(dotted(complete(stored)), default=str))
+    except HerError as error:
+        raise HerError(f"{folder.path}: {error}") from error
+    for key in PLUG_INS:  # one with settings of its own is stored as a section
+        if f"{key}.name" in settings:
+            settings[key] = settings.pop(f"{key}.name")
+    return settings

@@ -19,6 +19,7 @@ from her.analysis.statistics import (
 )
 from her.core import Array
 
+LATEX = {"|": r"{\textbar}", '"': r"{\ttfamily\char34}"}  # the default font lacks these
 MOST_PAIRED = 6  # methods. Of more, only the first is compared with the others
 
 
@@ -28,40 +29,46 @@ class Estimate:
     interval: tuple[float, float] | None  # of 95%; one seed has none
 
     def __str__(self) -> str:
-        bounds = " [{:.3g}, {:.3g}]".format(*self.interval) if self.interval else ""
-        return f"{self.value:.3g}{bounds}"
+        numbers = self.value, *(self.interval or ())
+        value, *bounds = (f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in numbers)
+        return f"{value} [{', '.join(bounds)}]" if bounds else value
 
 
 Cell = str | int | Estimate
 Table = list[dict[str, Cell]]
 
 
-def results(panels: dict[str, Methods], x: str, y: str, threshold: float) -> Table:
-    """A row for each method on each environment. Seeds that never reach `threshold` are slowest."""
+def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None) -> Table:
+    """A row for each method on each environment."""
     rows: Table = []
     uneven = not all(end_together(methods, x, y) for methods in panels.values())
     for environment, methods in panels.items():
         budget = common_budget(methods, x, y)
         for label, runs in methods.items():
             curves = [run.curve(x, y) for run in runs]
-            needed = np.array([first_reaching(*curve, threshold) for curve in curves])
-            median, ends = np.median(needed), sorted(round(xs[-1]) for xs, _ in curves)
+            ends = sorted(round(xs[-1]) for xs, _ in curves)
             row: dict[str, Cell] = {
                 "environment": environment,
                 "runs": label,
                 "seeds": len(runs),
                 f"final {y}": _estimate(_scores(runs, x, y, np.inf)),
-                f"{AXES[x]} to {threshold:g}, median": round(median)
-                if median < np.inf
-                else "never",
-                "reached": f"{np.isfinite(needed).sum()} of {len(runs)}",
-                "ended at": ends[0] if ends[0] == ends[-1] else f"{ends[0]:,} to {ends[-1]:,}",
             }
+            if threshold is not None:
+                needed = np.array([first_reaching(*curve, threshold) for curve in curves])
+                row[f"{AXES[x]} to {threshold:g}, median"] = _median(needed, curves)
+                row["reached"] = f"{np.isfinite(needed).sum()} of {len(runs)}"
+            row["ended at"] = ends[0] if ends[0] == ends[-1] else f"{ends[0]:,} to {ends[-1]:,}"
             if uneven:
                 row["common budget"] = round(budget)
                 row[f"{y} within it"] = _estimate(_scores(runs, x, y, budget))
             rows.append(row)
     return rows
+
+
+def _median(needed: Array, curves: list[tuple[Array, Array]]) -> Cell:
+    """A run that ended short of the threshold gives only a lower bound."""
+    at_least = np.median(np.minimum(needed, [xs[-1] for xs, _ in curves]))
+    return round(at_least) if at_least == np.median(needed) else f"over {at_least:,.0f}"
 
 
 def comparisons(panels: dict[str, Methods], x: str, y: str) -> Table:
@@ -98,14 +105,15 @@ def _ends(methods: Methods, x: str, y: str) -> list[float]:
 
 
 def _scores(runs: list[Run], x: str, y: str, budget: float) -> Array:
-    """Each run's last test within the budget. Empty if some run had none."""
-    within = [ys[xs <= budget] for xs, ys in (run.curve(x, y) for run in runs)]
-    return np.array([ys[-1] for ys in within] if all(map(len, within)) else [])
+    """Each run's score at the budget, interpolated between tests. Empty if one had none by then."""
+    curves = [run.curve(x, y) for run in runs]
+    tested = all(xs[0] <= budget for xs, _ in curves)
+    return np.array([np.interp(budget, *curve) for curve in curves] if tested else [])
 
 
 def _estimate(scores: Array) -> Cell:
     if not len(scores):
-        return "not yet tested"
+        return "first tested later"
     interval = bootstrap_interval(scores) if len(scores) > 1 else None
     return Estimate(float(interquartile_mean(scores)), interval)
 
@@ -120,13 +128,22 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A `tabular` that needs no package. Braces keep a cell's `[` or `*` from the line before."""
-    head, *rows = (
-        " & ".join(f"{{{unicode_to_latex(_text(cell))}}}" for cell in row) + r" \\"
-        for row in _lines(table)
-    )
-    begin = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
+    """A `tabular` that needs no package for ASCII text.
+
+    Headings have a word on each line, to save width. Braces keep a cell's `[` or `*` from being
+    read as part of the line before.
+    """
+    names, *cells = _lines(table)
+    stacked = (r" \\ ".join(f"{{{_latex(w)}}}" for w in re.split("[ /]", _text(n))) for n in names)
+    head = " & ".join(rf"\shortstack[l]{{{words}}}" for words in stacked) + r" \\"
+    rows = (" & ".join(f"{{{_latex(_text(cell))}}}" for cell in row) + r" \\" for row in cells)
+    begin = rf"\begin{{tabular}}{{{'l' * len(names)}}}"
     return "\n".join([begin, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+
+
+def _latex(text: str) -> str:
+    """Other characters than ASCII's stay as they are, for the document's own fonts."""
+    return "".join(LATEX.get(c) or (unicode_to_latex(c) if c.isascii() else c) for c in text)
 
 
 def as_csv(table: Table) -> str:

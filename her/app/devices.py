@@ -26,6 +26,14 @@ def choose_device(settings: Settings, parallel: Parallel, has_images: bool = Fal
     return torch.device("cuda", parallel.rank_on_host % gpus) if name == "cuda" else device
 
 
+def claim_gpu(settings: Settings, parallel: Parallel) -> None:
+    """Make "cuda" mean this rank's GPU, to simulators and plug-ins too."""
+    if settings.device != "cpu" and torch.cuda.is_available():
+        device = choose_device(settings, parallel, has_images=True)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+
+
 def _is_available(kind: str) -> bool:
     return torch.cuda.is_available() if kind == "cuda" else torch.backends.mps.is_available()
 

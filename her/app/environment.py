@@ -5,7 +5,8 @@ import logging
 import gymnasium as gym
 
 from her.envs.make import Env, EnvFactory, Registered, WithWrappers
-from her.envs.rendering import has_display
+from her.envs.pixels import Pixels
+from her.envs.rendering import has_display, prepare_offscreen
 from her.envs.vector_view import AsOne
 from her.errors import HerError
 from her.imports import find_class, find_reward_function
@@ -27,10 +28,13 @@ def open_environment(given: EnvSettings, make_env: EnvFactory | None) -> tuple[E
     if kwargs.get("render_mode") == "human" and not has_display():
         log.warning("There is no display, so render_mode=human is left out.")
         del kwargs["render_mode"]
+    classes = [find_class(w.name, gym.Wrapper, "gymnasium.Wrapper") for w in given.wrappers]
+    if any(issubclass(wrapper, Pixels) for wrapper in classes) and not given.vector:
+        prepare_offscreen()
+        kwargs.setdefault("render_mode", "rgb_array")
     size = VECTOR_SIZE if given.num_envs == "auto" else given.num_envs
     make_env = make_env or Registered(str(given.id), kwargs, given.vector, size)
     if given.wrappers:
-        classes = [find_class(w.name, gym.Wrapper, "gymnasium.Wrapper") for w in given.wrappers]
         arguments = [wrapper.given for wrapper in given.wrappers]
         make_env = WithWrappers(make_env, list(zip(classes, arguments, strict=True)))
     reward = find_reward_function(given.compute_reward) if given.compute_reward else None

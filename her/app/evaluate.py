@@ -1,6 +1,7 @@
 """From a saved policy to the figures of a test."""
 
 import contextlib
+import logging
 import math
 from collections import defaultdict
 from pathlib import Path
@@ -25,6 +26,8 @@ from her.settings.schema import EvaluateSettings
 from her.tasks.base import Task
 from her.tasks.diayn import Diayn
 
+log = logging.getLogger(__name__)
+
 ENVS = 10
 
 
@@ -41,6 +44,13 @@ def evaluate(
         resources.enter_context(for_small_networks(threads=1))
         resources.enter_context(refusing_code_beside(path, given.trust))
         actor = load_actor(saved, given.member)
+        if given.planner == "none":
+            actor.waypoints = None
+        elif actor.waypoints and (given.env.id or given.env.kwargs):
+            log.warning(
+                "The policy's waypoints are for the layout that it was trained in. If this one "
+                "differs, add planner=none."
+            )
         problem = reopen(saved, actor, resources, given.env, make_env, task, for_tests=True)
         seeds = _seeds(problem, given)
         if given.video:

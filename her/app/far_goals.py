@@ -1,6 +1,7 @@
 """From settings to a planner and a curriculum."""
 
 import functools
+import logging
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from her.app.agents import values
 from her.app.problem import Problem
 from her.app.trials import trial_buffer
 from her.core import Array, Observation
-from her.envs.tolerance import success_radius
+from her.envs.tolerance import largest_radius, success_radius
 from her.errors import HerError
 from her.nn.actor import Actor
 from her.planning.graph import Graph
@@ -18,6 +19,8 @@ from her.planning.planner import Planner
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.training.contract import trial
+
+log = logging.getLogger(__name__)
 
 SPACING = 0.1  # of the graph's nodes at first, as a share of the goals' spread
 RADII = 2  # of success: the distance of a waypoint. A policy stops at a nearer one
@@ -29,9 +32,17 @@ def make_planner(problem: Problem, policy: Actor) -> Planner | None:
         return None
     if not task or spec.g_width != spec.ag_width:
         raise HerError("planner=graph needs an environment with goals, and task=goal.")
+    if given.env.test_kwargs and problem.parallel.rank == 0:
+        log.warning(
+            "Tests use the waypoints of training's layout. If env.test_kwargs changes the layout, "
+            "set planner=none."
+        )
     distance = given.waypoint_distance
     if distance == "auto":
-        distance = RADII * (success_radius(task.reward, problem.play) or 0.0)
+        radius = success_radius(task.reward, problem.play)
+        if radius is None and (task.profile.sparse or task.settings.sparse_at is not None):
+            radius = largest_radius(task.reached, problem.play)
+        distance = RADII * (radius or 0.0)  # a dense reward draws the policy all the way
     graph = Graph(spec.ag_width, SPACING * spec.goal_spread)
     return Planner(policy, graph, distance, problem.num_envs, problem.parallel)
 
@@ -42,7 +53,10 @@ def make_pursuit(problem: Problem, agent: Agent, buffer: EpisodeBuffer) -> Pursu
     if choice.name in ("none", "auto"):
         return None
     if not problem.task.has_goals or spec.g_width != spec.ag_width:
-        raise HerError(f"curriculum={choice.name} needs an environment with goals, and task=goal.")
+        raise HerError(
+            f"curriculum={choice.name} needs an environment with goals, and task=goal. This run "
+            f"has task={given.task.name}."
+        )
     value = functools.partial(values, agent)
     decisions = problem.training_spec.horizon / spec.action_repeat
     never_arriving = -(1 - problem.gamma**decisions) / (1 - problem.gamma)

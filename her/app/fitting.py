@@ -1,5 +1,6 @@
 """Defaults that fit what random play showed. They are stored as a new run's settings."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,15 +15,18 @@ from her.app.knowledge import goal_is_an_object
 from her.app.problem import Problem, with_new_task
 from her.envs.probe import Play
 from her.envs.tolerance import ignored_entries, success_radius
-from her.nested import Nested, is_under, merged, nest
-from her.settings.compose import checked
+from her.nested import Nested, dotted, is_under, nest
+from her.settings.compose import checked, stack
 from her.settings.schema import Settings
 from her.tasks.goal import GoalTask
 
+log = logging.getLogger(__name__)
+
 STAYS = 0.05  # the share of random steps within the success radius, below which that is too small
-FAR = 10  # of the longest random steps
+FAR = 10  # the least distance to a far goal, in long random steps
 WINDOW, SHORT_EPISODE = 50, 150  # decisions
 PULL = 0.1  # see `_actions_are_targets`
+HOW_TO_KEEP = "fit_defaults=false keeps the defaults."
 NEED_A_CRITIC = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
 FINER_REWARD: Nested = {
     "task.dense_scale": "auto",
@@ -42,18 +46,21 @@ def fitted(problem: Problem) -> Problem:
     given, parallel = problem.settings, problem.parallel
     if not given.fit_defaults or given.resume:
         return problem
-    values, notes = given.model_dump(mode="json"), []
+    values, notes, keys = given.model_dump(mode="json"), list[str](), list[str]()
     for fit in parallel.broadcast(list(_fits(problem)) if parallel.rank == 0 else []):
+        now = dotted(values)
         new = {k: v for k, v in fit.values.items() if k == "agent" or not _is_chosen(given, k)}
+        new = {key: value for key, value in new.items() if now.get(key) != value}
         if new:
             words = " ".join(f"{key}={value}".replace(" ", "") for key, value in new.items())
-            notes.append(f"{fit.reason} So this run has {words}, unless fit_defaults=false.")
+            notes.append(f"{fit.reason} So this run has {words}. {HOW_TO_KEEP}")
             if "agent" in new:  # the former agent's settings go with it
                 del values["agent"]
-            values = merged(values, *(nest(key, value) for key, value in new.items()))
+            values = stack([values, *(nest(key, value) for key, value in new.items())])
+            keys += new
     if not notes:
         return problem
-    settings = checked(values)
+    settings = checked(values | {"fitted": keys})
     settings.typed.extend(given.typed)
     problem = replace(problem, settings=settings, fits=notes)
     return with_new_task(problem) if _fits_goals(problem) else problem
@@ -70,6 +77,19 @@ def _fits(problem: Problem) -> Iterator[Fit]:
         yield from _image_fits(problem)
     if _fits_goals(problem):
         yield from _goal_fits(problem)
+    elif _is_a_baseline(problem) and any(_goal_fits(problem)):
+        log.warning(
+            "With hindsight, a run would change some defaults to suit this environment, and this "
+            "one does not. To compare hindsight alone, give both runs fit_defaults=false."
+        )
+
+
+def _is_a_baseline(problem: Problem) -> bool:
+    """Whether the user has turned hindsight off."""
+    given = problem.settings
+    is_off = given.replay_strategy.name == "none" or given.replay_k == 0
+    has_points = bool(problem.goal_task) and not problem.spec.observations.goals_are_images
+    return is_off and has_points and given.task.name == "goal"
 
 
 def _image_fits(problem: Problem) -> Iterator[Fit]:
@@ -122,8 +142,10 @@ def _far_goals(problem: Problem, task: GoalTask) -> Fit | None:
     if given.dataset:
         return Fit(reason, values)
     values |= {"curriculum": "omega", "random_hold": int(np.clip(distance / stride / 10, 3, 15))}
+    if given.planner == "none":  # the policy must then learn the whole way
+        return Fit(reason, values)
     if given.replay_strategy.name == "future":
-        values["replay_strategy"] = {"name": "future", "window": WINDOW}
+        values["replay_strategy.window"] = WINDOW
     starts_anywhere = play.starts.std(axis=0).mean() > spec.goal_spread / 2
     if starts_anywhere and spec.episode_length > SHORT_EPISODE * spec.action_repeat:
         values["env.train_path_length"] = SHORT_EPISODE * spec.action_repeat
@@ -160,7 +182,7 @@ def _may_use_servo(given: Settings, task: GoalTask, play: Play) -> bool:
 
 
 def _small_penalty(given: Settings) -> Nested:
-    """The usual one would outweigh the last of the distance."""
+    """The default penalty would outweigh the reward for the last bit of distance."""
     return {"agent.action_penalty": 0.01} if given.agent.name in ("auto", "ddpg", "td3") else {}
 
 

@@ -1,6 +1,7 @@
 """From settings to an algorithm with a replay buffer."""
 
 import functools
+import logging
 import math
 import timeit
 from dataclasses import replace
@@ -42,6 +43,8 @@ from her.training.experience import Source, store
 from her.training.off_policy import Cycle, Offline, OffPolicy
 from her.training.updater import Updater
 
+log = logging.getLogger(__name__)
+
 WITH_SAMPLING = 2.0  # about what sampling and acting make of an update's time
 
 
@@ -70,6 +73,7 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     if given.demos:
         demos = _filled(problem, recorded_episodes(problem, given.demos))
         sources.append(Source(demos, sources[0].sampler, shown))
+    _check_action_repeat(problem)
     guide = make_guide(given, problem.spec)
     cycle = _cycle(problem)
     collector = problem.training_collector(_local_envs(problem, updater.agent.context, cycle))
@@ -92,13 +96,27 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     learner = EpisodeLearner(
         collector,
         exploration,
-        updater.policy.greedy,
         agent.behave,
         pursuit=pursuit,
         planner=planner,
         steer=steer,
     )
     return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins, planner, search)
+
+
+def _check_action_repeat(problem: Problem) -> None:
+    spec, task = problem.spec, problem.goal_task
+    if spec.action_repeat == 1:
+        return
+    if spec.vocabulary:
+        raise HerError("task=language needs the events of every step. Leave env.action_repeat out.")
+    if spec.action_repeat > spec.horizon:
+        raise HerError(f"env.action_repeat exceeds an episode's {spec.horizon} steps. Lower it.")
+    if task and task.profile.info and problem.parallel.rank == 0:
+        log.warning(
+            "compute_reward reads info, and with env.action_repeat it gets only that of the last "
+            "step for which an action is held."
+        )
 
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
@@ -180,7 +198,8 @@ def _cycle(problem: Problem) -> Cycle:
         steps = max(1, problem.parallel.share(STEPS_PER_CYCLE))
         n_batches = math.ceil(n_batches * max(1, ranks / STEPS_PER_CYCLE))
         if size := problem.vector_size:  # whole steps of it, with the usual updates for each
-            usual, steps = steps, size * math.ceil(steps / size)
+            usual = math.ceil(STEPS_PER_CYCLE / ranks)  # all ranks must update equally often
+            steps = size * math.ceil(usual / size)
             n_batches = round(n_batches * steps / usual) if given.n_batches == "auto" else n_batches
     elif steps and given.max_steps_per_update and ranks > 1:
         # Many ranks collect so much per cycle that a fixed budget would allow too few updates.

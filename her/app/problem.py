@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from her.app.devices import claim_gpu
 from her.app.environment import open_environment
 from her.app.tasks import make_task
 from her.envs.builtin.plane import Plane
@@ -20,6 +21,7 @@ from her.envs.remote import make_pool
 from her.envs.sharing import Conflict, find_conflict
 from her.envs.shortcut import WithShortcut, add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
+from her.envs.vector_checks import check_vector
 from her.envs.vector_pool import VectorPool
 from her.envs.vector_view import FirstOf
 from her.errors import HerError
@@ -53,7 +55,7 @@ class Problem:
     resources: contextlib.ExitStack  # closes environments and subprocesses
     generation: int = 0  # tells apart the random streams after each change in the number of ranks
     conflict: Conflict | None = None  # why instances of the environment cannot share a process
-    shortcut: str | None = None  # what the one does that training's environments get
+    shortcut: str | None = None  # a description of the shortcut that training's environments get
     fits: Sequence[str] = ()  # a sentence for each set of defaults that was fitted to it
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
@@ -160,6 +162,7 @@ def read_problem(
     """
     given = settings.env
     task = task or make_task(settings.task)
+    claim_gpu(settings, parallel)
     make_env, env = open_environment(given, make_env)
     resources.callback(env.close)
     wrap = task.wrapper(env)
@@ -172,6 +175,8 @@ def read_problem(
     shortcut = add_shortcut(env) if given.shortcut else None  # the probe times training's steps
     limits = given.max_path_length, task.time_limit
     seen = play(env, keys, min(filter(None, limits), default=None), **effort)
+    if isinstance(env, FirstOf):
+        check_vector(env.batched, seen.spec, env.reward_is_wrapped)
     if parallel.size > 1:
         seen = parallel.broadcast(seen.portable())
     spec = replace(seen.spec, task_goal_width=task.goal_width, action_repeat=given.action_repeat)

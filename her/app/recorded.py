@@ -1,5 +1,6 @@
 """From a dataset's name to episodes for a run's task, if the dataset suits the environment."""
 
+import itertools
 import logging
 
 import numpy as np
@@ -15,19 +16,30 @@ from her.tasks.rnd import Rnd
 
 log = logging.getLogger(__name__)
 
+FIX = "Train in the dataset's environment, or add check_dataset=false to use it here."
 CHECKED_EPISODES = 100  # spread evenly over the dataset
 
 
 def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
-    is_npz = name.lower().endswith(".npz")  # which names no environment, and holds no rewards
-    dataset = (read_npz if is_npz else read_dataset)(name, problem.spec, problem.env)
-    if problem.settings.check_dataset and not is_npz:
-        _check(name, dataset, problem)
-    return [
-        part
-        for seed, whole in enumerate(dataset.episodes)
-        for part in under_task(whole, problem.task, seed)
-    ]
+    if name.lower().endswith(".npz"):
+        episodes, env_id = read_npz(name, problem.spec, problem.env)
+        if problem.settings.check_dataset:
+            _check_id(name, env_id, problem)
+    else:
+        dataset = read_dataset(name, problem.spec, problem.env)
+        if problem.settings.check_dataset:
+            _check(name, dataset, problem)
+        episodes = dataset.episodes
+    parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
+    return list(itertools.chain(*parts))
+
+
+def _check_id(name: str, env_id: str, problem: Problem) -> None:
+    if not env_id:
+        _note_no_origin(name, problem)
+    elif problem.env.spec and env_id != problem.env.spec.id:
+        cause = f"It was recorded in {env_id}, and not in {problem.env.spec.id}."
+        raise unusable(name, None, f"{cause} {FIX}")
 
 
 def _check(name: str, dataset: Dataset, problem: Problem) -> None:
@@ -35,9 +47,13 @@ def _check(name: str, dataset: Dataset, problem: Problem) -> None:
     cause = origin and difference(origin, problem.env)
     cause = cause or _reward_difference(dataset.episodes, problem)
     if cause:
-        fix = "Train in the dataset's environment, or add check_dataset=false to use it here."
-        raise unusable(name, origin, f"{cause} {fix}")
-    if origin is None and problem.parallel.rank == 0:
+        raise unusable(name, origin, f"{cause} {FIX}")
+    if origin is None:
+        _note_no_origin(name, problem)
+
+
+def _note_no_origin(name: str, problem: Problem) -> None:
+    if problem.parallel.rank == 0:
         log.warning(
             "The dataset %s does not name its environment. It is taken to be %s.",
             name,

@@ -8,11 +8,11 @@ from her.core import State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
 from her.imports import refusing_code_beside
-from her.nested import dotted
+from her.nested import dotted, is_under, nest
 from her.policy import load_actor
 from her.settings.compose import Request, compose
 from her.settings.schema import Settings
-from her.settings.stored import from_stored, may_change, resumed
+from her.settings.stored import escaped, from_stored, may_change, resumed
 from her.spec import EnvSpec
 from her.training.loop import Result
 from her.training.progress import parse, read_progress
@@ -39,6 +39,19 @@ def settings_for(request: Request) -> Settings:
         log.warning("%s is missing, so the checkpoint's settings are used.", folder.config)
     with refusing_code_beside(path, request.given.get("trust") is True):
         return resumed(stored, request).model_copy(update={"run_dir": path, "resume": path})
+
+
+def going_on_with(asked: Settings) -> Settings:
+    """The settings with which to resume the run in `run_dir`, if it was started as `asked`."""
+    fitted = read_settings(RunFolder(asked.run_dir or "")).fitted
+    same = dotted(asked.model_dump(mode="json")) | {"resume": asked.run_dir}
+    for key in list(same):
+        is_chosen = any(is_under(other, key) for other in asked.chosen if other != "agent.name")
+        if key == "fitted" or (any(is_under(key, other) for other in fitted) and not is_chosen):
+            del same[key]
+    settings = settings_for(Request(values=[nest(k, escaped(v)) for k, v in same.items()]))
+    settings.typed.clear()
+    return settings
 
 
 def read_settings(folder: RunFolder) -> Settings:

@@ -65,6 +65,12 @@ def _without_effect(problem: Problem) -> Iterator[tuple[tuple[str, ...], str]]:
         yield (*EXPLORATION, *COLLECTION, "env.num_envs"), "offline training collects nothing"
     else:
         yield ("bc_alpha",), "no dataset is given"
+    if given.dataset or agent.name == "es":
+        yield ("env.train_path_length",), "no episodes are collected for a buffer"
+    if agent.name == "gciql":
+        yield ("bc_alpha",), "agent=gciql has agent.cloning instead"
+    if given.planner != "graph":
+        yield ("waypoint_distance",), "the run has no planner"
     if not given.demos:
         yield ("demo_share", "demo_weight"), "no demos are given"
     if given.replay_strategy.name == "none":

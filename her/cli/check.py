@@ -47,7 +47,7 @@ def _job(arguments: Arguments) -> None:
                 new = resources.enter_context(problem.make_env())
                 found += [DRIFT] if drifts_when_new(new, problem.play, task.profile) else []
             moving, played = moving_episodes(problem)
-            lines["goal moves"] = f"in {moving} of {played} random episodes"
+            lines["movement"] = f"the achieved goal moves in {moving} of {played} random episodes"
             found += [] if moving else [STILL.format(played)]
     print(table({"environment": str(settings.env.id)} | lines), end="\n\n")
     for text in decisions(problem):

@@ -60,7 +60,7 @@ def _from_oracle(env_id: str, given: DatasetSettings) -> None:
         warnings.simplefilter("ignore")  # OGBench warns of a missing display, and of its own spaces
         made = oracle_episodes(env_id, count, given.seed)
         episodes = list(tqdm(made, total=count, unit="episode", disable=None))
-    write_npz(path, episodes)
+    write_npz(path, env_id, episodes)
     print(f"Wrote {count:,} episodes, {sum(len(o) - 1 for o, _ in episodes):,} steps, to {path}")
 
 

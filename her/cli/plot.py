@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
         help="default: steps, or updates for offline runs",
     )
     parser.add_argument("--y", help="a column of progress.csv; default: success, or else return")
-    parser.add_argument("--threshold", default=0.9, type=float, help="for the table; default: 0.9")
+    parser.add_argument("--threshold", type=float, help="for the table; default: 0.9 for a rate")
     given = vars(parser.parse_intermixed_args(arguments))
 
     from her.app.plot import plot

@@ -18,9 +18,7 @@ from her.failure import ending_all_ranks, explain, wait_for_lower_ranks
 from her.formats.run_folder import RunFolder
 from her.launchers import launched
 from her.parallel import connect
-from her.settings.compose import Request
 from her.settings.schema import Settings
-from her.settings.stored import escaped
 
 if TYPE_CHECKING:
     from her.training.loop import Result
@@ -66,12 +64,10 @@ def _job(arguments: Arguments) -> None:
 
 def _sweep_job(settings: Settings) -> "Result":
     """A job that an earlier sweep began is resumed, or skipped if it has finished."""
-    from her.app.resume import finished_run, settings_for
+    from her.app.resume import finished_run, going_on_with
 
     if not settings.resume and RunFolder(settings.run_dir or "").holds_run():
-        same = settings.model_dump(mode="json") | {"resume": settings.run_dir}
-        settings = settings_for(Request(values=[escaped(same)]))
-        settings.typed.clear()
+        settings = going_on_with(settings)
     if result := finished_run(settings):
         print(f"{result.run_dir} has finished already.", flush=True)
         return result
@@ -98,8 +94,8 @@ def train(settings: Settings, started: float, in_sweep: bool = False) -> "Result
         done = f"{result.last['updates']:,.0f} updates"
     print(
         f"Finished at {done} and {result.last['wall_s']:.0f} s: "
-        f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To watch:\n"
-        f"  {program} evaluate run={folder} video=policy.mp4",
+        f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To test it "
+        f"again, or with video=policy.mp4 to watch it:\n  {program} evaluate run={folder}",
         flush=True,
     )
     return result

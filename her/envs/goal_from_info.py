@@ -15,7 +15,8 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
     """A goal is the `entries` of a flat observation, and is reached within `radius`.
 
     `info[key]` holds a whole observation, or those entries alone. With `tasks`, the episode of seed
-    s is reset with options={"task_id": s % tasks + 1}. Rewards and success stay the environment's.
+    s is reset with options={"task_id": s % tasks + 1}. Success stays the environment's, and
+    the reward is 1 within the radius and 0 elsewhere, whatever the environment paid.
     """
 
     def __init__(
@@ -30,10 +31,12 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
         space = env.observation_space
         if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
             raise ValueError("the observation must be one flat Box")
-        if not entries or not all(i in range(space.shape[0]) for i in entries):
-            raise ValueError(f"entries must be numbers from 0 to {space.shape[0] - 1}")
-        if not radius > 0 or tasks < 0:
-            raise ValueError("radius must be above 0, and tasks 0 or more")
+        if not entries or not all(isinstance(i, int) and 0 <= i < space.shape[0] for i in entries):
+            raise ValueError(f"entries must be whole numbers from 0 to {space.shape[0] - 1}")
+        if not (isinstance(radius, int | float) and radius > 0):
+            raise ValueError("radius must be a number above 0")
+        if not (isinstance(tasks, int) and tasks >= 0):
+            raise ValueError("tasks must be a whole number, or 0 for none")
         self._entries, self._radius, self._key, self.goal_tasks = list(entries), radius, key, tasks
         goal = gym.spaces.Box(-np.inf, np.inf, (len(entries),), np.float64)
         self.observation_space = gym.spaces.Dict(
@@ -58,8 +61,10 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
         return self.with_goal(observation, self._goal), info
 
     def step(self, action: Any) -> tuple[dict[str, Array], Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return self.with_goal(observation, self._goal), reward, terminated, truncated, info
+        observation, _, terminated, truncated, info = self.env.step(action)
+        seen = self.with_goal(observation, self._goal)
+        reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], info)
+        return seen, float(reward), terminated, truncated, info
 
     def with_goal(self, observation: Array, goal: Array | None = None) -> dict[str, Array]:
         """For one observation or many. Without a `goal`, it is what the last of many achieved."""

@@ -42,7 +42,7 @@ def wrapper_that_hides_goals(env: Env, keys: Keys) -> str | None:
 
 def frame_shape(env: Env, goal: Entry) -> tuple[int, ...]:
     """The shape in which `compute_reward` takes a goal."""
-    wrappers = _wrappers_above_reward(env)
+    wrappers = _wrappers_above_reward(_single(env))
     space = wrappers[-1].env.observation_space if wrappers else None
     parts = space.spaces if isinstance(space, gym.spaces.Dict) else {}
     inner = parts.get(str(goal.path[0]), parts.get(Keys.goal))
@@ -51,8 +51,11 @@ def frame_shape(env: Env, goal: Entry) -> tuple[int, ...]:
 
 def with_newest_frame(env: Env, spec: EnvSpec) -> EnvSpec:
     """If a wrapper stacks several frames' goals, a spec that reads only the newest."""
-    layout = spec.observations
-    if not layout.g or layout.goals_are_images:
+    env, layout = _single(env), spec.observations
+    if not layout.g:
+        return spec
+    if layout.goals_are_images:
+        _refuse_changed_images(env, spec)
         return spec
     (g,), (ag,) = layout.g, layout.ag
     width = math.prod(frame_shape(env, g))
@@ -75,6 +78,7 @@ def with_newest_frame(env: Env, spec: EnvSpec) -> EnvSpec:
 
 def find_goal_change(env: Env, spec: EnvSpec) -> GoalChange | None:
     """None if the agent sees the goals that `compute_reward` expects."""
+    env = _single(env)
     sides = [] if spec.observations.goals_are_images else _goals_by_layer(env, spec)
     newest = list(spec.observations.g[0].newest)
 
@@ -92,6 +96,28 @@ def find_goal_change(env: Env, spec: EnvSpec) -> GoalChange | None:
             may_pay = any(not step.__module__.startswith("gymnasium.") for step in steps)
             return GoalChange(name, inner, one_frame(sides[-1][1]), may_pay)
     return None
+
+
+def _refuse_changed_images(env: Env, spec: EnvSpec) -> None:
+    """A wrapper may reorder the axes of images that are goals, but not change or stack them."""
+    if not (wrappers := _wrappers_above_reward(env)):
+        return
+    Adapter(env, spec).reset(0)  # which reports a reset that fails
+    with _recording(wrappers[-1], spec) as inner:
+        observation, _ = env.reset(seed=0)
+    entries = spec.observations.g + spec.observations.ag
+    for given, entry in zip(inner.goals, entries, strict=False):
+        if not np.array_equal(np.sort(given), np.sort(entry.find(observation), axis=None)):
+            raise HerError(
+                f"A wrapper changes or stacks the image '{entry.name}', and compute_reward beneath "
+                "it still expects the original. Leave the goals as they are, or give the wrapper "
+                "a compute_reward of its own. To stack cameras' frames, set frame_stack."
+            )
+
+
+def _single(env: Env) -> Env:
+    """For the view of a `VectorEnv`, the environment inside that has the reward, if any."""
+    return vars(env).get("reward_from") or env
 
 
 def _layers(env: Any) -> list[Any]:

@@ -45,6 +45,8 @@ class Registered:
             raise
         except Exception as error:
             advice = _newer(name) or "Check env.kwargs and the environment's constructor."
+            if "VectorEnv" in str(error):
+                advice = "Register a VectorEnv as vector_entry_point, and not as entry_point."
             raise HerError(f"{self.id} could not be made: {describe(error)}. {advice}") from error
 
 

@@ -13,6 +13,7 @@ from her.envs.spaces import Keys
 from her.errors import HerError, describe
 
 KEY = "pixels"
+LEAST_SIDE = 16  # of what a run takes for an image
 
 
 class Pixels(gym.ObservationWrapper[Any, Any, Any]):
@@ -26,7 +27,11 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
         super().__init__(env)
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise HerError("its environment cannot render, as its render_modes lack 'rgb_array'")
+        if not isinstance(size, int) or size < LEAST_SIDE:
+            raise HerError(f"size must be a whole number of at least {LEAST_SIDE}")
+        keep = [keep] if isinstance(keep, str) else keep
         prepare_offscreen()
+        self._made_to_render = env.render_mode == "rgb_array"
         env.unwrapped.render_mode = "rgb_array"
         parts = getattr(env.observation_space, "spaces", {})
         parts = parts if isinstance(parts, Mapping) else {}
@@ -41,6 +46,8 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
         try:
             image = Image.fromarray(np.asarray(self.env.render()))
         except Exception as error:
-            raise HerError(f"Rendering failed: {describe(error)}. {OPENGL_ADVICE}") from error
+            fix = "Make the environment with render_mode='rgb_array'."
+            fix = OPENGL_ADVICE if self._made_to_render else fix
+            raise HerError(f"Rendering failed: {describe(error)}. {fix}") from error
         small = image.convert(self._mode).resize(self._size, Image.Resampling.BOX)
         return {key: observation[key] for key in self._kept} | {KEY: np.asarray(small)}

@@ -1,10 +1,14 @@
 """How near a reward wants an achieved goal to come, and in which entries."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from her.core import Array
 from her.envs.probe import Play
 from her.envs.reward import GoalReward
+
+Judge = Callable[[Array, Array], Array]  # of achieved goals and goals
 
 DIRECTIONS, BISECTIONS = 16, 24
 ROUND = 1.5  # the largest ratio of two directions' radii that still counts as a ball
@@ -36,13 +40,20 @@ def success_radius(reward: GoalReward, play: Play) -> float | None:
     return float(f"{np.median(radii):.3g}") if 0 < radii.max() < ROUND * radii.min() else None
 
 
+def largest_radius(reached: Judge, play: Play) -> float:
+    """Of a region of success of any shape, in the directions of real goals."""
+    ag, far = _pairs(play)
+    radii = np.linalg.norm(_edges(reached, ag, far)[0] - ag, axis=1)
+    return float(radii[~reached(ag, far)].max(initial=0))
+
+
 def _pairs(play: Play) -> tuple[Array, Array]:
     """Achieved goals, each with a real one."""
     rng = np.random.default_rng(0)
     return rng.choice(play.steps.ag, DIRECTIONS), rng.choice(play.goals, DIRECTIONS)
 
 
-def _edges(reward: GoalReward, ag: Array, far: Array) -> tuple[Array, Array]:
+def _edges(reward: Judge, ag: Array, far: Array) -> tuple[Array, Array]:
     """On each line from `ag` to `far`, goals just before and after the reward first changes."""
     inside, outside, at_goal = ag, far, reward(ag, ag)
     for _ in range(BISECTIONS):

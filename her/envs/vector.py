@@ -24,22 +24,22 @@ class Batched:
         self.venv, self.size = venv, venv.num_envs
         # Environments of one class share their metadata, so another's mode may stand there.
         declared = venv.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self.mode = AutoresetMode(getattr(venv.unwrapped, "autoreset_mode", declared))
+        self.mode = _mode(getattr(venv.unwrapped, "autoreset_mode", declared))
         self.fresh, self._ended = np.zeros((2, self.size), bool)
         self.latest: Any = None
         self._device: Any = None  # if the environment's arrays are torch's
 
     def reset(self, seed: int | None) -> dict[str, Any]:
         """Start all environments anew, and return the info."""
-        self.latest, info = self._call("reset", seed=seed)
+        self.latest, info = self.call("reset", seed=seed)
         self.fresh[:], self._ended[:] = True, False
         return info
 
     def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self._call("step", self.own(actions))
+        observation, reward, terminated, truncated, info = self.call("step", self.own(actions))
         terminated, truncated = (np.asarray(x, bool).reshape(-1) for x in (terminated, truncated))
         ended, self.latest = terminated | truncated, observation
-        final = next((info[key] for key in FINAL_KEYS if key in info), None)
+        final = final_observation(info)
         if not ended.any():
             self.fresh = self._ended
         elif final is not None:
@@ -47,7 +47,7 @@ class Batched:
             info = _with_final_info(info, info.get("final_info", {}), ended)
             self.fresh, ended = ended, np.zeros_like(ended)
         elif self.mode is AutoresetMode.DISABLED:
-            self.latest, _ = self._call("reset", options={"reset_mask": self.own(ended)})
+            self.latest, _ = self.call("reset", options={"reset_mask": self.own(ended)})
             self.fresh, ended = ended, np.zeros_like(ended)
         elif self.mode is AutoresetMode.NEXT_STEP:
             self.fresh = self._ended
@@ -68,22 +68,27 @@ class Batched:
         return torch.as_tensor(array, device=self._device)
 
     def numpy(self, value: Any) -> Any:
-        """A copy, since environments may reuse their arrays."""
+        """It also notes whether the environment uses torch."""
         if hasattr(value, "detach"):
             self._device = value.device
-            return value.detach().cpu().numpy().copy()
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return as_numpy(value)
 
-    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         try:
-            return each_array(self.numpy, getattr(self.venv, method)(*arguments, **keywords))
+            result = each_array(self.numpy, getattr(self.venv, method)(*arguments, **keywords))
         except HerError:
             raise
         except Exception as error:
             raise HerError(f"The environment's {method} failed: {describe(error)}.") from error
+        if not isinstance(result, tuple) or not isinstance(result[-1], Mapping):
+            raise HerError(
+                f"The last thing that a vector environment's {method} returns must be its info, as "
+                "a dictionary of arrays. Leave out any wrapper such as DictInfoToList."
+            )
+        return result
 
     def _with_final(self, observation: Any, final: Any, ended: Array) -> Any:
-        if isinstance(final, np.ndarray) and final.dtype.hasobject:  # one for each environment
+        if is_per_environment(final):
             space, parts = self.venv.single_observation_space, list(final[ended])
             parts = [each_array(self.numpy, part) for part in parts]
             empty: Any = create_empty_array(space, len(parts))
@@ -97,6 +102,32 @@ class Batched:
             return now
 
         return each_array(merged, observation, final)
+
+
+def _mode(declared: Any) -> AutoresetMode:
+    try:
+        return AutoresetMode(declared)
+    except ValueError as error:
+        raise HerError(
+            f"The vector environment's autoreset_mode is {declared!r}. Give one of "
+            "gymnasium.vector.AutoresetMode: NEXT_STEP, SAME_STEP or DISABLED."
+        ) from error
+
+
+def as_numpy(value: Any) -> Any:
+    """A copy, since environments may reuse their arrays."""
+    if hasattr(value, "detach"):
+        return value.detach().cpu().numpy().copy()
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def final_observation(info: Mapping[str, Any]) -> Any:
+    return next((info[key] for key in FINAL_KEYS if key in info), None)
+
+
+def is_per_environment(final: Any) -> bool:
+    """Whether it is an array of single observations, and not one batched observation."""
+    return isinstance(final, np.ndarray) and final.dtype.hasobject
 
 
 def each_array(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

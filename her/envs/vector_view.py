@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWra
 
 from her.envs.make import Env
 from her.envs.probe import declared_limit
-from her.envs.vector import Batched, each_array
+from her.envs.vector import Batched, as_numpy, each_array
 
 Reward = Callable[..., Any]
 
@@ -51,13 +51,28 @@ class FirstOf(gym.Env[Any, Any]):
             return own[0] if own else None
 
         self.hides_achieved_goal = bool(found("hides_achieved_goal"))
+        holders = [hasattr(layer, "compute_reward") for layer in _layers(venv)]
+        self.reward_is_wrapped = not (compute_reward or any(holders[:-1]) or len(holders) == 1)
+        # The single environment whose wrappers stand between compute_reward and the batch.
+        self.reward_from: Env | None = None
         if reward := compute_reward or found("compute_reward"):
-            of_single = single is not None and not compute_reward
+            of_single = not compute_reward and not any(holders)
             self.compute_reward = reward if of_single else self._on_own_arrays(reward)
+            if single and of_single and single.observation_space == self.observation_space:
+                self.reward_from = single
 
     def _on_own_arrays(self, reward: Reward) -> Reward:
-        own, numpy = self.batched.own, self.batched.numpy
-        return lambda achieved, desired, info: numpy(reward(own(achieved), own(desired), info))
+        own = self.batched.own
+
+        def call(achieved: Any, desired: Any, info: Any) -> Any:
+            try:
+                return as_numpy(reward(own(achieved), own(desired), info))
+            except (TypeError, AttributeError):  # it may lie beneath a wrapper that makes tensors
+                if own(achieved) is achieved or not self.reward_is_wrapped:
+                    raise
+                return reward(achieved, desired, info)
+
+        return call
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         info = self.batched.reset(seed)

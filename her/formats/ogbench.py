@@ -12,13 +12,15 @@ from her import storage
 from her.core import Array, Episode
 from her.envs.make import Env
 from her.errors import HerError
-from her.formats.datasets import Dataset, unusable
+from her.formats.datasets import unusable
+from her.formats.origin import origin_of
 from her.spec import EnvSpec
 
 ARRAYS = ("observations", "actions", "terminals")
+MOST_OVERSHOOT = 3  # of the actions' bounds. Less may be noise that the environment clipped
 
 
-def write_npz(path: Path, episodes: list[tuple[Array, Array]]) -> None:
+def write_npz(path: Path, env_id: str, episodes: list[tuple[Array, Array]]) -> None:
     """Each episode has as many actions as observations."""
     observations, actions = (np.concatenate(x, dtype="f4") for x in zip(*episodes, strict=True))
     terminals = np.concatenate([np.arange(len(o)) == len(o) - 1 for o, _ in episodes])
@@ -28,15 +30,19 @@ def write_npz(path: Path, episodes: list[tuple[Array, Array]]) -> None:
             observations=observations,
             actions=actions,
             terminals=terminals,
+            env_id=env_id.rpartition(":")[2],
             her_format=storage.FORMAT,
         )
 
 
-def read_npz(name: str, spec: EnvSpec, env: Env) -> Dataset:
-    """The file holds no goals or rewards, so each episode's goal is where it ends."""
+def read_npz(name: str, spec: EnvSpec, env: Env) -> tuple[list[Episode], str]:
+    """The episodes, and the id of their environment if the file has one.
+
+    The file holds no goals or rewards, so each episode's goal is where it ends.
+    """
     if not env.has_wrapper_attr("with_goal"):
         raise unusable(name, None, "It holds no goals. Add her.ext:GoalFromInfo to env.wrappers.")
-    observations, actions, terminals = _arrays(Path(name).expanduser())
+    (observations, actions, terminals), env_id = _contents(Path(name).expanduser(), env)
     shapes = {
         "observations": (observations.shape, (terminals.size, spec.o_width)),
         "actions": (actions.shape, (terminals.size, spec.actions.width)),
@@ -46,24 +52,28 @@ def read_npz(name: str, spec: EnvSpec, env: Env) -> Dataset:
             raise unusable(name, None, f"Its {what} have the shape {found}, and not {needed}.")
     if not (np.isfinite(observations).all() and np.isfinite(actions).all()):
         raise unusable(name, None, "It holds NaN or infinity.")
+    low, high = spec.actions.bounds
+    if (np.abs(actions - (low + high) / 2) > MOST_OVERSHOOT * (high - low) / 2).any():
+        raise unusable(name, None, "Some of its actions lie far outside the action space.")
     ends = np.flatnonzero(terminals) + 1
     parts = zip(np.split(observations, ends), np.split(actions, ends), strict=True)
     episodes = [_episode(o, u[:-1], spec, env) for o, u in parts if len(o) > 1]
     if not episodes:
         raise HerError(f"The dataset {name} has no steps. Choose another.")
-    return Dataset(episodes, None)
+    return episodes, env_id
 
 
-def _arrays(path: Path) -> list[Array]:
+def _contents(path: Path, env: Env) -> tuple[list[Array], str]:
     if not path.is_file():
         raise HerError(
             f"There is no dataset at {path}. Check the path, or make one with `her dataset "
-            f"oracle=ID out={path}`."
+            f"oracle={origin_of(env).name} out={path}`."
         )
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             storage.check_format(int(archive.get("her_format", 1)), path)
-            return [archive[key].astype(np.float32, copy=False) for key in ARRAYS]
+            arrays = [archive[key].astype(np.float32, copy=False) for key in ARRAYS]
+            return arrays, str(archive.get("env_id", ""))
     except storage.DAMAGE as error:
         raise HerError(
             f"{path} is damaged, or lacks one of the numeric arrays {', '.join(ARRAYS)}. Fetch or "

@@ -21,6 +21,7 @@ SETTINGS: State = {
     "goal_noise": 0.0,
     "translations": [],
     "fit_defaults": False,
+    "fitted": [],
     "ignored_goal_entries": [],
     "skip_coasting": False,
     "policy_average": 0.0,

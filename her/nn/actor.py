@@ -46,8 +46,15 @@ class Actor(nn.Module):
         return self.net(*self._encoded(state, goal, images))
 
     def features(self, observation: Observation) -> tuple[Tensor, Tensor]:
-        """The state and the goal that `net` takes."""
-        return self._encoded(*self.inputs.of(observation), self.encoder.read_images(observation))
+        """The state and the goal that `net` takes, for acting."""
+        encoder, (state, goal) = self.encoder, self.inputs.of(observation)
+        if encoder.passes_through or not encoder.training:
+            return self._encoded(state, goal, encoder.read_images(observation))
+        encoder.eval()  # no dropout, and no statistics of the batch
+        try:
+            return self._encoded(state, goal, encoder.read_images(observation))
+        finally:
+            encoder.train()
 
     def _encoded(
         self, state: Tensor, goal: Tensor, images: Sequence[Tensor]

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from her import registry
 from her.components import Named
 from her.core import Array, Observation, State
-from her.errors import HerError
+from her.errors import HerError, describe
 from her.nn.encoders import Encoder
 from her.nn.images import ImageContext
 from her.nn.inputs import Inputs
+from her.nn.transfer import to_device
 from her.spec import Entry, EnvSpec
 
 SIDE_PER_SHIFT = 21  # DrQ shifts 84 pixels by up to 4
@@ -32,12 +33,15 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(shape))
 
     def fit(self, mean: Array, std: Array) -> None:
-        std = np.maximum(std, std.mean() / 10) if std.any() else np.ones_like(std)
+        # A channel that has hardly varied may yet do so. Channels may differ in their units.
+        size = np.where(mean != 0, np.maximum(np.abs(mean), std), np.inf)
+        std = np.maximum(std, np.minimum(std.mean(), size) / 10) if std.any() else np.ones_like(std)
         self.mean.copy_(torch.from_numpy(mean).view_as(self.mean))
         self.scale.copy_(torch.from_numpy(1 / std).view_as(self.scale))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.to(self.mean.device).to(torch.float32, copy=True).sub_(self.mean).mul_(self.scale)
+        x = to_device(x, self.mean.device).to(torch.float32, copy=True)
+        return x.sub_(self.mean).mul_(self.scale)
 
 
 class Camera(nn.Module):
@@ -49,8 +53,15 @@ class Camera(nn.Module):
         context = ImageContext(entry.stack * channels, height, width)
         self.standardise = Standardise((context.channels, 1, 1))
         self.encoder = registry.build("image_encoder", choice, context)
-        with torch.no_grad():
-            shape = self.encoder.eval()(torch.zeros(3, context.channels, height, width)).shape
+        try:
+            with torch.no_grad():
+                shape = self.encoder.eval()(torch.zeros(3, context.channels, height, width)).shape
+        except RuntimeError as error:
+            raise HerError(
+                f"{choice.name} failed on images of {context.channels} channels, {height} high and "
+                f"{width} wide: {describe(error)}. Take these sizes from its context; the channels "
+                "are those of all stacked frames."
+            ) from error
         if len(shape) != 2 or shape[0] != 3:
             raise HerError(
                 f"{choice.name} must give one row of features per image. For 3 images it gave the "

@@ -1,5 +1,8 @@
 """Keeps a graph up to date, and a policy's waypoints with it."""
 
+import itertools
+from collections.abc import Iterable
+
 import numpy as np
 
 from her.components import Component
@@ -15,6 +18,7 @@ PLAN_EVERY, PLAN_SHARE = 1000, 0.02  # steps between plans: so many, or this sha
 SPACINGS = 1.5  # the least distance of a waypoint
 PATIENCE = 20  # decisions without progress, after which a policy is stuck
 MOST_FAILURES = 30
+LONGEST_PATH = 1000  # steps that the graph takes in at once. Its cost grows with their square
 
 
 class Planner(Component):
@@ -33,26 +37,31 @@ class Planner(Component):
 
     def observe(self, episodes: list[Episode], steps: int) -> None:
         """All ranks call this together, each with its new episodes. `steps` counts all ranks'."""
-        for paths, stuck in self._parallel.gather(([e.ag for e in episodes], self._stuck)):
-            for path in paths:
-                self.graph.add(path)
-            for i, j in stuck:
-                self.graph.failures[i, j] = min(self.graph.failures[i, j] + 1, MOST_FAILURES)
-        self._stuck = []
-        if steps >= self._due and len(self.graph):
+        paths, stuck = zip(
+            *self._parallel.gather(([e.ag for e in episodes], self._stuck)), strict=True
+        )
+        for i, j in itertools.chain(*stuck):
+            self.graph.failures[i, j] = min(self.graph.failures[i, j] + 1, MOST_FAILURES)
+        self._stuck, spacing = [], self.graph.spacing
+        self._add(itertools.chain(*paths))
+        has_other_nodes = self.graph.spacing != spacing
+        if (steps >= self._due or has_other_nodes) and len(self.graph):
             self._plan()
             self._due = steps + max(PLAN_EVERY, int(PLAN_SHARE * steps))
 
     def plan_from(self, dataset: list[Episode]) -> None:
         """Every rank holds the whole dataset."""
-        for episode in dataset:
-            self.graph.add(episode.ag)
-            self.graph.coarsen()
+        self._add(episode.ag for episode in dataset)
         if len(self.graph):
             self._plan()
 
+    def _add(self, paths: Iterable[Array]) -> None:
+        for path in paths:
+            for start in range(0, len(path) - 1, LONGEST_PATH):
+                self.graph.add(path[start : start + LONGEST_PATH + 1])
+                self.graph.coarsen()
+
     def _plan(self) -> None:
-        self.graph.coarsen()
         self.graph.settle_markers()
         self._planned = self.graph.state()
         self._follow(self.graph)

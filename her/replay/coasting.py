@@ -18,7 +18,7 @@ class Coasting:
 
     effector: list[int]
     target: list[int]  # the entries of the achieved goal count on from the observation's
-    radius: float  # beyond this distance, the effector has no say
+    radius: float  # beyond this distance, the effector cannot move the object
     still: float  # an object that moves less in a step is at rest
 
     def decisions(self, episode: Episode) -> Array:
@@ -33,9 +33,12 @@ class Coasting:
 def only_steps(episode: Episode, kept: Array) -> Episode:
     """Each kept step leads to the state of the next kept one, and the last to the final state.
 
-    It also takes over the `task_r` of the steps between, such as a penalty for a collision.
+    It also takes over the `task_r` of the steps between, such as a penalty for a collision, and
+    the `success` and `info` of the last of them, which belong to the state that it now leads to.
     """
     states = {name: getattr(episode, name)[np.append(kept, True)] for name in STATE_FIELDS}
     steps = {name: getattr(episode, name)[kept] for name in STEP_FIELDS}
     steps["task_r"] = np.add.reduceat(episode.task_r, np.flatnonzero(kept))
+    last = np.append(kept[1:], True)
+    steps |= {"success": episode.success[last], "info": episode.info[last]}
     return replace(episode, **states, **steps)

@@ -89,5 +89,6 @@ class Pursuit:
         return {name: array.copy() for name, array in arrays.items()}
 
     def load(self, state: State) -> None:
-        self._goals[:], self._replaced[:] = state["goals"], state["replaced"]
-        self.arrived[:] = state.get("arrived", False)
+        if len(state["goals"]) == len(self._goals):  # a factory may now make more or fewer
+            self._goals[:], self._replaced[:] = state["goals"], state["replaced"]
+            self.arrived[:] = state.get("arrived", False)

@@ -86,4 +86,5 @@ class Exploration:
     def load(self, state: State) -> None:
         self._rng.bit_generator.state = state["rng"]
         self.warmup_left = state["warmup_left"]
-        self._held[:], self.holding[:] = state["held"], state["holding"]
+        if len(state["held"]) == len(self._held):  # a factory may now make more or fewer
+            self._held[:], self.holding[:] = state["held"], state["holding"]

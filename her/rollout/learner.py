@@ -1,6 +1,5 @@
 """The episode learner: a policy exploring in N environments."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -16,15 +15,13 @@ Behaviour = Callable[[Observation], Array]
 
 
 class EpisodeLearner:
-    """Collects with `behaviour` plus exploration or, to exploit, with `greedy` alone."""
+    """Collects with `behaviour` plus exploration."""
 
     def __init__(
         self,
         collector: StepCollector,
         exploration: Exploration,
-        greedy: Behaviour,
-        behaviour: Behaviour | None = None,
-        history: int = 100,
+        behaviour: Behaviour,
         pursuit: Pursuit | None = None,
         planner: Planner | None = None,
         steer: Callable[[Observation, Array], Array] | None = None,
@@ -32,15 +29,12 @@ class EpisodeLearner:
         self.collector = collector
         self.exploration = exploration
         self._pursuit, self._planner, self._steer = pursuit, planner, steer
-        self._greedy, self._behaviour = greedy, behaviour or greedy
-        self._successes: deque[float] = deque(maxlen=history)  # one rate per batch
+        self._behaviour = behaviour
 
-    def collect_episodes(self, exploit: bool = False) -> Episodes:
+    def collect_episodes(self) -> Episodes:
         """One whole episode from each environment."""
-        act = self._exploit if exploit else self._explore
-        episodes = Episodes.stack(self.collector.collect_episodes(act, len(self.collector.pool)))
-        self.note_success(episodes)
-        return episodes
+        count = len(self.collector.pool)
+        return Episodes.stack(self.collector.collect_episodes(self._explore, count))
 
     def send(self, slots: Array) -> None:
         """Begin an exploring step in each of `slots`."""
@@ -49,25 +43,6 @@ class EpisodeLearner:
     def receive(self) -> Episodes | None:
         """Finish that step, and return the episodes that it ended."""
         return self.collector.receive()[1]
-
-    def note_success(self, episodes: Episodes | None) -> None:
-        if episodes:
-            self._successes.append(float(episodes.last(episodes.success).mean()))
-
-    @property
-    def n_episodes(self) -> int:
-        return self.collector.total_episodes
-
-    @property
-    def success_rate(self) -> float:
-        """Last-step success over the most recent batches; NaN if there are none."""
-        return float(np.mean(self._successes)) if self._successes else float("nan")
-
-    def clear_history(self) -> None:
-        self._successes.clear()
-
-    def _exploit(self, observation: Observation, slots: Array) -> Array:
-        return self._greedy(observation)
 
     def _explore(self, observation: Observation, slots: Array) -> Array:
         beginning = self.collector.steps_taken(slots) == 0
@@ -88,7 +63,6 @@ class EpisodeLearner:
         return {
             "collector": self.collector.snapshot(),
             "exploration": self.exploration.state(),
-            "successes": list(self._successes),
             "pursuit": self._pursuit.state() if self._pursuit else None,
         }
 
@@ -97,6 +71,4 @@ class EpisodeLearner:
         self.exploration.load(state["exploration"])
         if self._pursuit:
             self._pursuit.load(state["pursuit"])
-        self.clear_history()
-        self._successes.extend(state["successes"])
         return self.collector.restore(state["collector"])

@@ -1,6 +1,9 @@
 """OMEGA (Pitis et al. 2020): pursue the edge of what has been reached, and then the real goals."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 from her.components import Count, Positive, Section
 from her.core import Array, Observation
@@ -17,7 +20,7 @@ class Omega(Curriculum):
     """
 
     class Settings(Section):
-        candidates: Count = 500
+        candidates: Annotated[Count, Field(le=10**4)] = 500
         bandwidth: Positive = 0.1  # of the densities, as a share of the achieved goals' spread
         bias: float = -3.0
 

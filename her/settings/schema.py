@@ -84,6 +84,7 @@ class Settings(Section):
     seed: Annotated[Natural, Field(lt=2**63)] = 0
     recipe: str = "fast"
     fit_defaults: bool = True
+    fitted: list[str] = []
     steps: Count
     stop_at_success: Share | None = None
     run_dir: str | None = None
@@ -206,6 +207,7 @@ class EvaluateSettings(Section):
     as_json: bool = Field(False, alias="json")
     skill: Natural | Literal["all"] = "all"
     shuffle_instructions: bool = False
+    planner: Literal["auto", "none"] = "auto"
     env: OtherEnv = OtherEnv()
 
 

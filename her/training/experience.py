@@ -8,6 +8,7 @@ import torch
 
 from her.agents.base import AgentContext, Images, Transitions
 from her.core import Array, Batch, Episode, Episodes, Observation
+from her.nn.transfer import to_device
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting, only_steps
 from her.replay.sampler import Sampler
@@ -91,7 +92,8 @@ class Batches:
         state, goal = context.inputs.of(Observation(batch.o, batch.g, batch.ag))
         state2, goal2 = context.inputs.of(Observation(batch.o2, batch.g, batch.ag2))
         rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
-        tensors = (x.contiguous().to(context.device) for x in (state, goal, *rest, state2, goal2))
+        on_cpu = state, goal, *rest, state2, goal2
+        tensors = (to_device(x.contiguous(), context.device) for x in on_cpu)
         pieces = zip(*(tensor.split(size) for tensor in tensors), strict=True)
         bounds = value_range(self._task.reward_range, self._sources[0].sampler.gamma)
         raw = [batch[i * size : (i + 1) * size] for i in range(n)]

@@ -199,12 +199,11 @@ class OffPolicy(FromReplay):
             ended += filter(None, [self.learner.receive()])
         if self._cycle.discard_incomplete:
             collector.discard_running()
-        episodes = Episodes.stack(ended) if ended else None
-        self.learner.note_success(episodes)
-        return episodes
+        return Episodes.stack(ended) if ended else None
 
     def _store(self, episodes: Episodes | None) -> None:
         if episodes:
+            self.meter.add_all("train/success_rate", episodes.last(episodes.success))
             for name, r in {"return": episodes.task_r, "env_return": episodes.r}.items():
                 self.meter.add_all(f"train/{name}", r.sum(axis=1, where=episodes.steps))
         observe(episodes or [], self.task)
@@ -222,9 +221,7 @@ class OffPolicy(FromReplay):
         self.learner.exploration.warmup_left = 0
 
     def end_epoch(self) -> Metrics:
-        success = {"success_rate": self.learner.success_rate}
-        self.meter.add(self.learner.collector.end_epoch() | success, "train/")
-        self.learner.clear_history()
+        self.meter.add(self.learner.collector.end_epoch(), "train/")
         return super().end_epoch()
 
     def recent_episodes(self) -> list[Episode]:

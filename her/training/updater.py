@@ -50,7 +50,8 @@ class Updater:
         self._ends = dict(zip(self.optimizers, itertools.accumulate(sizes), strict=True))
         self._policy_average, self._lr_halves_at = policy_average, lr_halves_at or math.inf
         self._targets, self.policy = dict(agent.targets), agent.actor.with_net(agent.actor.net)
-        if policy_average and agent.context.encoder.passes_through:  # old weights fit old features
+        # Averaged weights would not match an encoder's current features.
+        if policy_average and agent.context.encoder.passes_through:
             self._targets[AVERAGE] = Target(agent.actor.net, every=2)
             self.policy = agent.actor.with_net(self._targets[AVERAGE].net)
         self._sources = {name: self._source(name, target) for name, target in self._targets.items()}
@@ -111,7 +112,7 @@ class Updater:
         return {name: value.detach() for name, value in (losses | encoders).items()}
 
     def pop_figures(self) -> dict[str, list[float]]:
-        """Each figure's values since the last call. Only here does the CPU wait for a GPU."""
+        """Each figure's values since the last call. They stay on the device until then."""
         figures, self._figures = self._figures, defaultdict(list)
         return {name: torch.stack(values).tolist() for name, values in figures.items()}
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import her, ok, refusal
 
-from her import plot
+from her import HerError, plot
 from her.analysis.statistics import (
     band,
     bootstrap_interval,
@@ -53,7 +53,7 @@ def test_runs_are_grouped_by_what_differs(suffix, magic):
     fake_run("s/d", [])
     result = ok(her("plot", "s", "--out", f"curves.{suffix}"))
     assert "| recipe=fast | 2 | 0.9 [0.8, 1] | 250 | 2 of 2 |" in result.stdout
-    assert r"| recipe=$x\|\<b>^$ | 1 | 0.1 | never | 0 of 1 |" in result.stdout
+    assert r"| recipe=$x\|\<b>^$ | 1 | 0.1 | over 100 | 0 of 1 |" in result.stdout
     assert "s/d has had no test yet" in result.stderr
     assert Path(f"curves.{suffix}").read_bytes().startswith(magic)
     assert "| 5 | 2 of 2 |" in ok(her("plot", "s/a", "s/bb", "--x", "time")).stdout
@@ -108,6 +108,34 @@ def test_each_environment_has_a_panel_and_each_method_one_colour():
     assert b"/Type3" not in Path("own.pdf").read_bytes()
 
 
+def test_runs_that_are_tested_at_other_times_are_compared_at_the_same_step():
+    fake_run("often", [0.1, 0.2, 0.3], "lr: 1")
+    fake_run("seldom", [], "lr: 2")
+    Path("seldom/progress.csv").write_text("env_steps,test/success_rate\n500,0.5\n100,0.1\n")
+    assert "| lr=2 | 1 | 0.5 | over 500 | 0 of 1 | 500 | 300 | 0.3 |" in (
+        ok(her("plot", "often", "seldom")).stdout
+    )
+
+
+def test_what_the_labels_leave_out_is_named():
+    fake_run("a", [0.5], "lr: 1\nbatch_size: 8\nreplay_strategy: {name: mine, steps: 3}")
+    fake_run("b", [0.5], "lr: 2\nbatch_size: 9\nreplay_strategy: future")
+    result = ok(her("plot", "a", "b"))
+    assert "| replay_strategy=mine | 1 |" in result.stdout
+    assert "also differ in lr, batch_size." in result.stderr
+
+
+def test_a_linked_run_counts_and_one_without_a_table_is_named():
+    fake_run("elsewhere", [0.5], seed=0)
+    fake_run("runs/a", [0.5], seed=1)
+    fake_run("runs/b", [0.5], seed=2)
+    Path("runs/b/progress.csv").rename("runs/b/versions.yaml")
+    Path("runs/link").symlink_to("../elsewhere")
+    result = ok(her("plot", "runs"))
+    assert "| 2 | 0.5 [0.5, 0.5] |" in result.stdout
+    assert "runs/b has had no test" in result.stderr
+
+
 def test_labels_stay_text():
     fake_run("lr=1", [0.5], seed=0)
     fake_run("b", [0.25], seed=0)
@@ -131,4 +159,10 @@ def test_bad_input():
     assert "no run in or under b" in refusal(her("plot", "b"))
     assert ".csv" in refusal(her("plot", "a", "--table", "x.doc"))
     assert ".png" in refusal(her("plot", "a", "--out", "x.doc"))
+    assert "Choose another name" in refusal(her("plot", "a", "--table", "a/progress.csv"))
+    assert "from 0 to 1" in refusal(her("plot", "a", "--threshold", "90"))
+    assert "Keep one" in refusal(her("plot", "one=a", "two=a"))
+    for runs in (None, [], {"none": [], "some": "a"}, [("label", "a")], ""):
+        with pytest.raises(HerError, match=r"is empty|is no path"):
+            plot(runs)
     assert "Did you mean test/success_rate?" in refusal(her("plot", "a", "--y", "test/success"))

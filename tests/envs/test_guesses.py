@@ -46,7 +46,7 @@ def test_estimates_are_stored_under_their_public_names():
 
 def test_a_goal_that_seldom_moves_is_not_called_still():
     report = ok(her("check", "env.id=odd_toys:Puck-v0")).stdout
-    assert "goal moves      in 5 of 20 random episodes" in report
+    assert "the achieved goal moves in 5 of 20 random episodes" in report
     assert "problem" not in report
     # The probe's 20 episodes see nothing, so more are played.
     assert (

@@ -140,6 +140,43 @@ def test_what_cannot_work_is_refused(settings, says):
     assert says in refusal(command("train", *POINTS, settings))
 
 
+NEXT, SAME, OFF = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED
+POINT, GOALS = Registered("her/Point-v0"), ("achieved_goal", "desired_goal")
+
+
+def tripled():
+    env = POINT()
+    triple = lambda seen: {key: 3 * value for key, value in seen.items()}  # noqa: E731
+    return gym.wrappers.TransformObservation(env, triple, env.observation_space)
+
+
+@pytest.mark.parametrize(
+    ("make", "says"),
+    [
+        (lambda: batches.Mislabelled(SAME, NEXT), "that step is an ordinary one"),
+        (lambda: batches.Mislabelled(OFF, OFF), "ignores options"),
+        (lambda: batches.Mislabelled(NEXT, "soon"), "NEXT_STEP, SAME_STEP or DISABLED"),
+        (lambda: batches.Shifted(batches.of(POINT, 2, SAME), "observation"), "but not info"),
+        (lambda: batches.Shifted(batches.of(POINT, 2, NEXT), *GOALS), "changes 'desired_goal'"),
+        (lambda: batches.of(tripled, 2, NEXT), "TransformObservation changes the goals"),
+        (lambda: gym.wrappers.vector.DictInfoToList(batches.of(POINT, 2, NEXT)), "DictInfoToList"),
+    ],
+)
+def test_what_would_spoil_the_transitions_is_refused(make, says):
+    with pytest.raises(her.HerError, match=says):
+        her.train(make, steps=1)
+
+
+def test_ranks_that_cannot_share_a_cycle_evenly_update_equally_often():
+    ok(spawn("train", *POINTS, "steps=3000", "n_test_rollouts=3", "run_dir=run", ranks=3))
+    assert her.load_run("run").history[-1]["updates"] > 0
+
+
+def test_a_factory_may_make_more_environments_after_a_resume():
+    her.train(lambda: batches.of(POINT, 2, NEXT), steps=200, run_dir="run")
+    assert her.train(lambda: batches.of(POINT, 5, NEXT), steps=400, resume="run").env_steps >= 400
+
+
 def test_one_instance_cannot_serve_for_all():
     venv = batches.OnTorch()
     with pytest.raises(her.HerError, match="three independent"):

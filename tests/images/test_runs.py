@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 from helpers import QUICK, curve, evaluate, her, ok, spawn, train
 
-from her import load_policy, load_run
+from her import HerError, load_policy, load_run
+from her import train as train_from_python
 
 BRIEF = [*QUICK, "batch_size=8", "n_batches=2", "env.workers=0"]
 RIG, GOALS = "env.id=cameras:Rig-v0", "env.id=her/PictureGoals-v0"
@@ -74,6 +75,30 @@ def test_the_exported_policy_takes_raw_frames_and_matches_ours(settings):
             seen.append(env.step(np.array([1.0, -1.0]))[0])
     assert np.std(actions, axis=0).min() > 1e-3
     assert np.isfinite(load_run("run").q(seen[-1], actions[-1]))
+
+
+def test_a_row_of_a_batch_acts_as_a_policy_of_its_own_would():
+    """With dropout and batch statistics in the encoder, and episodes that begin at other times."""
+    train("run", "env.id=her/PixelPoint-v0", *BRIEF, "image_encoder=cameras:Noisy", "steps=200")
+    both, kept, begun = (load_policy("run") for _ in range(3))
+    env = gym.make("her/PixelPoint-v0")
+    for seed in range(3):
+        seen = env.reset(seed=seed)[0]
+        both.reset([False, True])
+        begun.reset()
+        actions = both({key: np.stack([value] * 2) for key, value in seen.items()})
+        assert np.allclose(actions, [kept(seen), begun(seen)], atol=1e-5)
+    assert not np.allclose(*actions, atol=1e-4)
+
+
+def test_a_wrapper_that_changes_goal_images_is_refused():
+    def dimmed():
+        env = gym.make("her.envs.builtin:her/PictureGoals-v0")
+        dim = lambda seen: {key: image // 2 for key, image in seen.items()}  # noqa: E731
+        return gym.wrappers.TransformObservation(env, dim, env.observation_space)
+
+    with pytest.raises(HerError, match="changes or stacks the image"):
+        train_from_python(dimmed, steps=1)
 
 
 def test_a_dataset_keeps_every_pixel_and_is_trained_on():

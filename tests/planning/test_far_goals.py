@@ -1,6 +1,7 @@
 """The planner, the curriculum and long episodes, in whole runs."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -22,6 +23,7 @@ from helpers import (
 
 from her import load_policy, load_run
 from her.core import Observation
+from her.envs.tolerance import largest_radius
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.strategies import Future, Geometric, SampledSteps
 from her.rollout.curriculum import CurriculumContext, Pursuit
@@ -43,6 +45,7 @@ def solved(tmp_path_factory):
 
 def test_the_labyrinth_is_solved_from_its_id_and_its_policy_travels(solved):
     assert evaluate(f"run={solved}")["success_rate"] >= 0.8
+    assert evaluate(f"run={solved}", "planner=none", "episodes=20")["success_rate"] < 0.2
     assert (config(solved)["planner"], config(solved)["curriculum"]["name"]) == ("graph", "omega")
     assert (solved / "pictures/graph.png").read_bytes().startswith(b"\x89PNG")
 
@@ -102,6 +105,21 @@ def test_a_repeated_action_is_one_transition_and_counts_every_step():
     far = {"observation": [0, 0], "achieved_goal": [0, 0], "desired_goal": [50, 50]}
     assert np.abs(policy(far)).max() <= 0.25
     assert "episodes=N" in refusal(her("dataset", "run=run", "out=d-v0"))
+
+
+def test_a_success_within_a_held_action_is_stored():
+    distance = "task=distance", "task.entries=[0,1]", "task.point=[0.2,0]", "task.threshold=0.15"
+    train("run", *QUICK, "env=point", *distance, "env.action_repeat=3", "steps=1500")
+    episodes = load_run("run").episodes()
+    arrived = [np.linalg.norm(episode.o[-1] - [0.2, 0]) < 0.15 for episode in episodes]
+    assert sum(arrived) > 5
+    assert [episode.success[-1] == 1 for episode in episodes] == arrived
+
+
+def test_waypoints_lie_beyond_a_radius_of_success_of_any_shape():
+    play = SimpleNamespace(steps=SimpleNamespace(ag=np.zeros((1, 2))), goals=np.eye(2) * 9)
+    in_a_box = lambda ag, g: (np.abs(ag - g) < [1, 2]).all(axis=1)  # noqa: E731
+    assert largest_radius(in_a_box, play) == pytest.approx(2, abs=1e-4)
 
 
 def test_entries_that_are_no_inputs_change_no_action():

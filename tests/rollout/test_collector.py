@@ -94,22 +94,17 @@ def test_a_snapshot_continues_mid_episode():
     assert copy.diagnostics() == original.diagnostics()
 
 
-def test_the_learner_pads_explores_and_exploits():
+def test_the_learner_pads_and_explores():
     collector = counters(settings={"env.max_path_length": 4}, size=8)
     actions = Actions((1,), (-1,), (1,))
     noise = Exploration(actions, 8, np.random.default_rng(0), noise_eps=0.2, random_eps=0.3)
-    learner = EpisodeLearner(collector, noise, still, history=2)
-    batches = [learner.collect_episodes(), *(learner.collect_episodes(exploit=True) for _ in "ab")]
-    first = batches[0]
+    learner = EpisodeLearner(collector, noise, still)
+    first = learner.collect_episodes()
     assert (first.o.shape, first.u.shape, first.success.shape) == ((8, 5, 2), (8, 4, 1), (8, 4))
     assert np.array_equal(first.terminated, first.o[:, 0, 0] % 4 < 3)
     assert np.array_equal(first.length, np.minimum(first.o[:, 0, 0] % 4 + 2, 4))
     assert first.u[:, :2].all()
-    assert not batches[1].u.any()
-    assert learner.n_episodes == 24
-    assert learner.success_rate == np.mean([batch.terminated for batch in batches[1:]])
-    learner.clear_history()
-    assert np.isnan(learner.success_rate)
+    assert collector.total_episodes == 8
 
 
 def explored(steps=4000, **options):

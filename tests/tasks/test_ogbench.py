@@ -99,6 +99,8 @@ class Bomb:
         ({"actions": np.array([Bomb()])}, "is damaged, or lacks"),
         ({"observations": np.zeros((4, 3))}, "shape (4, 3), and not (4, 2)"),
         ({"actions": np.full((4, 2), np.nan)}, "NaN"),
+        ({"actions": np.full((4, 2), 10)}, "far outside"),
+        ({"env_id": "pointmaze-large-v0"}, "recorded in pointmaze-large-v0"),
         ({"terminals": np.ones(4)}, "has no steps"),
         ({"her_format": 99}, "Upgrade"),
     ],
