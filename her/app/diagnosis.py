@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from her.app.hindsight import moved, unused_goals
+from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
 from her.core import Array, Metrics
 from her.replay.buffer import EpisodeBuffer

@@ -9,9 +9,8 @@ import numpy as np
 
 from her import registry
 from her.agents.servo import Servo
-from her.app.hindsight import why_off
+from her.app.goal_checks import goal_is_an_object, why_off
 from her.app.images import pixels_are_unrelated, sees_achieved_goal
-from her.app.knowledge import goal_is_an_object
 from her.app.problem import Problem, with_new_task
 from her.envs.probe import Play
 from her.envs.tolerance import ignored_entries, success_radius

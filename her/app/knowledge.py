@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable
 
-from her.app.problem import Problem
-from her.discovery.search import MOST_ENTRIES, Brief, Search
-from her.discovery.steps import seldom_moves
 from her.errors import HerError
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.exploration import Guide
@@ -80,38 +77,6 @@ def ignored_goal_entries(settings: Settings, spec: EnvSpec) -> list[int]:
             f"have only {spec.ag_width}. Count from 0."
         )
     return settings.ignored_goal_entries
-
-
-def goal_is_an_object(problem: Problem) -> bool:
-    play = problem.play
-    return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)
-
-
-def make_search(problem: Problem) -> Search | None:
-    """Other tasks' rewards need not be symmetric, and discrete actions have no opposites."""
-    given, spec = problem.settings, problem.spec
-    if problem.task is not problem.goal_task or spec.actions.classes:
-        return None
-    if spec.o_width + spec.ag_width > MOST_ENTRIES or spec.g_width != spec.ag_width:
-        return None
-    if (
-        given.input_entries or spec.observations.images
-    ):  # a symmetry then need not hold for the others
-        return None
-    checked: dict[str, Symmetry | Translation] = {}
-    checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
-    checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}
-    is_object = goal_is_an_object(problem)
-    brief = Brief(
-        symmetries=given.symmetry == "auto",
-        approach=is_object and given.guide == "auto",
-        reach=is_object and given.skip_coasting and "coasting" not in declared(given),
-        is_object=is_object,
-        checked=checked,
-    )
-    if not (brief.finds_anything or checked):
-        return None
-    return Search(brief, problem.task.score, given.seed, problem.parallel)
 
 
 def _check(what: str, entries: Iterable[int], width: int, spec: EnvSpec) -> None:

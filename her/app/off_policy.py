@@ -14,17 +14,17 @@ from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
 from her.app.agents import build_agent, make_context
 from her.app.far_goals import make_planner, make_pursuit
+from her.app.goal_checks import goal_is_an_object
 from her.app.knowledge import (
-    goal_is_an_object,
     ignored_goal_entries,
     make_guide,
-    make_search,
     make_symmetries,
     make_translations,
 )
 from her.app.memory import make_buffer
 from her.app.problem import Problem
 from her.app.recorded import recorded_episodes
+from her.app.search import make_search
 from her.app.trials import trial_buffer
 from her.components import Choice, Component
 from her.core import Episode

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from her.app.hindsight import goals_differ_in_form, unused_goals, why_off
+from her.app.goal_checks import goals_differ_in_form, unused_goals, why_off
 from her.app.images import describe_image, sees_achieved_goal
 from her.app.knowledge import declared, in_use
 from her.app.memory import buffer_steps

@@ -3,7 +3,7 @@
 import contextlib
 
 from her.app.fitting import fitted
-from her.app.hindsight import moving_episodes
+from her.app.goal_checks import moving_episodes
 from her.app.knowledge import ignored_goal_entries, make_guide, make_symmetries, make_translations
 from her.app.problem import read_problem
 from her.app.report import decisions, problems, readings, table

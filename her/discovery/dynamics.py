@@ -27,7 +27,8 @@ class Dynamics:
         x = np.hstack([steps.before, steps.u])
         y = np.column_stack([steps.change, rows["task_r"], rows["terminated"], rows["info"]])
         goal_moves = steps.moves[:, steps.goal_entries].any(axis=1)
-        weight = np.where(goal_moves, 1 + 1 / max(goal_moves.mean(), 0.02), 1)  # they get half
+        # Steps that move the achieved goal may be rare. Together they get half of the weight.
+        weight = np.where(goal_moves, 1 + 1 / max(goal_moves.mean(), 0.02), 1)
         self._mean, self._std = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
         self._unit: Array = np.sqrt(np.average(y**2, axis=0, weights=weight))
         self._judged: Array = self._unit > 0
@@ -52,8 +53,9 @@ class Dynamics:
         """How much worse than allowed the transformed steps are predicted, as a share of the
         outputs' mean square, and less two standard errors.
 
-        The goal, what an action drives and what is no entry must each hold. Minor entries, such as
-        a finger that wobbles, count only in the mean of all.
+        These are judged one by one: the achieved goal, entries that an action drives, the extra
+        reward, the end and `info`. Minor entries, such as a finger that wobbles, count only in the
+        mean of all.
         """
         difference = self._errors(transform, self._x, self._y) - ALLOWED * self._own_errors
         difference = np.column_stack([difference[:, self._is_main], difference.mean(axis=1)])

@@ -10,7 +10,7 @@ from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 
 SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
-FEWEST_WAYS = 10  # episodes from which to tell where goals lie
+FEWEST_EPISODES = 10  # from which to tell where goals lie
 MOST_PULL = 0.05  # the share of its offset that a free position may lose in a step
 LIKENESS = 0.6  # the distance of two entries' roles up to which they trade places
 
@@ -21,8 +21,8 @@ def planes(steps: Steps, axis: Axis) -> list[float]:
     None is offered that would lead away from the goals or from the states that training visits,
     or if goals always lie the same way from the start. Such a mirror may be true, but is no help.
     """
-    ways = steps.ways[:, axis.anchor - steps.o_width]
-    if len(ways) >= FEWEST_WAYS and abs(ways.mean()) > 1.3 * ways.std():
+    to_goal = steps.start_to_goal[:, axis.anchor - steps.o_width]
+    if len(to_goal) >= FEWEST_EPISODES and abs(to_goal.mean()) > 1.3 * to_goal.std():
         return []
     reached = steps.after[:, axis.anchor]
     goals = steps.rows["g"][:, axis.anchor - steps.o_width]

@@ -83,14 +83,14 @@ class Search(Component):
         brief = self._brief
         axes = find_axes(steps) if brief.symmetries or brief.approach else []
         self.approach = find_approach(steps, axes) if brief.approach else None
-        if brief.reach and not self.reach:  # once it is in use, the buffer lacks what it rests on
+        if brief.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
         has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
         if not has_candidates or len(steps) < FEWEST_JUDGED:
             return False
         judge = Judge(steps, self._score, brief.is_object, rng)
         for name, symmetry in brief.checked.items():
-            # Who declares a symmetry of an object's task knows that the arm's reach has an end.
+            # The end of an arm's reach looks like a wall, but does not refute a declared symmetry.
             why = judge.objection(*transforms(symmetry, steps), walls=not brief.is_object)
             if why and name not in self._warned:
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)

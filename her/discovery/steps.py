@@ -7,7 +7,7 @@ from her.replay.buffer import EpisodeBuffer
 
 WINDOW = 51  # consecutive rows. Different windows count as independent.
 JITTER = 0.1  # of an entry's root-mean-square change; less is no movement
-SELDOM = 0.7  # of random steps
+SELDOM = 0.7  # an achieved goal that moves in a smaller share of random steps is an object
 
 
 def windows(buffer: EpisodeBuffer, most_rows: int, rng: np.random.Generator) -> list[Array]:
@@ -25,7 +25,7 @@ class Steps:
         window = np.repeat(np.arange(len(windows)), [len(part) for part in windows])
         first = rows[rows["t"] == 0]
         self._places = np.vstack([first["ag"], rows["g"][rows["left"] > 0]]).astype(float)
-        self.ways = (first["g"] - first["ag"]).astype(float)  # from each start to its goal
+        self.start_to_goal = (first["g"] - first["ag"]).astype(float)
         is_step = (rows["left"][:-1] > 0) & (window[:-1] == window[1:])
         at = np.flatnonzero(is_step & ~_strays(rows["ag"][:-1], self._places))
         self.rows, self.following, self.window = rows[at], rows[at + 1], window[at]

@@ -122,8 +122,8 @@ class EpisodeBuffer:
         if (longest := rows["left"].max() + 1) > self.capacity:
             raise ValueError(f"an episode of {longest} rows exceeds the capacity {self.capacity}")
         if len(rows) > self.capacity:
-            second = np.flatnonzero(rows["t"] == 0)
-            for part in np.split(rows, [second[len(second) // 2]]):
+            starts = np.flatnonzero(rows["t"] == 0)
+            for part in np.split(rows, [starts[len(starts) // 2]]):
                 self.add(part)
             return
         if self._layout:

@@ -10,8 +10,8 @@ from helpers import QUICK, curve, her, ok, problem, rows, spawn, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from her.app.knowledge import make_search
 from her.app.memory import make_buffer
+from her.app.search import make_search
 from her.discovery.forms import from_setting
 from her.replay.symmetry import Mirror, Translation
 from her.rollout.exploration import Exploration

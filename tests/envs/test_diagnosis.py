@@ -3,7 +3,7 @@
 import pytest
 from helpers import QUICK, evaluate, her, ok, problem, rows
 
-from her.app.hindsight import goals_differ_in_form
+from her.app.goal_checks import goals_differ_in_form
 
 CAUSES = "never moved", "Real goals are far", "Values diverged"
 

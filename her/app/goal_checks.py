@@ -4,6 +4,7 @@ import numpy as np
 
 from her.app.problem import Problem
 from her.core import Array, Observation
+from her.discovery.steps import seldom_moves
 from her.envs.goal_wrappers import wrapper_that_hides_goals
 from her.envs.spaces import Keys
 from her.replay.goals import Hindsight
@@ -74,6 +75,11 @@ def goals_differ_in_form(problem: Problem) -> bool:
     _, sizes, directions = np.linalg.svd(achieved - centre, full_matrices=False)
     outside = (real - centre) @ directions[sizes < 1e-9 * sizes[0]].T
     return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
+
+
+def goal_is_an_object(problem: Problem) -> bool:
+    play = problem.play
+    return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)
 
 
 def moved(problem: Problem, ag: Array, first: Array) -> Array:
