@@ -42,7 +42,10 @@ class SameEncoder(BaseFeaturesExtractor):
     def __init__(self, space: gym.spaces.Box) -> None:
         settings = Convolutional.Settings()
         super().__init__(space, settings.features)
-        self.forward = self.net = Convolutional(settings, ImageContext(*space.shape))
+        self.net = Convolutional(settings, ImageContext(*space.shape))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.net(images)
 
 
 def memory() -> str:
