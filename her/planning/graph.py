@@ -2,7 +2,8 @@
 
 A node is a gate: a short piece of some episode's path. An edge joins two gates that one path
 crossed in turn. Paths on two sides of a wall come near each other but never cross, so no such edge
-leads through a wall, however thin.
+leads through a straight wall, however thin. A step round a corner can seem to cut through it, and
+make a false edge. The planner learns to avoid those, because the policy gets stuck on them.
 """
 
 import numpy as np

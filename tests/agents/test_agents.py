@@ -121,7 +121,7 @@ def test_the_tested_policy_is_an_average_of_the_actors():
         biases.append(agent.actor.net.layers[-1].bias.detach().clone())
     assert not torch.allclose(biases[0], biases[-1])
     assert torch.allclose(learner.policy.net.layers[-1].bias, torch.stack(biases).mean(dim=0))
-    assert Updater(agent, 0.95, policy_average=0).policy is agent.actor
+    assert Updater(agent, 0.95, policy_average=0).policy.net is agent.actor.net
 
 
 def test_the_learning_rate_falls():
