@@ -103,6 +103,10 @@ def test_every_preset_runs(preset):
     short = "env.max_path_length=10", "env.num_envs=1", "env.workers=0", "n_test_rollouts=1"
     named = ["env.id=toys:Reach-v0"] if preset == "custom" else []
     cycles = "cycle_steps=10", "n_batches=1", "steps=20"
+    if preset.startswith("ogbench"):
+        name = preset.removeprefix("ogbench_").replace("cube", "cube_single").replace("_", "-")
+        kind = "play" if "cube" in name else "navigate"
+        ok(her("dataset", f"oracle={name}-v0", f"out={name}-{kind}-v0.npz", "episodes=1"))
     assert train("run", f"env={preset}", *small, *short, *named, *cycles)[-1]["updates"] >= 1
 
 
@@ -171,7 +175,7 @@ def test_a_run_can_start_from_a_saved_policy():
     assert row["test/success_rate"] == row["train/success_rate"] == 1
 
 
-@pytest.mark.parametrize("preset", ["fetch_slide", "hand_reach", "lanro_reach", "parking"])
+@pytest.mark.parametrize("preset", ["fetch_slide", "ant_maze", "lanro_reach"])
 def test_the_general_recipe_drops_all_knowledge(preset):
     def knowledge(recipe):
         printed = her("train", f"env={preset}", f"recipe={recipe}", "--cfg", "job").stdout
