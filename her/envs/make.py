@@ -47,6 +47,8 @@ class Registered:
             advice = _newer(name) or "Check env.kwargs and the environment's constructor."
             if "VectorEnv" in str(error):
                 advice = "Register a VectorEnv as vector_entry_point, and not as entry_point."
+            elif "unexpected keyword argument 'render_mode'" in str(error):
+                advice = "It cannot render until its constructor takes a render_mode."
             raise HerError(f"{self.id} could not be made: {describe(error)}. {advice}") from error
 
 
