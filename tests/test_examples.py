@@ -56,7 +56,7 @@ def test_a_plug_in_learns_and_is_stored_with_its_run(name, run):
     assert re.search(r"success (100|[89]\d)", run("her", "evaluate", "run=run").stdout)
     # The plug-in takes effect, and without updates nothing is learned.
     run("her", "train", "env=point", *common, "steps=1000", "run_dir=plain")
-    assert curve("plain")[1] != curve("run")[1]
+    assert curve("plain")[0] != curve("run")[0]
     steps = f"steps={rows('run')[-1]['env_steps']:.0f}"
     run("her", *documented(name), *common, steps, "agent.lr=1e-9", "run_dir=control")
     assert rows("control")[-1]["test/success_rate"] <= 0.2

@@ -27,7 +27,6 @@ SETTINGS: State = {
     "policy_average": 0.0,
     "lr_halves_at": None,
     "sees_achieved_goal": True,
-    "image_encoder": "conv",
     "image_shift": 0,
     "frame_stack": 1,
     "env": {
@@ -42,6 +41,10 @@ SETTINGS: State = {
         "action_scale": 1.0,
     },
 }
+
+# These stand apart, since they must not be merged with the settings of another choice.
+IMAGE_ENCODER: State = {"name": "conv", "features": 50}
+FUTURE_STRATEGY: State = {"name": "future", "window": None}
 
 _ONE_CRITIC = {"critics": 1, "activation": "relu", "actor_lr": None}
 AGENT_SETTINGS: dict[str, State] = {

@@ -24,6 +24,9 @@ def completed(stored: Nested) -> Nested:
         added = {"agent": v1.AGENT_SETTINGS.get(agent, {}), "task": v1.TASK_SETTINGS.get(task, {})}
     except (KeyError, TypeError) as error:
         raise HerError("The stored settings name no agent or task. Restore config.yaml.") from error
+    stored = stored | {"image_encoder": stored.get("image_encoder", v1.IMAGE_ENCODER)}
+    if stored.get("replay_strategy") == "future":
+        stored = stored | {"replay_strategy": v1.FUTURE_STRATEGY}
     return merged(stored, v1.SETTINGS, added, stored)
 
 

@@ -15,8 +15,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from her import storage
 from her.formats.run_folder import RunFolder
-from her.replay.buffer import split_rows
-from her.training.segments import read_replay
+from her.training.segments import stored_episodes
 
 KILLS = int(os.environ.get("HER_TEST_KILLS", 3))
 SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps
@@ -29,8 +28,11 @@ def logged_steps(folder):
 
 
 def stored(folder):
+    """For each rank, the rows of each episode."""
     run = RunFolder(folder)
-    return read_replay(run, storage.load(run.checkpoint("latest"), "checkpoint")["training"])
+    training = storage.load(run.checkpoint("latest"), "checkpoint")["training"]
+    ranks = range(len(training["ranks"]))
+    return [[held for held, _ in stored_episodes(run, training, rank)] for rank in ranks]
 
 
 def saved_steps(folder):
@@ -47,7 +49,7 @@ def test_the_same_seed_gives_the_same_curve_wherever_environments_run():
 def test_tests_do_not_disturb_training():
     train("a", *SMALL, "steps=600")
     train("b", *SMALL, "steps=600", "n_cycles=5", "n_test_rollouts=7")
-    assert np.array_equal(stored("a")[0], stored("b")[0])
+    assert np.array_equal(*(np.concatenate(stored(run)[0]) for run in "ab"))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_signals_save_and_stop(name, ranks):
 
 def test_another_number_of_ranks_loses_no_episode():
     def episodes():
-        return {e["o"].tobytes() for part in stored("run") for e in split_rows(part)}
+        return {e["o"].tobytes() for part in stored("run") for e in part}
 
     train("run", "env=point", *QUICK, "steps=500")
     first = episodes()
@@ -146,7 +148,7 @@ def test_another_number_of_ranks_loses_no_episode():
     assert all(len(part) for part in stored("run"))
     ok(her("train", "resume=run", "steps=601"))
     assert second < episodes()
-    assert sum((part["left"] > 0).sum() for part in stored("run")) == 600
+    assert sum((e["left"] > 0).sum() for part in stored("run") for e in part) == 600
 
 
 def test_an_environment_that_cannot_be_restored_is_mentioned():

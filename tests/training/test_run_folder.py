@@ -12,7 +12,6 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from her import HerError, storage
 from her.formats.run_folder import RunFolder
-from her.replay.buffer import split_rows
 from her.training import checkpoints
 from her.training.log import Log
 from her.training.progress import read_progress
@@ -124,8 +123,8 @@ def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
 
 def episodes():
     run = RunFolder("run")
-    (stored,) = read_replay(run, storage.load(run.checkpoint("latest"), "checkpoint")["training"])
-    return [episode["o"].tobytes() for episode in split_rows(stored)]
+    stored = read_replay(run, storage.load(run.checkpoint("latest"), "checkpoint")["training"])
+    return [episode.o.tobytes() for episode in stored]
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"PK")])

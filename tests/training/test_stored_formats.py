@@ -39,6 +39,9 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, kernels, 
     for row, reference in zip(rows("run"), expected["curve"], strict=True):
         if name == "diayn" and row["env_steps"] > saved_at:
             continue  # that release left the entropy out of DIAYN's targets
+        if name in ("dqn", "heir", "hipss") and row["env_steps"] > saved_at:
+            # Their cycles differ in episodes, and that release averaged over cycles.
+            reference = {k: v for k, v in reference.items() if k != "train/success_rate"}
         kept = {column: row[column] for column in reference}
         # Processors round differently, and FetchPush's contacts magnify that. That release logged
         # SAC's entropy weight one step of Adam later.
@@ -83,3 +86,9 @@ def test_a_released_run_can_be_looked_into(name):
 def test_no_setting_of_a_pretrained_policy_comes_from_todays_defaults(name):
     stored = completed(read_policy(name)["settings"])
     assert dotted(checked(stored).model_dump(mode="json")).keys() == dotted(stored).keys()
+
+
+def test_a_stored_image_encoder_gains_no_setting_of_another():
+    own = {"name": "mine:Encoder", "depth": 2}
+    stored = RunFolder(FORMAT_1).read_config() | {"image_encoder": own}
+    assert completed(stored)["image_encoder"] == own
