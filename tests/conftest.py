@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -16,6 +17,7 @@ settings.load_profile("seeded")
 def _scratch(tmp_path, monkeypatch):
     """Every test works in an empty folder, with datasets of its own."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # importing a user's module adds the folder
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     monkeypatch.delenv("HER_DEBUG", raising=False)
     yield

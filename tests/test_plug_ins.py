@@ -260,7 +260,6 @@ def test_code_that_came_with_a_run_needs_trust(inside, section, values, honest, 
         saved["settings"][section] |= values
         her.storage.save(path, "checkpoint", saved)
     monkeypatch.chdir("gift" if inside else ".")
-    monkeypatch.setattr(sys, "path", [*sys.path])
     for name in ("gift", "gift.notes", "notes"):
         sys.modules.pop(name, None)
 

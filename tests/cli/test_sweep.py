@@ -2,7 +2,6 @@ import math
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -43,8 +42,7 @@ def test_a_sweep_with_one_more_seed_keeps_its_jobs_even_with_edited_tables():
     assert len(list(Path("s").glob("[0-9]*"))) == 4
 
 
-def test_a_rerun_imports_no_code_that_came_with_the_folder(monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path])  # other tests have a module named gift, too
+def test_a_rerun_imports_no_code_that_came_with_the_folder():
     sweep = "train", "env=point", *QUICK, "steps=60", "seed=range(1)", "run_dir=gift", "-m"
     ok(her(*sweep))
     Path("gift/notes.py").write_text("open('ran', 'w')")

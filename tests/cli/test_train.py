@@ -97,16 +97,22 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, says):
     assert not list(Path().iterdir())
 
 
+OGBENCH_DATA = {
+    "ogbench_cube": ("cube-single-v0", "cube-single-play-v0.npz"),
+    "ogbench_pointmaze_medium": ("pointmaze-medium-v0", "pointmaze-medium-navigate-v0.npz"),
+    "ogbench_pointmaze_large": ("pointmaze-large-v0", "pointmaze-large-navigate-v0.npz"),
+}
+
+
 @pytest.mark.parametrize("preset", options("env"))
 def test_every_preset_runs(preset):
     small = ["agent.pairs=1"] if preset in ("point_wall", "point_two_goals", "swimmer") else []
     short = "env.max_path_length=10", "env.num_envs=1", "env.workers=0", "n_test_rollouts=1"
     named = ["env.id=toys:Reach-v0"] if preset == "custom" else []
     cycles = "cycle_steps=10", "n_batches=1", "steps=20"
-    if preset.startswith("ogbench"):
-        name = preset.removeprefix("ogbench_").replace("cube", "cube_single").replace("_", "-")
-        kind = "play" if "cube" in name else "navigate"
-        ok(her("dataset", f"oracle={name}-v0", f"out={name}-{kind}-v0.npz", "episodes=1"))
+    if preset in OGBENCH_DATA:
+        oracle, file = OGBENCH_DATA[preset]
+        ok(her("dataset", f"oracle={oracle}", f"out={file}", "episodes=1"))
     assert train("run", f"env={preset}", *small, *short, *named, *cycles)[-1]["updates"] >= 1
 
 

@@ -40,7 +40,7 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, kernels, 
         if name == "diayn" and row["env_steps"] > saved_at:
             continue  # that release left the entropy out of DIAYN's targets
         if name in ("dqn", "heir", "hipss") and row["env_steps"] > saved_at:
-            # Their cycles differ in episodes, and that release averaged over cycles.
+            # That release gave equal weight to groups of episodes, and these differ in size.
             reference = {k: v for k, v in reference.items() if k != "train/success_rate"}
         kept = {column: row[column] for column in reference}
         # Processors round differently, and FetchPush's contacts magnify that. That release logged
