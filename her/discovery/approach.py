@@ -8,8 +8,8 @@ from her.core import Array
 from her.discovery.axes import DRIVEN, Axis, correlations, onsets
 from her.discovery.steps import Steps
 
-SHARE = 0.4  # of exploration's steps
-ENOUGH = 0.4  # the share of windows with a contact from which exploration needs no help
+SHARE = 0.4  # of exploration's steps, times the share of windows without a contact
+ENOUGH = 0.8  # the share of windows with a contact from which exploration needs no help
 CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
 
 
@@ -23,23 +23,25 @@ class Approach:
     base: list[float]
     slope: list[float]
     gain: list[float]  # the entry's change under a full action
+    share: float = SHARE  # of exploration's steps
 
     def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
         steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
         far = np.linalg.norm(steps_away, axis=1) > 1
         guided = u.copy()
         guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
-        return np.where((far & (rng.random(len(u)) < SHARE))[:, None], guided, u)
+        return np.where((far & (rng.random(len(u)) < self.share))[:, None], guided, u)
 
 
 def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
     """None unless contacts are scarce, and happen only with an effector in a certain place."""
+    moved = steps.moves[:, steps.goal_entries].any(axis=1)
+    touched = len(np.unique(steps.window[moved])) / len(np.unique(steps.window))
+    if not 0 < touched < ENOUGH:
+        return None
     contact = np.unique(
         np.concatenate([onsets(steps, entry) for entry in steps.goal_entries.tolist()])
     )
-    contacts, windows = len(np.unique(steps.window[contact])), len(np.unique(steps.window))
-    if not 0 < contacts < ENOUGH * windows:
-        return None
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)
@@ -56,4 +58,7 @@ def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
             options.append((spread, action, entry, anchor - steps.o_width, base, slope, gain))
         if options and min(options)[0] < CONCENTRATED:
             found.append(min(options)[1:])
-    return Approach(*map(list, zip(*found, strict=True))) if found else None
+    if not found:
+        return None
+    actions, entries, anchors, bases, slopes, gains = map(list, zip(*found, strict=True))
+    return Approach(actions, entries, anchors, bases, slopes, gains, SHARE * (1 - touched))

@@ -37,8 +37,9 @@ def find_axes(steps: Steps) -> list[Axis]:
     owner, axes = _owners(_links(steps), steps.goal_entries), []
     for action in range(steps.u.shape[1]):
         entries = np.flatnonzero(owner == action)
-        if goal_entries := np.intersect1d(entries, steps.goal_entries).tolist():
-            axes.append(_centred(steps, action, entries, anchor=goal_entries[0]))
+        anchors = [i for i in steps.goal_entries if i in entries and steps.moves[:, i].any()]
+        if anchors:
+            axes.append(_centred(steps, action, entries, anchor=int(anchors[0])))
     return axes
 
 

@@ -10,6 +10,7 @@ from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 
 SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
+SAME_LEVEL = 0.02  # as a share of the range of starts and goals
 FEWEST_EPISODES = 10  # from which to tell where goals lie
 MOST_PULL = 0.05  # the share of its offset that a free position may lose in a step
 LIKENESS = 0.6  # the distance of two entries' roles up to which they trade places
@@ -42,6 +43,16 @@ def may_translate(steps: Steps, axis: Axis) -> bool:
     pull = -np.linalg.lstsq(terms, change, rcond=None)[0][0]
     has_room = np.ptp(steps.places_of(axis.anchor)) > position.std()
     return bool(axis.slope_is_sure and has_room and pull < MOST_PULL)
+
+
+def starts_on_a_floor(steps: Steps, anchor: int) -> bool:
+    """Whether all episodes start at one level, with no goal beyond it.
+
+    An object there rests on something. Early steps cannot show that it would fall from elsewhere.
+    """
+    starts, places = steps.starts[:, anchor - steps.o_width], steps.places_of(anchor)
+    level = SAME_LEVEL * np.ptp(places)
+    return any((np.abs(starts - end) <= level).all() for end in (places.min(), places.max()))
 
 
 def mirror(steps: Steps, axis: Axis, plane: float) -> Transform:

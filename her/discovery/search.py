@@ -96,7 +96,8 @@ class Search(Component):
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
                 self._warned.append(name)
         if brief.symmetries:  # a new finding replaces an older one of the same name
-            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, judge))
+            proposed = _proposed(steps, axes, judge, brief.is_object)
+            found = itertools.chain(self.symmetries.items(), proposed)
             kept = {
                 name: setting
                 for name, setting in found
@@ -130,11 +131,14 @@ class Search(Component):
         self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
 
 
-def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:
+def _proposed(
+    steps: Steps, axes: list[Axis], judge: Judge, is_object: bool
+) -> Iterator[tuple[str, State]]:
     """Candidates under their names. Of several with one name, the likeliest comes last."""
     placed: list[tuple[Axis, float]] = []
     for axis in axes:
-        if proposals.may_translate(steps, axis):
+        rests = is_object and proposals.starts_on_a_floor(steps, axis.anchor)
+        if proposals.may_translate(steps, axis) and not rests:
             yield f"translation {axis.action}", translation_setting(axis, steps)
         planes = proposals.planes(steps, axis)
         if not planes:

@@ -25,6 +25,7 @@ class Steps:
         window = np.repeat(np.arange(len(windows)), [len(part) for part in windows])
         first = rows[rows["t"] == 0]
         self._places = np.vstack([first["ag"], rows["g"][rows["left"] > 0]]).astype(float)
+        self.starts = first["ag"].astype(float)
         self.start_to_goal = (first["g"] - first["ag"]).astype(float)
         is_step = (rows["left"][:-1] > 0) & (window[:-1] == window[1:])
         at = np.flatnonzero(is_step & ~_strays(rows["ag"][:-1], self._places))

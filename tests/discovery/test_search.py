@@ -12,7 +12,11 @@ from hypothesis import strategies as st
 
 from her.app.memory import make_buffer
 from her.app.search import make_search
+from her.discovery.approach import find_approach
+from her.discovery.axes import find_axes
 from her.discovery.forms import from_setting
+from her.discovery.proposals import starts_on_a_floor
+from her.discovery.steps import Steps, windows
 from her.replay.symmetry import Mirror, Translation
 from her.rollout.exploration import Exploration
 from her.training.experience import store
@@ -109,9 +113,52 @@ def test_the_guide_leads_to_the_puck_and_only_where_the_goal_lies_still():
     o, ag = np.tile([3, 3, 0, 0, 3.4, 2.8], (1000, 1)), np.tile([3.4, 2.8], (1000, 1))
     u = approach(o, ag, np.zeros((1000, 2)), np.random.default_rng(0))
     guided = u[u.any(axis=1)]
-    assert len(guided) == pytest.approx(400, abs=50)
+    assert len(guided) == pytest.approx(1000 * approach.share, abs=50)
     assert guided[0] == pytest.approx([1, -0.5], abs=0.15)
     assert searched("toys:Reach-v0", 2000).approach is None
+
+
+@pytest.mark.parametrize(("touched", "share"), [(2, 0.36), (10, 0.2), (15, 0.1), (16, None)])
+def test_the_guide_fades_as_more_episodes_move_the_object(touched, share):
+    steps = Steps([slid(moves_puck=i < touched, seed=i) for i in range(20)])
+    approach = find_approach(steps, [])
+    assert (approach and approach.share) == pytest.approx(share)
+
+
+def slid(moves_puck, seed, start=0.0, goal=1.0):
+    """An episode on a line. The effector passes the puck in one step, and may move it."""
+    floats = [(name, "f4", (1,)) for name in ("o", "u", "g", "ag")]
+    rows = np.zeros(11, [*floats, ("t", int), ("left", int)])
+    rows["t"], rows["left"], rows["g"], rows["ag"] = range(11), range(10, -1, -1), goal, start
+    rows["o"][:, 0] = np.random.default_rng(seed).uniform(1, 2, 11) * (rows["t"] != 5)
+    rows["u"][:-1] = np.diff(rows["o"], axis=0)
+    rows["ag"][5:] += 0.1 * moves_puck
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("starts", "goals", "rests"),
+    [
+        ([0, 0], [0, 1], True),
+        ([1, 1], [0, 1], True),
+        ([0, 0], [-1, 1], False),
+        ([0, 1], [0, 1], False),
+    ],
+)
+def test_an_object_rests_where_it_always_starts_with_no_goal_beyond(starts, goals, rests):
+    steps = Steps([slid(True, 0, start, goal) for start, goal in zip(starts, goals, strict=True)])
+    assert starts_on_a_floor(steps, anchor=1) == rests
+
+
+def test_an_object_that_was_never_touched_has_no_axis():
+    """Its position is tied to the effector's by their difference, which is observed too."""
+    read = problem("FetchPickAndPlace-v4")
+    rng, buffer = np.random.default_rng(0), make_buffer(read)
+    episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
+        lambda seen, slots: rng.uniform([-1, -1, 1, 0], [1, 1, 1, 0], (len(slots), 4)), 20
+    )
+    store(episodes, read.task, buffer)
+    assert find_axes(Steps(windows(buffer, 2000, rng))) == []
 
 
 def test_a_run_names_its_findings_and_they_serve_as_a_preset():
