@@ -5,4 +5,5 @@ defaults:
 env:
   preset: hand_reach
   id: HandReach-v3
-budget: {general: 40_000}
+budget: {general: 80_000}
+n_cycles: 100

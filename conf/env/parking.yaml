@@ -7,7 +7,7 @@ env:
   id: highway_env:parking-v0
   # The environment allows 500 steps, which a car that is stuck would spend standing still.
   max_path_length: 60
-budget: {general: 50_000}
+budget: {general: 80_000}
 n_cycles: 50
 n_batches: 100
 gamma: 0.95

@@ -18,7 +18,13 @@ from her import HerError, load_policy
 from her.envs.make import Registered
 from her.policy import pretrained_names
 
-LEAST = {"fetch_reach": 0.95, "fetch_push": 0.85, "fetch_pick_and_place": 0.85, "fetch_slide": 0.55}
+LEAST = {
+    "fetch_reach": 0.95,
+    "fetch_push": 0.85,
+    "fetch_pick_and_place": 0.85,
+    "fetch_slide": 0.55,
+    "hand_reach": 0.75,
+}
 
 
 @pytest.mark.parametrize("name", pretrained_names())
