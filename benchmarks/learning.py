@@ -3,7 +3,8 @@
     python benchmarks/learning.py --out runs/learning
 
 Finished runs are kept and interrupted ones resumed, so the same command goes on where it stopped.
-Any KEY=VALUE arguments go to every run. Each task gets a table and a figure.
+Any KEY=VALUE arguments go to every run. Each task gets a table and a figure. A run that never shows
+90% has `inf` steps, and counts with the seconds of its whole budget.
 """
 
 import argparse
@@ -34,11 +35,15 @@ def complete(folder: Path, settings: list[str]) -> float:
 
 
 def first_success(folder: Path) -> tuple[float, float]:
-    """Steps and seconds, start-up and tests included; infinite if it never came."""
-    for row in read_progress(folder / "progress.csv"):
+    """Steps and seconds, start-up and tests included.
+
+    If it never came, the steps are infinite and the seconds are those of the whole run.
+    """
+    rows = read_progress(folder / "progress.csv")
+    for row in rows:
         if row["test/episodes"] >= EPISODES and row["test/success_rate"] >= TARGET:
             return row["env_steps"], row["wall_s"]
-    return math.inf, math.inf
+    return math.inf, rows[-1]["wall_s"]
 
 
 def main() -> None:
