@@ -4,7 +4,7 @@
 
 Finished runs are kept and interrupted ones resumed, so the same command goes on where it stopped.
 Any KEY=VALUE arguments go to every run. Each task gets a table and a figure. A run that never shows
-90% has `inf` steps, and counts with the seconds of its whole budget.
+90% has `inf` steps and the seconds of its whole budget. Times that include such a run have a `>`.
 """
 
 import argparse
@@ -56,7 +56,7 @@ def main() -> None:
     given, overrides = parse(parser)
 
     print(*HEAD, sep="\n")
-    together = dict.fromkeys(given.recipes, 0.0)
+    together, marks = dict.fromkeys(given.recipes, 0.0), dict.fromkeys(given.recipes, "")
     for task in given.tasks:
         lines, named = [], f"env.id={task}" if "-v" in task else f"env={task}"
         for recipe in given.recipes:
@@ -67,16 +67,19 @@ def main() -> None:
             ]
             steps, seconds = zip(*map(first_success, folders.values()), strict=True)
             together[recipe] += statistics.median(seconds)
+            mark = ">" if math.inf in steps else ""
+            marks[recipe] = marks[recipe] or mark
             lines.append(
                 f"| {task} | {recipe} | {statistics.median(steps):,.0f} "
-                f"| {' / '.join(f'{n:,.0f}' for n in steps)} | {statistics.median(seconds):.0f} "
+                f"| {' / '.join(f'{n:,.0f}' for n in steps)} "
+                f"| {mark}{statistics.median(seconds):.0f} "
                 f"| {' / '.join(f'{rate:.0%}' for rate in final)} |"
             )
         her("plot", str(given.out / task), "--out", str(given.out / f"{task}.png"))
         (given.out / f"{task}.md").write_text("\n".join([*HEAD, *lines, ""]))
         print(*lines, sep="\n", flush=True)
     for recipe, total in together.items():
-        print(f"| all together | {recipe} | | | {total:.0f} | |")
+        print(f"| all together | {recipe} | | | {marks[recipe]}{total:.0f} | |")
 
 
 if __name__ == "__main__":

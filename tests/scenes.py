@@ -80,6 +80,8 @@ class Pusher(gym.Env):
         super().reset(seed=seed)
         self.effector, self.velocity = np.zeros(2), np.zeros(2)
         self.puck, self.goal = self.np_random.uniform(-0.5, 0.5, (2, 2))
+        if self.flaw == "floor":
+            self.puck[1] = -0.5
         if self.flaw == "one way":
             self.puck[1], self.goal[1] = self.puck[1] / 2 - 0.25, self.goal[1] / 2 + 0.25
         return self.observe(), {}

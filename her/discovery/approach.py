@@ -8,7 +8,7 @@ from her.core import Array
 from her.discovery.axes import DRIVEN, Axis, correlations, onsets
 from her.discovery.steps import Steps
 
-SHARE = 0.4  # of exploration's steps, times the share of windows without a contact
+SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # the share of windows with a contact from which exploration needs no help
 CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
 
@@ -23,7 +23,7 @@ class Approach:
     base: list[float]
     slope: list[float]
     gain: list[float]  # the entry's change under a full action
-    share: float = SHARE  # of exploration's steps
+    share: float = SHARE  # of exploration's steps; older checkpoints do not hold it
 
     def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
         steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain

@@ -48,9 +48,11 @@ def may_translate(steps: Steps, axis: Axis) -> bool:
 def starts_on_a_floor(steps: Steps, anchor: int) -> bool:
     """Whether all episodes start at one level, with no goal beyond it.
 
-    An object there rests on something. Early steps cannot show that it would fall from elsewhere.
+    An object there may rest on something, and early steps cannot show that it would fall.
     """
     starts, places = steps.starts[:, anchor - steps.o_width], steps.places_of(anchor)
+    if len(starts) < FEWEST_EPISODES:
+        return False
     level = SAME_LEVEL * np.ptp(places)
     return any((np.abs(starts - end) <= level).all() for end in (places.min(), places.max()))
 

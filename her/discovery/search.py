@@ -96,12 +96,17 @@ class Search(Component):
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
                 self._warned.append(name)
         if brief.symmetries:  # a new finding replaces an older one of the same name
-            proposed = _proposed(steps, axes, judge, brief.is_object)
-            found = itertools.chain(self.symmetries.items(), proposed)
+            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, judge))
+            off_a_floor = {
+                f"translation {axis.action}"
+                for axis in axes
+                if brief.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
+            }
             kept = {
                 name: setting
                 for name, setting in found
-                if not judge.objection(*transforms(from_setting(setting), steps))
+                if name not in off_a_floor
+                and not judge.objection(*transforms(from_setting(setting), steps))
             }
             self.symmetries = dict(sorted(kept.items()))
         return True
@@ -131,14 +136,11 @@ class Search(Component):
         self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
 
 
-def _proposed(
-    steps: Steps, axes: list[Axis], judge: Judge, is_object: bool
-) -> Iterator[tuple[str, State]]:
+def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:
     """Candidates under their names. Of several with one name, the likeliest comes last."""
     placed: list[tuple[Axis, float]] = []
     for axis in axes:
-        rests = is_object and proposals.starts_on_a_floor(steps, axis.anchor)
-        if proposals.may_translate(steps, axis) and not rests:
+        if proposals.may_translate(steps, axis):
             yield f"translation {axis.action}", translation_setting(axis, steps)
         planes = proposals.planes(steps, axis)
         if not planes:

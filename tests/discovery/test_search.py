@@ -146,8 +146,16 @@ def slid(moves_puck, seed, start=0.0, goal=1.0):
     ],
 )
 def test_an_object_rests_where_it_always_starts_with_no_goal_beyond(starts, goals, rests):
-    steps = Steps([slid(True, 0, start, goal) for start, goal in zip(starts, goals, strict=True)])
-    assert starts_on_a_floor(steps, anchor=1) == rests
+    episodes = [slid(True, 0, start, goal) for start, goal in zip(starts, goals, strict=True)]
+    assert starts_on_a_floor(Steps(episodes * 5), anchor=1) == rests
+    assert not starts_on_a_floor(Steps(episodes), anchor=1)  # too few to tell
+
+
+def test_a_translation_off_a_floor_is_dropped():
+    search = searched()
+    assert "translation 1" in search.symmetries
+    found = searched(flaw="floor", search=search).symmetries
+    assert [name for name in found if "translation" in name] == ["translation 0"]
 
 
 def test_an_object_that_was_never_touched_has_no_axis():
