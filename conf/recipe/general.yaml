@@ -4,4 +4,5 @@ recipe: general
 symmetry: auto
 translations: []
 guide: auto
+crashes: []
 task: {sparse_at: null, dense_scale: null, coasting: null}

@@ -5,6 +5,7 @@ fit_defaults: false
 symmetry: []
 translations: []
 guide: null
+crashes: []
 task: {sparse_at: null, dense_scale: null, coasting: null}
 env:
   num_envs: 2

@@ -1,14 +1,16 @@
 """From a preset's knowledge of its task to objects, checked against the environment."""
 
+import math
 from collections.abc import Iterable
 
 from her.errors import HerError
 from her.replay.symmetry import Mirror, Symmetry, Translation
+from her.rollout.crashes import Crash
 from her.rollout.exploration import Guide
 from her.settings.schema import MirrorSettings, Settings
 from her.spec import EnvSpec
 
-KNOWLEDGE = ("symmetry", "translations", "guide", "coasting", "dense_scale", "sparse_at")
+KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 
 
 def declared(settings: Settings) -> list[str]:
@@ -25,6 +27,8 @@ def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
         usable |= {"symmetry", "translations"}
     if spec.ag_width:
         usable |= {"coasting", "dense_scale", "sparse_at"}
+    if spec.ag_width and settings.task.name == "goal" and not settings.dataset:
+        usable |= {"crashes"}  # other tasks may reward an early end
     return [name for name in declared(settings) if name in usable]
 
 
@@ -68,6 +72,29 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
     _check("guide", given.effector + given.target, spec.o_numbers, spec)
     _check("guide.action", given.action, spec.actions.width, spec)
     return Guide(**given.model_dump())
+
+
+def make_crashes(settings: Settings, spec: EnvSpec) -> list[Crash]:
+    if "crashes" not in in_use(settings, spec):
+        return []
+    crashes = []
+    for given in settings.crashes:
+        below = -math.inf if given.below is None else given.below
+        above = math.inf if given.above is None else given.above
+        if given.entry >= spec.o_numbers:
+            raise HerError(
+                f"crashes names entry {given.entry}, but the observation has only "
+                f"{spec.o_numbers}. Count from 0."
+            )
+        if given.below is None and given.above is None:
+            raise HerError(f"The crash on entry {given.entry} needs a value for below or above.")
+        if below >= above:
+            raise HerError(
+                f"With below={below:g} and above={above:g}, every value of entry {given.entry} is "
+                "a crash. Make below the smaller one."
+            )
+        crashes.append(Crash(given.entry, below, above))
+    return crashes
 
 
 def ignored_goal_entries(settings: Settings, spec: EnvSpec) -> list[int]:

@@ -12,6 +12,7 @@ import torch
 
 from her.app.devices import claim_gpu
 from her.app.environment import open_environment
+from her.app.knowledge import make_crashes
 from her.app.tasks import make_task
 from her.envs.builtin.plane import Plane
 from her.envs.make import Env, EnvFactory, Wrapped
@@ -142,6 +143,7 @@ class Problem:
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
         pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
+        options["crashes"] = make_crashes(self.settings, self.spec)
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

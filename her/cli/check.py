@@ -4,7 +4,13 @@ import contextlib
 
 from her.app.fitting import fitted
 from her.app.goal_checks import moving_episodes
-from her.app.knowledge import ignored_goal_entries, make_guide, make_symmetries, make_translations
+from her.app.knowledge import (
+    ignored_goal_entries,
+    make_crashes,
+    make_guide,
+    make_symmetries,
+    make_translations,
+)
 from her.app.problem import read_problem
 from her.app.report import decisions, problems, readings, table
 from her.app.resume import settings_for
@@ -39,7 +45,13 @@ def _job(arguments: Arguments) -> None:
             settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
         )
         problem = fitted(problem)
-        for make in (make_symmetries, make_translations, make_guide, ignored_goal_entries):
+        for make in (
+            make_symmetries,
+            make_translations,
+            make_guide,
+            make_crashes,
+            ignored_goal_entries,
+        ):
             make(settings, problem.spec)  # refuses a misfit
         lines, found = readings(problem), problems(problem) + unused_settings(problem)
         if task := problem.goal_task:

@@ -20,6 +20,7 @@ SETTINGS: State = {
     "sample_rows": 4096,
     "goal_noise": 0.0,
     "translations": [],
+    "crashes": [],
     "fit_defaults": False,
     "fitted": [],
     "ignored_goal_entries": [],

@@ -27,6 +27,7 @@ from her.envs.vector_pool import VectorPool
 from her.errors import HerError, describe
 from her.fields import episode_fields
 from her.frames import Frames
+from her.rollout.crashes import Crash
 from her.rollout.seeds import training_seeds
 from her.spec import EnvSpec
 
@@ -50,6 +51,7 @@ class StepCollector:
         hooks: Hooks,
         rng: np.random.Generator,
         *,
+        crashes: Sequence[Crash] = (),
         keep_episodes: int = 100,
         keep_frames: bool = True,
         on_frame: Callable[[Any], None] | None = None,
@@ -58,12 +60,13 @@ class StepCollector:
         """With `on_frame`, the first environment is rendered after every step.
 
         Without `keep_frames`, episodes have the keys of their images, and not the images.
+        Any of the `crashes` terminates an episode.
         """
         self.pool = pool
         self.total_steps = 0
         self.total_episodes = 0
         self.epoch_episodes: deque[Episode] = deque(maxlen=keep_episodes)
-        self._spec, self._hooks, self._rng = spec, hooks, rng
+        self._spec, self._hooks, self._rng, self._crashes = spec, hooks, rng, crashes
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
@@ -184,6 +187,8 @@ class StepCollector:
         given = self.pool.receive()
         if self._layout.images:
             given = given._replace(o=self._layout.stacked(decided_on, given.o))
+        for crash in self._crashes:
+            given = given._replace(terminated=given.terminated | crash.seen_in(given.o))
         goals = given.g.copy()
         step = self._hooks.rewrite(before, given, t)
         changed = self._changed(goals, step.g)

@@ -73,6 +73,12 @@ class GuideSettings(Section):
     share: Share
 
 
+class CrashSettings(Section):
+    entry: Natural
+    below: float | None = None
+    above: float | None = None
+
+
 STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256
 """What `auto` starts from. The steps and the batch are dealt out to the ranks."""
 
@@ -156,6 +162,7 @@ class Settings(Section):
     symmetry: list[SymmetrySettings] | Auto = "auto"
     translations: list[TranslationSettings] = []
     guide: GuideSettings | Auto | None = "auto"
+    crashes: list[CrashSettings] = []
 
     dataset: str | None = None
     demos: str | None = None

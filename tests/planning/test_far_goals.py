@@ -107,6 +107,19 @@ def test_a_repeated_action_is_one_transition_and_counts_every_step():
     assert "episodes=N" in refusal(her("dataset", "run=run", "out=d-v0"))
 
 
+def test_a_crash_ends_a_training_episode_and_no_test():
+    crashes = "crashes=[{entry:0,below:-0.5},{entry:1,above:0.5}]"
+    last = train("run", *QUICK, "env=point", crashes, "steps=1500")[-1]
+    episodes = load_run("run").episodes()
+    for episode in episodes:
+        crashed = (episode.o[1:, 0] < -0.5) | (episode.o[1:, 1] > 0.5)
+        assert not crashed[:-1].any()
+        assert crashed[-1] or len(episode) == 30
+        assert episode.terminated == (len(episode) < 30 and not episode.success[-1])
+    assert {episode.terminated for episode in episodes} == {True, False}
+    assert last["test/length"] == 30
+
+
 def test_a_success_within_a_held_action_is_stored():
     distance = "task=distance", "task.entries=[0,1]", "task.point=[0.2,0]", "task.threshold=0.15"
     train("run", *QUICK, "env=point", *distance, "env.action_repeat=3", "steps=1500")
@@ -141,6 +154,9 @@ def test_entries_that_are_no_inputs_change_no_action():
         ("env=point env.action_repeat=2 dataset=d-v0", "cannot be repeated or scaled"),
         ("env=bit_flip env.action_scale=0.5", "needs continuous actions"),
         ("env=point input_entries=[2]", "has only 2"),
+        ("env=point crashes=[{entry:2,below:0}]", "has only 2"),
+        ("env=point crashes=[{entry:0}]", "needs a value for below or above"),
+        ("env=point crashes=[{entry:0,below:1,above:0}]", "Make below the smaller one"),
     ],
 )
 def test_what_cannot_work_is_refused(settings, says):
