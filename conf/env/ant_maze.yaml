@@ -32,6 +32,8 @@ goal_noise: 0.3
 priority_share: 0.0
 
 task: {dense_scale: 2.0}
+# On its back, the ant is 0.27 high, and cannot get up.
+crashes: [{entry: 0, below: 0.35}]
 # The ant's own symmetries. The maze lacks them, and is left to the planner. The observation has the
 # height (0), the orientation (1-4), hip and ankle of four legs (5-12), the velocity (13-15), the
 # spin (16-18) and the joints' speeds (19-26). The actions are for the legs 4, 1, 2 and 3.
@@ -54,6 +56,13 @@ symmetry:
              [7, 11, -1, 0], [21, 25, -1, 0], [8, 12, -1, 0], [22, 26, -1, 0]]
     goal: {swap: [[0, 1]]}
     action: {negate: [2, 6], swap: [[0, 4, -1, 0], [1, 5, -1, 0]]}
+  # The world's y and the body's x, which turns the ant round. Every episode starts facing one way.
+  - observation:
+      negate: [14, 17, 18]
+      swap: [[1, 4], [2, 3], [5, 7, -1, 0], [9, 11, -1, 0], [19, 21, -1, 0], [23, 25, -1, 0],
+             [6, 8, -1, 0], [10, 12, -1, 0], [20, 22, -1, 0], [24, 26, -1, 0]]
+    goal: {negate: [1]}
+    action: {swap: [[2, 4, -1, 0], [0, 6, -1, 0], [3, 5, -1, 0], [1, 7, -1, 0]]}
 translations:
   - {observation: [], goal: [0], most: 4.0}
   - {observation: [], goal: [1], most: 4.0}
