@@ -5,12 +5,12 @@ env:
   preset: ant_maze
   id: AntMaze_UMaze-v5
   # At full torque, this ant jumps and lands on its back.
-  action_scale: 0.25
+  action_scale: 0.2
   action_repeat: 3
   train_path_length: 300
 budget: {general: 1_000_000, paper: 5_000_000}
 n_cycles: 500
-n_batches: 20
+n_batches: 30
 warmup_steps: 5000
 # All but the contact forces.
 input_entries:
