@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import tempfile
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,7 +56,6 @@ def _from_oracle(env_id: str, given: DatasetSettings) -> None:
         raise HerError(f"{path} exists, and datasets are never overwritten. Choose another name.")
     count = given.episodes or ORACLE_EPISODES
     with storage.writing(path), tempfile.TemporaryFile(dir=path.parent), clean_stdout():
-        warnings.simplefilter("ignore")  # OGBench warns of a missing display, and of its own spaces
         made = oracle_episodes(env_id, count, given.seed)
         episodes = list(tqdm(made, total=count, unit="episode", disable=None))
     write_npz(path, env_id, episodes)

@@ -34,6 +34,9 @@ class Registered:
     num_envs: int = 1
 
     def __call__(self, **more: Any) -> Any:
+        # OGBench causes these harmless warnings, the first of them at every reset.
+        warnings.filterwarnings("ignore", ".*precision lowered by casting")
+        warnings.filterwarnings("ignore", ".*DISPLAY environment variable is missing")
         name = _register(self.id)
         try:
             with warnings.catch_warnings(), clean_stdout():

@@ -52,7 +52,9 @@ def test_the_data_have_ogbenchs_form(data):
 
 
 def test_the_cubes_oracle_carries_it_about_and_the_preset_reads_its_position():
-    ok(her("dataset", "oracle=cube-single-v0", "out=cube.npz", "episodes=1"))
+    made = her("dataset", "oracle=cube-single-v0", "out=cube.npz", "episodes=1")
+    ok(made)
+    assert "Warning" not in made.stderr
     height = np.load("cube.npz")["observations"][:, 21]
     assert height.min() == pytest.approx(0.2, abs=0.03)
     assert np.count_nonzero(np.diff(height > 0.6)) > 10
