@@ -163,6 +163,10 @@ def test_mirror_by_hand():
     assert mirror(np.array([[0.25, 2, 3, 4]])).tolist() == [[1.75, -2, 4, 3]]
 
 
+def test_negating_and_then_swapping_is_a_quarter_turn():
+    assert Mirror(negate=[0], swap=[(0, 1)])(np.array([[1.0, 2.0]])).tolist() == [[2, -1]]
+
+
 def test_a_transition_is_mirrored_whole_or_not_at_all():
     ones = {name: np.ones((400, 2)) for name in ("o", "o2", "g", "ag", "ag2", "u")}
     flip = Mirror(negate=[0])
