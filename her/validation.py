@@ -34,10 +34,12 @@ def validate(model: type[S], values: Nested, prefix: str = "", known: Sequence[s
         if first["type"] == "extra_forbidden":
             own = [prefix + k for k in [*dotted(defaults_of(model)), *model.model_fields]]
             others = [k for k in [*own, *known] if not is_under(k, prefix + key)]
+            others = [k for k in others if not is_under(prefix + key, k)]
             raise unknown_key(prefix + key, others) from None
         if first["type"] == "missing":
             raise HerError(f"The setting {prefix}{key} is missing. Add it.") from None
         same = [p["msg"] for p in problems if _key(p["loc"], values) == key]
+        same = [message.partition(" or instance of")[0] for message in same]
         rule = ", or ".join(message.rpartition("should ")[2] for message in same)
         raise HerError(f"{prefix}{key} is {first['input']!r}, but it must {rule}.") from None
 

@@ -38,25 +38,29 @@ crashes: [{entry: 0, below: 0.35}]
 # height (0), the orientation (1-4), hip and ankle of four legs (5-12), the velocity (13-15), the
 # spin (16-18) and the joints' speeds (19-26). The actions are for the legs 4, 1, 2 and 3.
 symmetry:
+  # Mirror y.
   - observation:
       negate: [2, 4, 14, 16, 18]
       swap: [[5, 11, -1, 0], [7, 9, -1, 0], [19, 25, -1, 0], [21, 23, -1, 0],
              [6, 12], [8, 10], [20, 26], [22, 24]]
     goal: {negate: [1]}
     action: {swap: [[0, 2, -1, 0], [4, 6, -1, 0], [1, 3], [5, 7]]}
+  # Mirror x.
   - observation:
       negate: [3, 4, 13, 17, 18]
       swap: [[5, 7, -1, 0], [9, 11, -1, 0], [19, 21, -1, 0], [23, 25, -1, 0],
              [6, 8, -1, 0], [10, 12, -1, 0], [20, 22, -1, 0], [24, 26, -1, 0]]
     goal: {negate: [0]}
     action: {swap: [[2, 4, -1, 0], [0, 6, -1, 0], [3, 5, -1, 0], [1, 7, -1, 0]]}
+  # Swap x and y.
   - observation:
       negate: [4, 5, 9, 18, 19, 23]
       swap: [[2, 3, -1, 0], [13, 14], [16, 17, -1, 0],
              [7, 11, -1, 0], [21, 25, -1, 0], [8, 12, -1, 0], [22, 26, -1, 0]]
     goal: {swap: [[0, 1]]}
     action: {negate: [2, 6], swap: [[0, 4, -1, 0], [1, 5, -1, 0]]}
-  # The world's y and the body's x, which turns the ant round. Every episode starts facing one way.
+  # Mirror the world's y and the body's x. That turns the ant round, which adds the headings that
+  # episodes never start with.
   - observation:
       negate: [14, 17, 18]
       swap: [[1, 4], [2, 3], [5, 7, -1, 0], [9, 11, -1, 0], [19, 21, -1, 0], [23, 25, -1, 0],

@@ -173,6 +173,7 @@ def _may_use_servo(given: Settings, task: GoalTask, play: Play) -> bool:
     if (
         given.agent.name != "auto"
         or given.demos
+        or given.crashes
         or any(_is_chosen(given, k) for k in NEED_A_CRITIC)
     ):
         return False

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
+from her.envs.probe import Play
 from her.errors import HerError
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.crashes import Crash
@@ -29,6 +32,8 @@ def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
         usable |= {"coasting", "dense_scale", "sparse_at"}
     if spec.ag_width and settings.task.name == "goal" and not settings.dataset:
         usable |= {"crashes"}  # other tasks may reward an early end
+    if settings.agent.name == "servo":  # it learns from no rewards or endings
+        usable -= {"crashes"}
     return [name for name in declared(settings) if name in usable]
 
 
@@ -74,10 +79,10 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
     return Guide(**given.model_dump())
 
 
-def make_crashes(settings: Settings, spec: EnvSpec) -> list[Crash]:
+def make_crashes(settings: Settings, spec: EnvSpec, play: Play) -> list[Crash]:
     if "crashes" not in in_use(settings, spec):
         return []
-    crashes = []
+    crashes, starts = [], play.before.o[np.unique(play.episode, return_index=True)[1]]
     for given in settings.crashes:
         below = -math.inf if given.below is None else given.below
         above = math.inf if given.above is None else given.above
@@ -94,6 +99,11 @@ def make_crashes(settings: Settings, spec: EnvSpec) -> list[Crash]:
                 "a crash. Make below the smaller one."
             )
         crashes.append(Crash(given.entry, below, above))
+        if crashes[-1].seen_in(starts).all():
+            raise HerError(
+                f"Entry {given.entry} starts at {starts[0, given.entry]:g}, which already counts "
+                "as a crash. Check the entry's number, and whether you meant below or above."
+            )
     return crashes
 
 

@@ -143,7 +143,7 @@ class Problem:
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
         pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
-        options["crashes"] = make_crashes(self.settings, self.spec)
+        options["crashes"] = make_crashes(self.settings, self.spec, self.play)
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

@@ -45,14 +45,9 @@ def _job(arguments: Arguments) -> None:
             settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
         )
         problem = fitted(problem)
-        for make in (
-            make_symmetries,
-            make_translations,
-            make_guide,
-            make_crashes,
-            ignored_goal_entries,
-        ):
+        for make in (make_symmetries, make_translations, make_guide, ignored_goal_entries):
             make(settings, problem.spec)  # refuses a misfit
+        make_crashes(settings, problem.spec, problem.play)
         lines, found = readings(problem), problems(problem) + unused_settings(problem)
         if task := problem.goal_task:
             if not (task.profile.drifts or problem.conflict):

@@ -187,10 +187,10 @@ class StepCollector:
         given = self.pool.receive()
         if self._layout.images:
             given = given._replace(o=self._layout.stacked(decided_on, given.o))
-        for crash in self._crashes:
-            given = given._replace(terminated=given.terminated | crash.seen_in(given.o))
         goals = given.g.copy()
         step = self._hooks.rewrite(before, given, t)
+        for crash in self._crashes:  # after the hooks, which may take an early end for a success
+            step = crash.applied_to(step)
         changed = self._changed(goals, step.g)
         new = changed | ~self._hook_set_goal[slots]
         self._goals[slots[new], : step.g.shape[1]] = step.g[new]  # columns that a task added stay

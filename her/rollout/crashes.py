@@ -5,7 +5,9 @@ Hindsight hides their cost, because a robot that cannot move reaches all of its 
 
 from typing import NamedTuple
 
-from her.core import Array
+import numpy as np
+
+from her.core import Array, Step
 
 
 class Crash(NamedTuple):
@@ -15,3 +17,9 @@ class Crash(NamedTuple):
 
     def seen_in(self, o: Array) -> Array:
         return (o[:, self.entry] < self.below) | (o[:, self.entry] > self.above)
+
+    def applied_to(self, step: Step) -> Step:
+        """A step that crashes terminates, and is no success."""
+        crashed = self.seen_in(step.o)
+        success = np.where(crashed & (step.success == 1), 0, step.success)
+        return step._replace(terminated=step.terminated | crashed, success=success)

@@ -49,7 +49,12 @@ def test_what_was_chosen_is_kept():
 
 @pytest.mark.parametrize(
     ("settings", "agent", "gamma"),
-    [({}, "servo", 0.95), ({"agent": "sac"}, "sac", 0.5), ({"gamma": 0.7}, "auto", 0.7)],
+    [
+        ({}, "servo", 0.95),
+        ({"agent": "sac"}, "sac", 0.5),
+        ({"gamma": 0.7}, "auto", 0.7),
+        ({"crashes": [{"entry": 0, "above": 9.0}]}, "auto", 0.5),
+    ],
 )
 def test_a_servo_takes_over_unless_a_critic_was_asked_for(settings, agent, gamma):
     read = fit("scenes:Stage-v0", **settings)

@@ -23,11 +23,12 @@ from helpers import (
 )
 
 from her import load_policy, load_run
-from her.core import Observation
+from her.core import Observation, Step
 from her.envs.tolerance import largest_radius
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.strategies import Future, Geometric, SampledSteps
 from her.replay.symmetry import Mirror
+from her.rollout.crashes import Crash
 from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.rollout.omega import Omega, log_density, real_share
 
@@ -117,9 +118,19 @@ def test_a_crash_ends_a_training_episode_and_no_test():
         crashed = (episode.o[1:, 0] < -0.5) | (episode.o[1:, 1] > 0.5)
         assert not crashed[:-1].any()
         assert crashed[-1] or len(episode) == 30
-        assert episode.terminated == (len(episode) < 30 and not episode.success[-1])
+        at_goal = np.linalg.norm(episode.ag[-1] - episode.g[-1]) <= 0.1
+        assert episode.terminated == (len(episode) < 30 and not at_goal)
+        assert not (crashed[-1] and episode.success[-1])
     assert {episode.terminated for episode in episodes} == {True, False}
     assert last["test/length"] == 30
+
+
+def test_a_crash_is_no_success():
+    o, success = np.array([[0.0], [0.0], [0.0], [1.0]]), np.array([1, 0, np.nan, 1])
+    step = Step(**dict.fromkeys(Step._fields) | {"o": o, "success": success})
+    step = Crash(0, 0.5, np.inf).applied_to(step._replace(terminated=np.zeros(4, bool)))
+    assert step.terminated.tolist() == [True, True, True, False]
+    assert np.array_equal(step.success, [0, 0, np.nan, 1], equal_nan=True)
 
 
 def test_a_success_within_a_held_action_is_stored():
@@ -179,6 +190,9 @@ def test_entries_that_are_no_inputs_change_no_action():
         ("env=bit_flip env.action_scale=0.5", "needs continuous actions"),
         ("env=point input_entries=[2]", "has only 2"),
         ("env=point crashes=[{entry:2,below:0}]", "has only 2"),
+        ("env=point crashes=[{entry:0,below:5}]", "already counts as a crash"),
+        ("env=point crashes=[{entry:0,under:5}]", "crashes.0.under. docs/configuration.md"),
+        ("env=point crashes=[2]", "must be a valid dictionary."),
         ("env=point crashes=[{entry:0}]", "needs a value for below or above"),
         ("env=point crashes=[{entry:0,below:1,above:0}]", "Make below the smaller one"),
     ],
