@@ -11,7 +11,6 @@ import yaml
 from helpers import (
     LABELLED,
     QUICK,
-    ROOT,
     curve,
     evaluate,
     her,
@@ -27,7 +26,6 @@ from her.core import Observation, Step
 from her.envs.tolerance import largest_radius
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.strategies import Future, Geometric, SampledSteps
-from her.replay.symmetry import Mirror
 from her.rollout.crashes import Crash
 from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.rollout.omega import Omega, log_density, real_share
@@ -146,28 +144,6 @@ def test_waypoints_lie_beyond_a_radius_of_success_of_any_shape():
     play = SimpleNamespace(steps=SimpleNamespace(ag=np.zeros((1, 2))), goals=np.eye(2) * 9)
     in_a_box = lambda ag, g: (np.abs(ag - g) < [1, 2]).all(axis=1)  # noqa: E731
     assert largest_radius(in_a_box, play) == pytest.approx(2, abs=1e-4)
-
-
-ANT = yaml.safe_load((ROOT / "conf/env/ant_maze.yaml").read_text())
-
-
-@pytest.mark.parametrize("symmetry", ANT["symmetry"])
-def test_the_ants_mirrors_hold_in_the_simulator(symmetry):
-    ant, rng = gym.make("Ant-v5").unwrapped, np.random.default_rng(0)
-    state, goal, action = (Mirror(**symmetry[part]) for part in ("observation", "goal", "action"))
-
-    def step(o, u):
-        ant.reset(seed=0)
-        ant.set_state(np.r_[0, 0, o[0, :13]], o[0, 13:])
-        return ant.step(u[0])[0][None, :27], ant.data.qpos[None, :2].copy()
-
-    ant.reset(seed=0)
-    for _ in range(20):
-        o = ant.step(rng.uniform(-0.5, 0.5, 8))[0][None, :27]
-    u = rng.uniform(-0.5, 0.5, (1, 8))
-    (o2, place), (mirrored_o2, mirrored_place) = step(o, u), step(state(o), action(u))
-    assert mirrored_o2 == pytest.approx(state(o2), abs=1e-3)
-    assert mirrored_place == pytest.approx(goal(place), abs=1e-5)
 
 
 def test_entries_that_are_no_inputs_change_no_action():

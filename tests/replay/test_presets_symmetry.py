@@ -1,9 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import yaml
-from helpers import batch, her, problem
+from helpers import ROOT, batch, her, problem
 
 from her.app.knowledge import make_symmetries, make_translations
+from her.replay.symmetry import Mirror
 from her.settings.schema import Settings
 from her.validation import validate
 
@@ -88,3 +90,25 @@ def test_lanros_objects_may_come_in_either_order():
     other = env._get_obs()["observation"]
     assert not np.array_equal(seen, other)
     assert np.array_equal(symmetry.observation(seen[None])[0], other)
+
+
+ANT = yaml.safe_load((ROOT / "conf/env/ant_maze.yaml").read_text())
+
+
+@pytest.mark.parametrize("symmetry", ANT["symmetry"])
+def test_the_ants_mirrors_hold_in_the_simulator(symmetry):
+    ant, rng = gym.make("Ant-v5").unwrapped, np.random.default_rng(0)
+    state, goal, action = (Mirror(**symmetry[part]) for part in ("observation", "goal", "action"))
+
+    def step(o, u):
+        ant.reset(seed=0)
+        ant.set_state(np.r_[0, 0, o[0, :13]], o[0, 13:])
+        return ant.step(u[0])[0][None, :27], ant.data.qpos[None, :2].copy()
+
+    ant.reset(seed=0)
+    for _ in range(20):
+        o = ant.step(rng.uniform(-0.5, 0.5, 8))[0][None, :27]
+    u = rng.uniform(-0.5, 0.5, (1, 8))
+    (o2, place), (mirrored_o2, mirrored_place) = step(o, u), step(state(o), action(u))
+    assert mirrored_o2 == pytest.approx(state(o2), abs=1e-3)
+    assert mirrored_place == pytest.approx(goal(place), abs=1e-5)
