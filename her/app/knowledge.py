@@ -30,10 +30,9 @@ def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
         usable |= {"symmetry", "translations"}
     if spec.ag_width:
         usable |= {"coasting", "dense_scale", "sparse_at"}
-    if spec.ag_width and settings.task.name == "goal" and not settings.dataset:
-        usable |= {"crashes"}  # other tasks may reward an early end
-    if settings.agent.name == "servo":  # it learns from no rewards or endings
-        usable -= {"crashes"}
+        # Other tasks may reward an early end, and the servo learns from no rewards or endings.
+        if settings.task.name == "goal" and not settings.dataset and settings.agent.name != "servo":
+            usable |= {"crashes"}
     return [name for name in declared(settings) if name in usable]
 
 
