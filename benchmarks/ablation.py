@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--recipes", nargs="+", default=list(STEPS), choices=STEPS)
     names = sorted({name for ingredients in WITHOUT.values() for name in ingredients})
     parser.add_argument("--without", nargs="+", choices=names, help="default: each in turn")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     given, overrides = parse(parser)
 
