@@ -27,7 +27,7 @@ class Batched:
         self.mode = _mode(getattr(venv.unwrapped, "autoreset_mode", declared))
         self.fresh, self._ended = np.zeros((2, self.size), bool)
         self.latest: Any = None
-        self._device: Any = None  # if the environment's arrays are torch's
+        self._device: Any = None  # if the environment's observations are torch's
 
     def reset(self, seed: int | None) -> dict[str, Any]:
         """Start all environments anew, and return the info."""
@@ -67,15 +67,10 @@ class Batched:
 
         return torch.as_tensor(array, device=self._device)
 
-    def numpy(self, value: Any) -> Any:
-        """It also notes whether the environment uses torch."""
-        if hasattr(value, "detach"):
-            self._device = value.device
-        return as_numpy(value)
-
     def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         try:
-            result = each_array(self.numpy, getattr(self.venv, method)(*arguments, **keywords))
+            raw = getattr(self.venv, method)(*arguments, **keywords)
+            result = each_array(as_numpy, raw)
         except HerError:
             raise
         except Exception as error:
@@ -85,12 +80,17 @@ class Batched:
                 f"The last thing that a vector environment's {method} returns must be its info, as "
                 "a dictionary of arrays. Leave out any wrapper such as DictInfoToList."
             )
+        each_array(self._note_device, raw[0])  # the observation's, since the info may lie elsewhere
         return result
+
+    def _note_device(self, value: Any) -> None:
+        if hasattr(value, "detach"):
+            self._device = value.device
 
     def _with_final(self, observation: Any, final: Any, ended: Array) -> Any:
         if is_per_environment(final):
             space, parts = self.venv.single_observation_space, list(final[ended])
-            parts = [each_array(self.numpy, part) for part in parts]
+            parts = [each_array(as_numpy, part) for part in parts]
             empty: Any = create_empty_array(space, len(parts))
             final = concatenate(space, parts, empty)
         else:

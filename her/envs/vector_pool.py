@@ -6,7 +6,7 @@ import numpy as np
 
 from her.core import Array, Observation, Step
 from her.envs.adapter import SUCCESS_KEYS, check_finite
-from her.envs.vector import Batched, each_array, info_column
+from her.envs.vector import Batched, as_numpy, each_array, info_column
 from her.errors import HerError
 from her.frames import Frames
 from her.spec import EnvSpec
@@ -69,7 +69,7 @@ class VectorPool:
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         frames = self._batched.venv.render(**kwargs)
-        return None if frames is None else self._batched.numpy(frames[slot])
+        return None if frames is None else as_numpy(frames[slot])
 
     def close(self) -> None:
         self._batched.venv.close()

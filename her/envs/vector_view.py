@@ -85,7 +85,7 @@ class FirstOf(gym.Env[Any, Any]):
 
     def render(self) -> Any:
         frames = self.batched.venv.render()
-        return None if frames is None else self.batched.numpy(frames[0])
+        return None if frames is None else as_numpy(frames[0])
 
     def close(self) -> None:
         if self._single and isinstance(self.batched.venv.unwrapped, AsyncVectorEnv):

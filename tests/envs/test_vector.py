@@ -4,6 +4,7 @@ import batches
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.vector import AutoresetMode
 from helpers import QUICK, curve, evaluate, ok, refusal, spawn, train
 from helpers import her as command
@@ -113,6 +114,22 @@ def test_tensors_and_a_reward_function_given_apart():
     given = {"env.compute_reward": batches.reward, "replay_strategy": "none"}
     control = her.train(batches.OnTorch, steps=1000, settings=given, run_dir="control")
     assert control.last["test/success_rate"] < 0.5
+
+
+def test_actions_are_of_the_observations_kind_whatever_the_info_holds():
+    kinds = []
+
+    class Chatty(gym.vector.VectorWrapper):
+        def step(self, actions):
+            kinds.append(type(actions))
+            *rest, info = self.env.step(actions)
+            return *rest, info | {"cost": torch.zeros(2)}
+
+    batched = Batched(Chatty(batches.of(POINT, 2, NEXT)))
+    batched.reset(seed=0)
+    for _ in range(2):
+        batched.step(np.zeros((2, 2), np.float32))
+    assert kinds == [np.ndarray] * 2
 
 
 def test_a_resume_is_exact_between_episodes_and_says_so_if_not():
