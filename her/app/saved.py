@@ -28,6 +28,7 @@ def reopen(
 ) -> Problem:
     """With `other`, the same task in another environment, or in this one with other arguments."""
     settings = from_stored(saved["settings"])
+    settings.device = "cpu"  # this machine may lack the run's GPU
     if other and other.id not in (None, settings.env.id):
         settings.env.kwargs, settings.env.test_kwargs = {}, {}
     if for_tests:

@@ -1,11 +1,15 @@
 """Choosing a device, on a machine that is said to have two GPUs."""
 
+import contextlib
+
 import pytest
 import torch
-from helpers import composed
+from helpers import QUICK, composed, train
 
 from her.app.devices import choose_device
+from her.app.saved import reopen
 from her.parallel import Parallel
+from her.policy import load_actor, read_policy
 
 WIDE = {"agent.critic_hidden": [512] * 3, "batch_size": 512}
 
@@ -29,3 +33,13 @@ def test_each_rank_takes_its_own_gpu_if_that_pays(
     parallel = Parallel()
     parallel.rank_on_host = rank
     assert str(choose_device(composed(**settings), parallel, has_images)) == expected
+
+
+def test_a_policy_is_tested_on_a_machine_that_lacks_its_runs_gpu(monkeypatch):
+    train("run", "env=point", *QUICK, "steps=100")
+    saved = read_policy("run", "latest")
+    saved["settings"]["device"] = "cuda:3"
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    with contextlib.ExitStack() as resources:
+        assert reopen(saved, load_actor(saved), resources).settings.device == "cpu"
