@@ -24,18 +24,18 @@ def reward(achieved, desired, info):
 class OnTorch(VectorEnv):
     """Like simulators on a GPU: tensors, a reset within the step, and no compute_reward."""
 
-    def __init__(self, num_envs=8):
+    def __init__(self, num_envs=8, device="cpu"):
         one = Point()
         self.num_envs, self.max_episode_steps = num_envs, 20
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.single_observation_space = one.observation_space
         self.single_action_space = one.action_space
-        self.here, self.goal = torch.zeros(2, num_envs, 2, dtype=torch.float64)
-        self.t = torch.zeros(num_envs)
+        self.here, self.goal = torch.zeros(2, num_envs, 2, dtype=torch.float64, device=device)
+        self.t = torch.zeros(num_envs, device=device)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self._restart(torch.ones(self.num_envs, dtype=torch.bool))
+        self._restart(torch.ones_like(self.t, dtype=torch.bool))
         return self._observe(), {}
 
     def step(self, actions):
@@ -49,7 +49,9 @@ class OnTorch(VectorEnv):
 
     def _restart(self, rows):
         self.here[rows], self.t[rows] = 0, 0
-        self.goal[rows] = torch.tensor(self.np_random.uniform(-0.9, 0.9, (int(rows.sum()), 2)))
+        self.goal[rows] = self.goal.new_tensor(
+            self.np_random.uniform(-0.9, 0.9, (int(rows.sum()), 2))
+        )
 
     def _observe(self, copy=lambda x: x):
         here, goal = copy(self.here), copy(self.goal)

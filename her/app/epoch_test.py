@@ -1,11 +1,10 @@
 """From settings to the test that ends each epoch."""
 
-import torch
-
 from her.app.problem import Problem, read_problem
 from her.app.saved import check_fit, test_version
 from her.envs.make import EnvFactory
 from her.errors import HerError
+from her.nn import torch_rng
 from her.rollout.test_worker import TestWorker
 from her.tasks.base import Task
 from her.tasks.goal import GoalTask
@@ -27,7 +26,7 @@ def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task 
             "afterwards with `her evaluate` and env.kwargs."
         )
     settings, make_env = test_version(problem.settings, make_env)
-    with torch.random.fork_rng(devices=[]):
+    with torch_rng.forked():
         tested = read_problem(settings, problem.parallel, problem.resources, make_env, task)
     check_fit(problem.spec, tested.spec)
     return tested

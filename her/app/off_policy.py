@@ -7,7 +7,6 @@ import timeit
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from her import registry
 from her.agents.base import Agent, AgentContext
@@ -30,6 +29,7 @@ from her.components import Choice, Component
 from her.core import Episode
 from her.discovery.search import Search
 from her.errors import HerError
+from her.nn import torch_rng
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -140,7 +140,7 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
     if problem.spec.observations.images:  # updates take far longer than those of the trial below
         return 0
     if cycle.overlap and cycle.steps:
-        with torch.random.fork_rng(devices=[]):
+        with torch_rng.forked():
             updater = Updater(build_agent(given.agent, spare(context)), given.polyak)
             batch = trial_batch(context, _batch_size(problem))
             pair = min(timeit.repeat(lambda: updater.run([batch] * 2), number=1, repeat=3))

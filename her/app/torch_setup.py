@@ -9,6 +9,7 @@ from her.app.devices import choose_device
 from her.errors import HerError
 from her.kernels import library
 from her.kernels.mlp import ACTIVATIONS
+from her.nn import torch_rng
 from her.parallel import Parallel
 from her.settings.schema import Settings
 
@@ -17,13 +18,16 @@ BUILD = "With gcc or clang installed, run: python -m her.kernels.build"
 
 @contextlib.contextmanager
 def for_small_networks(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
+    cudnn = torch.backends.cudnn
+    threads_before, deterministic_before = torch.get_num_threads(), cudnn.deterministic
     torch.set_num_threads(threads)
+    cudnn.deterministic = True  # so that convolutions on a GPU repeat exactly
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch_rng.forked():
             yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(threads_before)
+        cudnn.deterministic = deterministic_before
 
 
 def choose_kernels(

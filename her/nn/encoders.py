@@ -97,7 +97,9 @@ class SentenceEncoder(Encoder):
         distinct, inverse = keys.unique(return_inverse=True)
         examples = words.new_zeros(len(distinct), words.shape[1]).index_put_((inverse,), words)
         longest = max(1, int((examples > 0).sum(dim=1).max()))
-        return self.encode(examples[:, :longest]).index_select(0, inverse)
+        encoded = self.encode(examples[:, :longest])
+        # On a GPU, index_select sums its gradient in an order that varies from run to run.
+        return encoded[inverse] if encoded.is_cuda else encoded.index_select(0, inverse)
 
     def encode(self, words: Tensor) -> Tensor:
         raise NotImplementedError

@@ -19,7 +19,11 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def flatten(module: nn.Module) -> Tensor:
-    """Move a module's parameters into one vector, of which they become views."""
+    """Move a module's parameters into one vector, of which they become views.
+
+    Never call an RNN's `flatten_parameters` afterwards, though torch advises it on a GPU. It would
+    move the weights out of the vector that is trained.
+    """
     parameters = list(module.parameters())
     flat = nn.utils.parameters_to_vector(parameters).detach()
     nn.utils.vector_to_parameters(flat, parameters)

@@ -13,6 +13,7 @@ from torch.nn import Parameter
 from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
 from her.agents.cloning import Value
 from her.errors import HerError, describe
+from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.mlp import MLP
@@ -107,7 +108,7 @@ def try_out(make: Callable[[AgentContext], Agent], context: AgentContext) -> Non
         return loss
 
     context = replace(spare(context), cloning=cloning if context.cloning else None)
-    with torch.random.fork_rng(devices=[]):
+    with torch_rng.forked():
         agent = make(context)
         check_agent(agent)
         who, batch = type(agent).__name__, trial_batch(context, ROWS)

@@ -7,13 +7,12 @@ import logging
 import math
 from dataclasses import dataclass
 
-import torch
-
 from her.components import Component
 from her.core import Episode, Episodes, Metrics, State
 from her.discovery.search import Search
 from her.envs.vector_pool import VectorPool
 from her.errors import Diverged
+from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
 from her.planning.planner import Planner
@@ -104,7 +103,7 @@ class FromReplay(Algorithm):
     def local_state(self) -> State:
         return {
             "rng": self._rng.bit_generator.state,
-            "torch_rng": torch.get_rng_state().numpy(),  # only plug-ins draw from it
+            **torch_rng.state(self.agent.context.device),  # only plug-ins draw from torch
             "buffers": self.updater.buffers(),  # of torch modules, not of replay
             **{name: plug_in.state() for name, plug_in in self._plug_ins.items()},
             "meter": self.meter.state(),
@@ -113,8 +112,7 @@ class FromReplay(Algorithm):
     def load(self, shared: State, local: State) -> None:
         self._load_learned(shared, local)
         self._rng.bit_generator.state = local["rng"]
-        if "torch_rng" in local:
-            torch.set_rng_state(torch.tensor(local["torch_rng"]))
+        torch_rng.load(local, self.agent.context.device)
         self.meter.load(local["meter"])
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
