@@ -91,6 +91,16 @@ def curve(folder):
     return [{k: repr(v) for k, v in row.items() if timeless(k)} for row in rows(folder)]
 
 
+def assert_resumes_exactly(*arguments, steps):
+    """A run that is stopped halfway and resumed has the curve of an undisturbed one."""
+    whole = train("whole", *QUICK, *arguments, f"steps={steps}")
+    half, end = (f"steps={whole[i]['env_steps']:.0f}" for i in (len(whole) // 2 - 1, -1))
+    train("parts", *QUICK, *arguments, half)
+    ok(her("train", "resume=parts", end))
+    assert len(whole) > 1
+    assert curve("parts") == curve("whole")
+
+
 def composed(**values):
     request = Request()
     for key, value in values.items():

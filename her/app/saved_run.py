@@ -16,6 +16,7 @@ from her.core import Array, Episode, Metrics, State
 from her.errors import HerError
 from her.formats.run_folder import RunFolder
 from her.imports import refusing_code_beside
+from her.nn import torch_rng
 from her.parallel import Parallel
 from her.policy import Policy, load_actor, load_policy, read_policy
 from her.training.progress import read_progress
@@ -68,7 +69,7 @@ class Run:
     def agent(self) -> Agent:
         """The latest, with all of its networks, on the CPU."""
         shared, first = self._latest["training"]["shared"], self._latest["training"]["ranks"][0]
-        with refusing_code_beside(self.run_dir, self._trust), torch.random.fork_rng(devices=[]):
+        with refusing_code_beside(self.run_dir, self._trust), torch_rng.forked():
             registry.check_stored("agent", self._settings.agent)
             if "values_are_distances" in shared:
                 updater = self._load_agent(shared, shared["values_are_distances"])

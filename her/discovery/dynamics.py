@@ -9,6 +9,7 @@ from her.core import Array
 from her.discovery.axes import DRIVEN, correlations
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform
+from her.nn import torch_rng
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer, flushing_denormals
 from her.parallel import Parallel
@@ -73,7 +74,7 @@ class Dynamics:
 
     def _fit(self, x: Array, y: Array, weight: Array, rng: np.random.Generator) -> None:
         inputs, targets = self._inputs(x), torch.from_numpy(y).float()
-        with torch.random.fork_rng(devices=[]), flushing_denormals():
+        with torch_rng.forked(), flushing_denormals():
             torch.default_generator.manual_seed(int(rng.integers(2**31)))
             self._net = MLP([x.shape[1], *HIDDEN, y.shape[1]], layer_norm=True)
             for updates, lr in SCHEDULE:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from her.core import Array, Observation, State
 from her.errors import HerError
+from her.nn import torch_rng
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
@@ -110,7 +111,7 @@ class Actor(nn.Module):
     def from_state(cls, state: State) -> "Actor":
         spec = EnvSpec.from_state(state["spec"])
         inputs = Inputs(spec, **state["inputs"])
-        with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's
+        with torch_rng.forked():  # initial weights must not use up the caller's
             encoder, net = make_encoder(**state["encoder"]), MLP(**state["net"])
             if state.get("vision"):
                 encoder = Vision(spec, inputs, encoder, **state["vision"])

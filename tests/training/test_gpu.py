@@ -4,7 +4,18 @@ import batches
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, curve, evaluate, ok, problem, rows, spawn, train, updater
+from helpers import (
+    QUICK,
+    assert_resumes_exactly,
+    curve,
+    evaluate,
+    ok,
+    problem,
+    rows,
+    spawn,
+    train,
+    updater,
+)
 from helpers import her as command
 
 import her
@@ -74,12 +85,7 @@ def test_it_learns_a_policy_that_succeeds_on_a_cpu(settings):
     ],
 )
 def test_a_resumed_run_equals_an_undisturbed_one(settings):
-    whole = train("whole", "device=cuda", *QUICK, *settings.split(), "steps=600")
-    half, end = (f"steps={whole[i]['env_steps']:.0f}" for i in (len(whole) // 2 - 1, -1))
-    train("parts", "device=cuda", *QUICK, *settings.split(), half)
-    ok(command("train", "resume=parts", end))
-    assert len(whole) > 1
-    assert curve("parts") == curve("whole")
+    assert_resumes_exactly("device=cuda", *settings.split(), steps=600)
 
 
 def test_the_gpus_generator_is_saved_with_a_run_and_the_callers_is_left_alone():

@@ -9,7 +9,19 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import ENVIRON, QUICK, command, curve, her, ok, refusal, rows, spawn, train
+from helpers import (
+    ENVIRON,
+    QUICK,
+    assert_resumes_exactly,
+    command,
+    curve,
+    her,
+    ok,
+    refusal,
+    rows,
+    spawn,
+    train,
+)
 from mishaps import is_open_mpi
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
@@ -68,18 +80,7 @@ def test_tests_do_not_disturb_training():
     ],
 )
 def test_a_resumed_run_equals_an_undisturbed_one(settings):
-    whole = train(
-        "whole",
-        *QUICK,
-        *settings.split(),
-        "steps=1000" if "agent.pairs" in settings else "steps=600",
-    )
-    train(
-        "parts", *QUICK, *settings.split(), f"steps={whole[len(whole) // 2 - 1]['env_steps']:.0f}"
-    )
-    ok(her("train", "resume=parts", f"steps={whole[-1]['env_steps']:.0f}"))
-    assert len(whole) > 1
-    assert curve("parts") == curve("whole")
+    assert_resumes_exactly(*settings.split(), steps=1000 if "agent.pairs" in settings else 600)
 
 
 def start(*arguments, ranks=1):
