@@ -1,0 +1,132 @@
+format: 2
+seed: 0
+recipe: fast
+fit_defaults: true
+fitted: []
+steps: 300
+stop_at_success: null
+run_dir: rnd_on_custom
+resume: null
+drop_lost_replay: false
+init_from: null
+trust: false
+checkpoint_every: 0
+logger: null
+device: cpu
+kernels: auto
+threads: 1
+env:
+  preset: point
+  id: her/Point-v0
+  kwargs: {}
+  test_kwargs: {}
+  wrappers: []
+  num_envs: auto
+  workers: auto
+  vector: false
+  compute_reward: null
+  shortcut: true
+  max_path_length: null
+  train_path_length: null
+  action_repeat: 1
+  action_scale: 1.0
+  observation_keys: null
+  image_keys: auto
+  goal_key: desired_goal
+  achieved_key: achieved_goal
+  success_key: null
+  render: false
+  render_kwargs: {}
+agent:
+  name: ddpg
+  actor_hidden:
+  - 12
+  - 12
+  critic_hidden:
+  - 12
+  critic: auto
+  critics: 1
+  layer_norm: true
+  activation: relu
+  lr: 0.0025
+  actor_lr: null
+  actor_every: 2
+  targets_every: 2
+  action_penalty: 0.3
+task:
+  name: rnd
+  target: written_for_26e3f14:Orbit
+  kwargs:
+    radius: 0.5
+  entries:
+  - 0
+  - 1
+  point:
+  - 0.5
+  - 0.5
+  threshold: 0.05
+  time_limit: null
+  add_to: custom
+  weight: 0.5
+  inputs: []
+  hidden:
+  - 8
+  lr: 0.001
+  frequency: null
+cycle_steps: 50
+n_batches: 4
+n_cycles: 2
+overlap: auto
+max_steps_per_update: 4.0
+discard_incomplete: false
+n_test_rollouts: 4
+n_confirm_rollouts: 0
+target_success: null
+video_every: 0
+noise_eps: 0.2
+random_eps: 0.2
+random_hold: 3.0
+warmup_steps: 60
+curriculum: auto
+planner: auto
+waypoint_distance: auto
+buffer_size: auto
+batch_size: 32
+sample_rows: 1024
+replay_strategy:
+  name: future
+  window: null
+replay_k: 4.0
+real_goal_share: 0.1
+goal_noise: 0.0
+ignored_goal_entries: []
+priority_share: 0.8
+skip_coasting: false
+n_step: 1
+gamma: auto
+lookahead: 0.4
+polyak: 0.95
+policy_average: 0.05
+lr_halves_at: null
+encoder: null
+input_entries: null
+relative_goals: true
+sees_achieved_goal: auto
+min_std: auto
+norm_clip: 5.0
+raw_clip: null
+image_encoder:
+  name: conv
+  features: 50
+image_shift: auto
+frame_stack: 3
+symmetry: auto
+translations: []
+guide: auto
+crashes: []
+dataset: null
+demos: null
+check_dataset: true
+demo_share: 0.125
+demo_weight: 1.0
+bc_alpha: 2.5
