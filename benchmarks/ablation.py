@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trainings import parse, train
 
-from her.training.progress import read_progress
+from her.store.progress import read_progress
 
 # Too few steps for the whole recipe to be sure of success, so that gains show as well as losses.
 STEPS = {"general": 20_000, "fast": 5_000}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from trainings import her, parse, train
 
-from her.training.progress import read_progress
+from her.store.progress import read_progress
 
 TARGET, EPISODES, FINAL_EPISODES = 0.9, 100, 300
 HEAD = [

@@ -14,9 +14,9 @@ from typing import Any
 from her.app.algorithms import make_algorithm
 from her.app.problem import Problem, read_problem
 from her.kernels import library
-from her.parallel import Parallel
 from her.settings.compose import Request, compose
-from her.training.progress import read_progress
+from her.store.progress import read_progress
+from her.system.parallel import Parallel
 
 BIN = Path(sys.executable).parent
 Rows = list[dict[str, float]]

@@ -21,8 +21,8 @@ from sb3_contrib import TQC
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3 import DDPG, HerReplayBuffer
 
+from her.core.imports import name_of
 from her.envs.make import Env, Registered
-from her.imports import name_of
 from her.rollout.seeds import evaluation_seeds
 
 ENV = "FetchPush-v4"

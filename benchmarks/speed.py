@@ -26,19 +26,20 @@ import psutil
 import torch
 from measure import in_turns, pace, problem, train_together, warmed_up
 
-from her import ext, registry
+from her import ext
 from her.app.algorithms import make_algorithm
 from her.app.without_replay import make_worker
-from her.errors import install_hint
-from her.evolution.strategy import noise_table
-from her.evolution.worker import Job
-from her.imports import name_of
+from her.core import registry
+from her.core.errors import install_hint
+from her.core.imports import name_of
 from her.kernels import build, library
 from her.nn.actor import weights
 from her.nn.optim import flatten, flushing_denormals
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
+from her.training.evolution.strategy import noise_table
+from her.training.evolution.worker import Job
 
 ROOT = Path(__file__).resolve().parents[1]
 BEFORE_KERNELS = "6880c19"

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from her import ext
+    from her.analysis.plot import plot
     from her.api import evaluate, load_run, train
-    from her.app.plot import plot
-    from her.errors import HerError
+    from her.core.errors import HerError
     from her.policy import load_policy
     from her.tasks.base import Task
     from her.tasks.goal import GoalTask
@@ -33,10 +33,10 @@ _MODULES = {
     **dict.fromkeys(("train", "evaluate", "load_run"), "api"),
     **{
         "load_policy": "policy",
-        "plot": "app.plot",
+        "plot": "analysis.plot",
         "Task": "tasks.base",
         "GoalTask": "tasks.goal",
-        "HerError": "errors",
+        "HerError": "core.errors",
     },
 }
 

@@ -14,21 +14,21 @@ from her.app.observers import OnTest
 from her.app.resume import settings_for
 from her.app.saved_run import Run
 from her.app.train import run
-from her.core import State
+from her.core.data import State
+from her.core.errors import HerError, nearest
+from her.core.imports import name_of
+from her.core.nested import merged, nest
+from her.core.validation import validate
 from her.envs.make import EnvFactory
-from her.errors import HerError, nearest
-from her.failure import ending_all_ranks
-from her.imports import name_of
-from her.nested import merged, nest
-from her.parallel import connect
 from her.policy import pretrained_names
 from her.settings.compose import Request
 from her.settings.files import is_yaml, options, search_path
 from her.settings.schema import EvaluateSettings
+from her.system.failure import ending_all_ranks
+from her.system.parallel import connect
+from her.system.watchdog import watched
 from her.tasks.base import Task
 from her.training.loop import Result
-from her.validation import validate
-from her.watchdog import watched
 
 
 def train(

@@ -10,17 +10,17 @@ from her.agents.dqn import DQN
 from her.agents.sac import SAC
 from her.agents.td3 import TD3
 from her.agents.tqc import TQC
-from her.components import Section as Settings
-from her.core import Array, Batch, Episode, Observation, Step
+from her.core.components import Section as Settings
+from her.core.data import Array, Batch, Episode, Observation, Step
 from her.envs.goal_from_info import GoalFromInfo
 from her.envs.pixels import Pixels
+from her.goals.curriculum import Curriculum, CurriculumContext
 from her.nn.critics import Critic, CriticContext
 from her.nn.encoders import EncoderContext, GoalEncoder
 from her.nn.images import ImageContext, ImageEncoder
 from her.nn.mlp import MLP
 from her.nn.optim import Target
 from her.replay.strategies import GoalStrategy, SampledSteps
-from her.rollout.curriculum import Curriculum, CurriculumContext
 from her.tasks.base import Task, TaskContext
 from her.tasks.goal import GoalTask
 from her.training.logger import Logger, LoggerContext

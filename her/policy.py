@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from her import storage
-from her.core import Array, Observation, State
-from her.errors import HerError, nearest
-from her.frames import Frames
-from her.imports import refusing_code_beside
+from her.core.data import Array, Observation, State
+from her.core.errors import HerError, nearest
+from her.core.frames import Frames
+from her.core.imports import refusing_code_beside
+from her.core.sentences import with_word_indices
 from her.nn.actor import Actor
-from her.sentences import with_word_indices
+from her.store import archive
 
 PRETRAINED = Path(__file__).with_name("pretrained")
 
@@ -133,7 +133,7 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
             )
     elif not path.exists() and str(run) in pretrained_names():
         path = pretrained_path(str(run))
-    return PolicyFile(path, storage.load(path, "checkpoint"))
+    return PolicyFile(path, archive.load(path, "checkpoint"))
 
 
 def load_actor(saved: State, member: int | None = None) -> Actor:

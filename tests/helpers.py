@@ -13,10 +13,10 @@ import numpy as np
 from her.app.agents import build_agent, make_context
 from her.app.problem import read_problem
 from her.cli.main import main
-from her.core import Batch, Episode
-from her.parallel import Parallel
+from her.core.data import Batch, Episode
+from her.core.spec import Actions, Entry, EnvSpec, Observations
 from her.settings.compose import Request, compose
-from her.spec import Actions, Entry, EnvSpec, Observations
+from her.system.parallel import Parallel
 from her.training.updater import Updater
 
 TESTS = Path(__file__).parent

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from toys import Reach
 
-from her.launchers import launched
+from her.system.launchers import launched
 
 
 class Mishap(Reach):

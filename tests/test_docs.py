@@ -12,10 +12,11 @@ import yaml
 from helpers import BIN, ROOT, her, ok, rows
 
 import her as package
-from her import ext, registry
-from her.nested import dotted
+from her import ext
+from her.core import registry
+from her.core.nested import dotted
+from her.core.validation import defaults_of
 from her.settings.schema import BUDGET, EvaluateSettings, Settings
-from her.validation import defaults_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()

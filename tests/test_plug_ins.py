@@ -256,9 +256,9 @@ def test_code_that_came_with_a_run_needs_trust(inside, section, values, honest, 
     Path("gift/notes.py").write_text(NOTES)
     Path("gift/config.yaml").unlink()
     for path in Path("gift/checkpoints").iterdir():
-        saved = her.storage.load(path, "checkpoint")
+        saved = her.store.archive.load(path, "checkpoint")
         saved["settings"][section] |= values
-        her.storage.save(path, "checkpoint", saved)
+        her.store.archive.save(path, "checkpoint", saved)
     monkeypatch.chdir("gift" if inside else ".")
     for name in ("gift", "gift.notes", "notes"):
         sys.modules.pop(name, None)

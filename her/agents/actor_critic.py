@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from her import registry
 from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions, check_one_per_row
-from her.components import Choice, Count, Positive, Section, Widths
-from her.errors import HerError
+from her.core import registry
+from her.core.components import Choice, Count, Positive, Section, Widths
+from her.core.errors import HerError
 from her.nn.critics import CriticContext
 from her.nn.optim import Target
 

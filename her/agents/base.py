@@ -9,18 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from her.agents.cloning import Cloning
-from her.components import Component, Section
-from her.core import Array, Observation
-from her.errors import HerError
-from her.nested import Nested
+from her.core.components import Component, Section
+from her.core.data import Array, Observation
+from her.core.errors import HerError
+from her.core.nested import Nested
+from her.core.spec import EnvSpec
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
 from her.nn.optim import Target
 from her.nn.transfer import to_device
-from her.parallel import Parallel
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 
 Losses = dict[str, Tensor]
 Noise = Callable[[Tensor], Tensor]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from her.agents.actor_critic import ActorCritic
 from her.agents.base import Losses, Noise, Transitions
-from her.components import NonNegative
+from her.core.components import NonNegative
 
 
 class DDPG(ActorCritic):

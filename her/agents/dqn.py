@@ -9,7 +9,7 @@ from torch.nn.functional import mse_loss
 
 from her.agents.actor_critic import Activation
 from her.agents.base import Agent, AgentContext, Losses, Noise, Trained, Transitions
-from her.components import Count, Positive, Section, Widths
+from her.core.components import Count, Positive, Section, Widths
 from her.nn.optim import Target
 
 

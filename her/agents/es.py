@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 
 from her.agents.base import Agent, AgentContext
-from her.components import Count, Natural, Positive, Section, Share
+from her.core.components import Count, Natural, Positive, Section, Share
 
 
 class ES(Agent):
-    """It has no losses: `her/training/evolution.py` moves its members."""
+    """It has no losses: `her/training/evolution/algorithm.py` moves its members."""
 
     class Settings(Section):
         width: Annotated[Count, Field(le=1024)] = 16

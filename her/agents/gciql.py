@@ -8,7 +8,7 @@ from torch import Tensor
 
 from her.agents.actor_critic import ActorCritic
 from her.agents.base import AgentContext, Losses, Noise, Trained, Transitions
-from her.components import Choice, Count, NonNegative, Positive, Widths
+from her.core.components import Choice, Count, NonNegative, Positive, Widths
 from her.nn.mlp import MLP
 
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from her.agents.base import Agent, AgentContext, Losses
-from her.components import Count, Positive, Section, Widths
-from her.core import Array, Observation, State
+from her.core.components import Count, Positive, Section, Widths
+from her.core.data import Array, Observation, State
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
 from her.nn.normalizer import merge, moments

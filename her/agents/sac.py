@@ -12,8 +12,8 @@ from torch.nn.functional import softplus
 
 from her.agents.actor_critic import ActorCritic
 from her.agents.base import AgentContext, Losses, Noise, Trained, Transitions
-from her.components import Count, Positive
-from her.core import Array, Observation
+from her.core.components import Count, Positive
+from her.core.data import Array, Observation
 
 
 def squashed_gaussian(outputs: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:

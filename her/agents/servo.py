@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from her.agents.base import Agent, AgentContext, Losses, Noise, Trained, Transitions
-from her.components import Count, NonNegative, Positive, Section, Widths
-from her.errors import HerError
+from her.core.components import Count, NonNegative, Positive, Section, Widths
+from her.core.errors import HerError
 from her.nn.mlp import MLP
 
 SATURATED, SATURATION_WEIGHT = 2.5, 0.01  # beyond this input, tanh passes hardly any gradient

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from her.agents.base import Noise, Transitions
 from her.agents.ddpg import DDPG
-from her.components import Count, NonNegative
+from her.core.components import Count, NonNegative
 
 
 class TD3(DDPG):

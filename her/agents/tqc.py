@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from her.agents.base import AgentContext, Losses, Noise, Transitions
 from her.agents.sac import SAC
-from her.components import Count, Natural
-from her.errors import HerError
+from her.core.components import Count, Natural
+from her.core.errors import HerError
 from her.nn.critics import CriticContext
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from her.analysis.runs import PLUG_INS, Run
-from her.nested import is_under
+from her.core.nested import is_under
 
 log = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from her.core import Array, Metrics, State
-from her.errors import HerError
-from her.formats.run_folder import RunFolder
-from her.nested import dotted
-from her.training.progress import read_progress
+from her.core.data import Array, Metrics, State
+from her.core.errors import HerError
+from her.core.nested import dotted
+from her.store.progress import read_progress
+from her.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

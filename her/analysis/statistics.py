@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 
 RESAMPLES = 1000
 MAX_POINTS = 300

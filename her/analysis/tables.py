@@ -17,7 +17,7 @@ from her.analysis.statistics import (
     interquartile_mean,
     probability_of_improvement,
 )
-from her.core import Array
+from her.core.data import Array
 
 LATEX = {"|": r"{\textbar}", '"': r"{\ttfamily\char34}"}  # the default font lacks these
 MOST_PAIRED = 6  # methods. Of more, only the first is compared with the others

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from her import registry
 from her.agents.base import Agent, AgentContext
 from her.app.devices import choose_device
 from her.app.images import sees_achieved_goal, with_vision
 from her.app.problem import Problem
-from her.components import Named
-from her.core import Array, Observation
-from her.errors import HerError
+from her.core import registry
+from her.core.components import Named
+from her.core.data import Array, Observation
+from her.core.errors import HerError
 from her.nn.encoders import Encoder, own_encoder
 from her.nn.inputs import Inputs
 

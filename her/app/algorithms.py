@@ -1,6 +1,5 @@
 """From settings to the way of learning that they call for."""
 
-from her import registry
 from her.agents.dqn import DQN
 from her.agents.es import ES
 from her.agents.reinforce import Reinforce
@@ -9,11 +8,12 @@ from her.app.off_policy import make_off_policy, make_offline
 from her.app.problem import Problem
 from her.app.saved import check_fit
 from her.app.without_replay import make_evolution, make_on_policy
+from her.core import registry
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
 from her.envs.make import EnvFactory
-from her.errors import HerError
-from her.imports import refusing_code_beside
-from her.parallel import Parallel
 from her.policy import load_actor, read_policy
+from her.system.parallel import Parallel
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 

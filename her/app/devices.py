@@ -4,9 +4,9 @@ import itertools
 
 import torch
 
-from her.errors import HerError
-from her.parallel import Parallel
+from her.core.errors import HerError
 from her.settings.schema import BATCH_SIZE, Settings
+from her.system.parallel import Parallel
 
 # Multiplications in one pass of a batch through the hidden layers. With fewer, a core finishes an
 # update in a few milliseconds, about what launching its kernels on a GPU takes.

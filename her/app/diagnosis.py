@@ -6,7 +6,7 @@ import numpy as np
 
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
-from her.core import Array, Metrics
+from her.core.data import Array, Metrics
 from her.replay.buffer import EpisodeBuffer
 from her.tasks.inference import DISAGREEMENT, DRIFT
 from her.training.algorithm import Algorithm

@@ -4,12 +4,12 @@ import logging
 
 import gymnasium as gym
 
+from her.core.errors import HerError
+from her.core.imports import find_class, find_reward_function
 from her.envs.make import Env, EnvFactory, Registered, WithWrappers
 from her.envs.pixels import Pixels
 from her.envs.rendering import has_display, prepare_offscreen
 from her.envs.vector_view import AsOne
-from her.errors import HerError
-from her.imports import find_class, find_reward_function
 from her.settings.schema import EnvSettings
 
 log = logging.getLogger(__name__)

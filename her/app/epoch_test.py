@@ -2,8 +2,8 @@
 
 from her.app.problem import Problem, read_problem
 from her.app.saved import check_fit, test_version
+from her.core.errors import HerError
 from her.envs.make import EnvFactory
-from her.errors import HerError
 from her.nn import torch_rng
 from her.rollout.test_worker import TestWorker
 from her.tasks.base import Task

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from her import sentences
 from her.app.filming import film, show
 from her.app.problem import Problem
 from her.app.saved import reopen
 from her.app.torch_setup import for_small_networks
-from her.core import Act, Array, Episode, Observation, State
+from her.core import sentences
+from her.core.data import Act, Array, Episode, Observation, State
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
 from her.envs import rendering
 from her.envs.make import EnvFactory
-from her.errors import HerError
-from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.policy import load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds

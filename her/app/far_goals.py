@@ -5,19 +5,19 @@ import logging
 
 import numpy as np
 
-from her import registry
 from her.agents.base import Agent
 from her.app.agents import values
 from her.app.problem import Problem
 from her.app.trials import trial_buffer
-from her.core import Array, Observation
-from her.envs.tolerance import largest_radius, success_radius
-from her.errors import HerError
+from her.core import registry
+from her.core.data import Array, Observation
+from her.core.errors import HerError
+from her.goals.curriculum import CurriculumContext, Pursuit
+from her.goals.graph import Graph
+from her.goals.planner import Planner
 from her.nn.actor import Actor
-from her.planning.graph import Graph
-from her.planning.planner import Planner
+from her.probe.tolerance import largest_radius, success_radius
 from her.replay.buffer import EpisodeBuffer
-from her.rollout.curriculum import CurriculumContext, Pursuit
 from her.training.contract import trial
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from her import sentences
 from her.app.problem import Problem
-from her.core import Array, Episode
+from her.core import sentences
+from her.core.data import Array, Episode
+from her.core.errors import HerError, describe
 from her.envs import rendering
 from her.envs.pool import Pool
 from her.envs.remote import make_pool
-from her.errors import HerError, describe
 from her.rollout.learner import Behaviour
 
 MAX_FRAMES = 3000  # a video is held in memory until it is written

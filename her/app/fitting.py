@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from her import registry
 from her.agents.servo import Servo
 from her.app.goal_checks import goal_is_an_object, why_off
 from her.app.images import pixels_are_unrelated, sees_achieved_goal
 from her.app.problem import Problem, with_new_task
-from her.envs.probe import Play
-from her.envs.tolerance import ignored_entries, success_radius
-from her.nested import Nested, dotted, is_under, nest
+from her.core import registry
+from her.core.nested import Nested, dotted, is_under, nest
+from her.probe.play import Play
+from her.probe.tolerance import ignored_entries, success_radius
 from her.settings.compose import checked, stack
 from her.settings.schema import Settings
 from her.tasks.goal import GoalTask

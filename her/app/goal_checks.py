@@ -3,10 +3,10 @@
 import numpy as np
 
 from her.app.problem import Problem
-from her.core import Array, Observation
+from her.core.data import Array, Observation
 from her.discovery.steps import seldom_moves
-from her.envs.goal_wrappers import wrapper_that_hides_goals
 from her.envs.spaces import Keys
+from her.probe.goal_wrappers import wrapper_that_hides_goals
 from her.replay.goals import Hindsight
 
 MOVED = 0.01  # of the goals' spread; less is a simulator's jitter

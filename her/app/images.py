@@ -3,11 +3,11 @@
 import numpy as np
 
 from her.app.problem import Problem
-from her.errors import HerError
+from her.core.errors import HerError
+from her.core.spec import Entry
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
 from her.nn.vision import SAMPLE, Vision
-from her.spec import Entry
 
 RELATED = 0.1  # the least correlation between the changes of neighbouring pixels in a picture
 

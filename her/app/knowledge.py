@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from her.envs.probe import Play
-from her.errors import HerError
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
+from her.probe.play import Play
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.crashes import Crash
 from her.rollout.exploration import Guide
 from her.settings.schema import MirrorSettings, Settings
-from her.spec import EnvSpec
 
 KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 

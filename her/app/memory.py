@@ -3,12 +3,12 @@
 import itertools
 import math
 
-from her.app.free_memory import free_memory
 from her.app.problem import Problem
-from her.errors import HerError
-from her.nested import dotted
+from her.core.errors import HerError
+from her.core.nested import dotted
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.settings.schema import BATCH_SIZE
+from her.system.free_memory import free_memory
 
 MOST_AUTO_STEPS, MOST_AUTO_FRAME_BYTES = 1_000_000, 4 * 10**9
 # A weight has a target copy, Adam's two moments and a gradient, and a save copies those.

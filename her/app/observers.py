@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from tqdm import tqdm
 
-from her import storage
 from her.app.filming import film
 from her.app.problem import Problem
-from her.core import Metrics, State
+from her.core.data import Metrics, State
 from her.discovery.search import Search
-from her.formats.run_folder import RunFolder
 from her.policy import Policy
 from her.rollout.seeds import evaluation_seeds
+from her.store import archive
+from her.store.run_folder import RunFolder
 from her.training.algorithm import Algorithm
 from her.training.display import Display
 from her.training.epoch_test import TestResult
@@ -85,7 +85,7 @@ class _KeptPolicies(Observer):
     def cycle(self, progress: int) -> None:
         if progress // self._every > self._before // self._every:
             path = self._folder.checkpoint(f"step_{progress}")
-            storage.save(path, "checkpoint", self._policy_file())
+            archive.save(path, "checkpoint", self._policy_file())
         self._before = progress
 
 

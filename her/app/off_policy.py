@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from her import registry
 from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
 from her.app.agents import build_agent, make_context
@@ -25,10 +24,11 @@ from her.app.problem import Problem
 from her.app.recorded import recorded_episodes
 from her.app.search import make_search
 from her.app.trials import trial_buffer
-from her.components import Choice, Component
-from her.core import Episode
+from her.core import registry
+from her.core.components import Choice, Component
+from her.core.data import Episode
+from her.core.errors import HerError
 from her.discovery.search import Search
-from her.errors import HerError
 from her.nn import torch_rng
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight

@@ -14,22 +14,22 @@ from her.app.devices import claim_gpu
 from her.app.environment import open_environment
 from her.app.knowledge import make_crashes
 from her.app.tasks import make_task
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
 from her.envs.builtin.plane import Plane
 from her.envs.make import Env, EnvFactory, Wrapped
 from her.envs.pool import Pool
-from her.envs.probe import Play, play
 from her.envs.remote import make_pool
-from her.envs.sharing import Conflict, find_conflict
 from her.envs.shortcut import WithShortcut, add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
-from her.envs.vector_checks import check_vector
 from her.envs.vector_pool import VectorPool
 from her.envs.vector_view import FirstOf
-from her.errors import HerError
-from her.parallel import Parallel
+from her.probe.play import Play, play
+from her.probe.sharing import Conflict, find_conflict
+from her.probe.vector_checks import check_vector
 from her.rollout.collector import StepCollector
 from her.settings.schema import Settings
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 from her.tasks.base import Task, TaskContext
 from her.tasks.goal import GoalTask
 

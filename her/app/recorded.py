@@ -6,10 +6,10 @@ import logging
 import numpy as np
 
 from her.app.problem import Problem
-from her.core import Array, Episode
-from her.formats.datasets import Dataset, read_dataset, unusable
-from her.formats.ogbench import read_npz
-from her.formats.origin import difference, origin_of
+from her.core.data import Array, Episode
+from her.store.datasets import Dataset, read_dataset, unusable
+from her.store.ogbench import read_npz
+from her.store.origin import difference, origin_of
 from her.tasks.goal import GoalTask
 from her.tasks.recorded import under_task
 from her.tasks.rnd import Rnd

@@ -8,8 +8,8 @@ from her.app.knowledge import declared, in_use
 from her.app.memory import buffer_steps
 from her.app.problem import Problem
 from her.app.torch_setup import kernels_name
-from her.envs.reward import RewardProfile
 from her.envs.vector_view import FirstOf
+from her.probe.reward import RewardProfile
 from her.replay.goals import Hindsight
 from her.tasks.goal import GoalTask
 from her.tasks.inference import DRIFT, replacements

@@ -3,19 +3,19 @@
 import logging
 from pathlib import Path
 
-from her import storage
-from her.core import State
-from her.errors import HerError
-from her.formats.run_folder import RunFolder
-from her.imports import refusing_code_beside
-from her.nested import dotted, is_under, nest
+from her.core.data import State
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
+from her.core.nested import dotted, is_under, nest
+from her.core.spec import EnvSpec
 from her.policy import load_actor
 from her.settings.compose import Request, compose
 from her.settings.schema import Settings
 from her.settings.stored import escaped, from_stored, may_change, resumed
-from her.spec import EnvSpec
+from her.store import archive
+from her.store.progress import parse, read_progress
+from her.store.run_folder import RunFolder
 from her.training.loop import Result
-from her.training.progress import parse, read_progress
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def read_settings(folder: RunFolder) -> Settings:
     latest = folder.checkpoint("latest")
     if not latest.exists():
         return _read_config(folder)
-    saved = storage.load(latest, "checkpoint", lazy=True)
+    saved = archive.load(latest, "checkpoint", lazy=True)
     if "settings" not in saved:
         raise HerError(f"{latest} holds no settings. Restore it from a copy.")
     trained = from_stored(saved["settings"])
@@ -98,7 +98,7 @@ def finished_run(settings: Settings) -> Result | None:
     folder = RunFolder(settings.resume or "")
     if not settings.resume or not folder.checkpoint("latest").exists():
         return None
-    saved = storage.load(folder.checkpoint("latest"), "checkpoint", lazy=True)
+    saved = archive.load(folder.checkpoint("latest"), "checkpoint", lazy=True)
     if "training" not in saved or saved["settings"]["steps"] != settings.steps:
         return None
     run, goal = saved["training"]["run"], settings.stop_at_success
@@ -124,7 +124,7 @@ def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, Env
             f"{latest} is missing. Restore it from a copy, or start a new run from the best "
             f"policy with init_from={folder.path}."
         )
-    saved = storage.load(latest, "checkpoint")
+    saved = archive.load(latest, "checkpoint")
     if "training" not in saved:
         raise HerError(f"{latest} holds only a policy. Start a new run from it with init_from.")
     done = saved["training"]["run"]["progress"]

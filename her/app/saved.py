@@ -5,15 +5,15 @@ import functools
 import inspect
 
 from her.app.problem import Problem, read_problem
-from her.core import State
+from her.core.data import State
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
+from her.core.spec import EnvSpec
 from her.envs.make import EnvFactory
-from her.errors import HerError
-from her.imports import refusing_code_beside
 from her.nn.actor import Actor
-from her.parallel import Parallel
 from her.settings.schema import OtherEnv, Settings
 from her.settings.stored import from_stored
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 from her.tasks.base import Task
 
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from her import registry
 from her.agents.base import Agent, AgentContext
 from her.app.agents import build_agent, values
 from her.app.resume import read_settings
-from her.core import Array, Episode, Metrics, State
-from her.errors import HerError
-from her.formats.run_folder import RunFolder
-from her.imports import refusing_code_beside
+from her.core import registry
+from her.core.data import Array, Episode, Metrics, State
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
 from her.nn import torch_rng
-from her.parallel import Parallel
 from her.policy import Policy, load_actor, load_policy, read_policy
-from her.training.progress import read_progress
-from her.training.segments import read_replay
+from her.store.progress import read_progress
+from her.store.run_folder import RunFolder
+from her.store.segments import read_replay
+from her.system.parallel import Parallel
 from her.training.updater import Updater
 
 

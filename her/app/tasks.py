@@ -1,7 +1,7 @@
 """From settings to a task."""
 
-from her import registry
-from her.components import Named
+from her.core import registry
+from her.core.components import Named
 from her.tasks.base import Task
 from her.tasks.custom import make_custom
 

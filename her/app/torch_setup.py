@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 
 from her.app.devices import choose_device
-from her.errors import HerError
+from her.core.errors import HerError
 from her.kernels import library
 from her.kernels.mlp import ACTIVATIONS
 from her.nn import torch_rng
-from her.parallel import Parallel
 from her.settings.schema import Settings
+from her.system.parallel import Parallel
 
 BUILD = "With gcc or clang installed, run: python -m her.kernels.build"
 

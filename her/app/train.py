@@ -4,7 +4,6 @@ import contextlib
 import copy
 import logging
 
-from her import registry
 from her.app.algorithms import make_algorithm, start_from_saved
 from her.app.diagnosis import diagnose
 from her.app.epoch_test import make_epoch_test, read_test_problem
@@ -17,19 +16,20 @@ from her.app.resume import open_saved
 from her.app.saved import check_fit, guard_of
 from her.app.torch_setup import choose_kernels, for_small_networks, kernels_name
 from her.app.unused import overridden_defaults, unused_settings
-from her.core import State
+from her.core import registry
+from her.core.data import State
+from her.core.nested import dotted
 from her.envs.make import EnvFactory
-from her.formats.run_folder import RunFolder, new_path
 from her.kernels import library
-from her.nested import dotted
-from her.parallel import Parallel
 from her.settings.schema import Settings
-from her.signals import pass_on
+from her.store.run_folder import RunFolder, new_path
+from her.system.parallel import Parallel
+from her.system.signals import pass_on
+from her.system.watchdog import watched
 from her.tasks.base import Task
 from her.training.logger import LoggerContext
 from her.training.loop import Loop, Observer, Result, Schedule
 from her.training.pictures import Maps
-from her.watchdog import watched
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from her import registry
 from her.app.goal_checks import goal_is_an_object
 from her.app.problem import Problem
-from her.nested import dotted, is_under
+from her.core import registry
+from her.core.nested import dotted, is_under
 from her.replay.goals import Hindsight
 from her.settings.schema import Settings
 

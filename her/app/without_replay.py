@@ -10,21 +10,21 @@ from her.agents.es import ES
 from her.agents.reinforce import Reinforce
 from her.app.agents import make_context
 from her.app.problem import Problem, read_problem
-from her.core import Array
+from her.core.data import Array
+from her.core.errors import HerError
 from her.envs.builtin.point_targets import Targets
 from her.envs.make import EnvFactory, Registered
 from her.envs.pool import Pool
-from her.errors import HerError
-from her.evolution.executors import InProcess, OnRay, Workers
-from her.evolution.strategy import noise_table
-from her.evolution.worker import Worker
 from her.nn.actor import Actor
-from her.parallel import Parallel
 from her.rollout.collector import StepCollector
 from her.settings.schema import Settings
+from her.system.parallel import Parallel
 from her.tasks.absorbing import rewards_to_horizon
 from her.tasks.base import Task
-from her.training.evolution import Evolution, Search
+from her.training.evolution.algorithm import Evolution, Search
+from her.training.evolution.executors import InProcess, OnRay, Workers
+from her.training.evolution.strategy import noise_table
+from her.training.evolution.worker import Worker
 from her.training.on_policy import OnPolicy
 
 

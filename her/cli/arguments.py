@@ -3,7 +3,7 @@
 import argparse
 from typing import NoReturn
 
-from her.errors import HerError
+from her.core.errors import HerError
 
 
 class Parser(argparse.ArgumentParser):

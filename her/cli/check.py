@@ -19,11 +19,11 @@ from her.app.unused import unused_settings
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_request
 from her.envs.make import clean_stdout
-from her.envs.reward import drifts_when_new
-from her.parallel import Parallel
+from her.probe.reward import drifts_when_new
 from her.settings.schema import Settings
+from her.system.parallel import Parallel
+from her.system.watchdog import watched
 from her.tasks.inference import DRIFT
-from her.watchdog import watched
 
 EPISODES = 20
 STEPS_EACH = 100

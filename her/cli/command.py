@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from her.cli.overrides import Arguments, as_yaml, read_flat, read_request
-from her.errors import HerError
+from her.core.errors import HerError
+from her.core.validation import defaults_of
 from her.settings.compose import compose
 from her.settings.schema import BUDGET, Settings
-from her.validation import defaults_of
 
 
 def run_command(

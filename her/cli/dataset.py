@@ -9,25 +9,25 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from her import storage
-from her.app.oracles import oracle_episodes
 from her.app.problem import Problem
 from her.app.saved import reopen
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_flat
-from her.core import Array, Episode, Observation
+from her.core.data import Array, Episode, Observation
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
 from her.envs.make import clean_stdout
-from her.errors import HerError
-from her.formats.datasets import check_new_dataset, write_dataset
-from her.formats.ogbench import write_npz
-from her.formats.run_folder import RunFolder
-from her.imports import refusing_code_beside
 from her.nn.actor import Actor
 from her.policy import load_actor, read_policy
 from her.settings.schema import DatasetSettings
+from her.store.datasets import check_new_dataset, write_dataset
+from her.store.ogbench import write_npz
+from her.store.oracles import oracle_episodes
+from her.store.run_folder import RunFolder
+from her.store.segments import read_replay
+from her.system.files import writing
+from her.system.watchdog import watched
 from her.tasks.language import LanguageTask
-from her.training.segments import read_replay
-from her.watchdog import watched
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _from_oracle(env_id: str, given: DatasetSettings) -> None:
     if path.exists():
         raise HerError(f"{path} exists, and datasets are never overwritten. Choose another name.")
     count = given.episodes or ORACLE_EPISODES
-    with storage.writing(path), tempfile.TemporaryFile(dir=path.parent), clean_stdout():
+    with writing(path), tempfile.TemporaryFile(dir=path.parent), clean_stdout():
         made = oracle_episodes(env_id, count, given.seed)
         episodes = list(tqdm(made, total=count, unit="episode", disable=None))
     write_npz(path, env_id, episodes)

@@ -4,9 +4,9 @@ import json
 
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_flat
-from her.core import State
+from her.core.data import State
 from her.settings.schema import EvaluateSettings
-from her.watchdog import watched
+from her.system.watchdog import watched
 
 
 def main(words: list[str]) -> None:

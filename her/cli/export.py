@@ -14,9 +14,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--trust", action="store_true", help="allow code that lies beside the run")
     given = parser.parse_args(arguments)
 
-    from her.formats.onnx import export_onnx
-    from her.imports import refusing_code_beside
+    from her.core.imports import refusing_code_beside
     from her.policy import load_actor, read_policy
+    from her.store.onnx import export_onnx
 
     run = given.run.removeprefix("run=")
     saved = read_policy(run, given.checkpoint)

@@ -16,7 +16,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from her.cli.overrides import Arguments, key_of, unreadable
-from her.errors import HerError
+from her.core.errors import HerError
 from her.settings.files import GROUPS, options, search_path
 
 # Without these, Hydra would make a folder and a log file of its own.

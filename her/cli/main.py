@@ -8,9 +8,9 @@ import textwrap
 import time
 
 from her import __version__
-from her.errors import HerError, nearest
-from her.failure import report
+from her.core.errors import HerError, nearest
 from her.settings.files import options
+from her.system.failure import report
 
 STARTED = time.monotonic()
 

@@ -11,11 +11,11 @@ from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from pydantic import BaseModel
 
-from her.errors import HerError
-from her.nested import Nested, merged
+from her.core.errors import HerError
+from her.core.nested import Nested, merged
+from her.core.validation import defaults_of, validate
 from her.settings.compose import Request, resolve
 from her.settings.files import GROUPS, is_yaml
-from her.validation import defaults_of, validate
 
 S = TypeVar("S", bound=BaseModel)
 

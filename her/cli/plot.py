@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--threshold", type=float, help="for the table; default: 0.9 for a rate")
     given = vars(parser.parse_intermixed_args(arguments))
 
-    from her.app.plot import plot
+    from her.analysis.plot import plot
 
     runs: dict[str, list[str]] = {}
     for label, path in map(_labelled, given.pop("runs")):

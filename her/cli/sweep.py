@@ -15,11 +15,11 @@ from hydra.core.hydra_config import HydraConfig
 
 from her.cli import hydra_app
 from her.cli.overrides import Arguments, key_of, quoted, read_request
-from her.core import Metrics
-from her.errors import HerError, require
-from her.failure import report
-from her.parallel import connect
+from her.core.data import Metrics
+from her.core.errors import HerError, require
 from her.settings.schema import Settings
+from her.system.failure import report
+from her.system.parallel import connect
 
 if TYPE_CHECKING:
     from her.training.loop import Result

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from her.cli.command import run_command
 from her.cli.main import STARTED
 from her.cli.overrides import Arguments, read_arguments, read_request
-from her.errors import HerError
-from her.failure import ending_all_ranks, explain, wait_for_lower_ranks
-from her.formats.run_folder import RunFolder
-from her.launchers import launched
-from her.parallel import connect
+from her.core.errors import HerError
 from her.settings.schema import Settings
+from her.store.run_folder import RunFolder
+from her.system.failure import ending_all_ranks, explain, wait_for_lower_ranks
+from her.system.launchers import launched
+from her.system.parallel import connect
 
 if TYPE_CHECKING:
     from her.training.loop import Result

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.discovery.axes import DRIVEN, Axis, correlations, onsets
 from her.discovery.steps import Steps
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.discovery.steps import Steps
 
 WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from her.core import Array
+from her.core.data import Array
 from her.discovery.axes import DRIVEN, correlations
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 from her.nn import torch_rng
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer, flushing_denormals
-from her.parallel import Parallel
+from her.system.parallel import Parallel
 
 HIDDEN, BATCH = (64, 64), 256
 SCHEDULE = ((220, 1e-2), (80, 2e-3))  # updates, and their learning rate

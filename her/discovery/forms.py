@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from her.core import State
+from her.core.data import State
 from her.discovery.axes import Axis
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.core import Batch
+from her.core.data import Batch
+from her.core.errors import HerError
 from her.discovery.dynamics import Dynamics
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 from her.discovery.walls import Walls
-from her.errors import HerError
 from her.replay.sampler import transitions
 
 Score = Callable[[Batch], Batch]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.discovery.axes import Axis, correlations, onsets
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform

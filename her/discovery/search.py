@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from her.components import Component
-from her.core import Array, Batch, Observation, State
+from her.core.components import Component
+from her.core.data import Array, Batch, Observation, State
 from her.discovery import proposals
 from her.discovery.approach import Approach, find_approach
 from her.discovery.axes import Axis, find_axes
@@ -17,10 +17,10 @@ from her.discovery.forms import from_setting, mirror_setting, transforms, transl
 from her.discovery.judge import Judge, Score
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
-from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
 from her.replay.coasting import Coasting
 from her.replay.symmetry import Symmetry, Translation, augmentations
+from her.system.parallel import Parallel
 
 log = logging.getLogger(__name__)
 

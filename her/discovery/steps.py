@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.replay.buffer import EpisodeBuffer
 
 WINDOW = 51  # consecutive rows. Different windows count as independent.

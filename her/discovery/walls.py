@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from her.core import Array
+from her.core.data import Array
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform
 

@@ -1,1 +1,1 @@
-"""Making, reading, checking and stepping environments."""
+"""Making and stepping environments. Nothing here infers anything about them."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from her.core import Array, Observation, Step
+from her.core.data import Array, Observation, Step
+from her.core.errors import HerError, describe
+from her.core.frames import Frames
+from her.core.spec import Entry, EnvSpec, Observations
 from her.envs.make import Env
-from her.errors import HerError, describe
-from her.frames import Frames
-from her.spec import Entry, EnvSpec, Observations
 
 SUCCESS_KEYS = ("is_success", "success")
 RESET_FORM = (

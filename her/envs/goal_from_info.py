@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from her.core import Array
-from her.errors import HerError
+from her.core.data import Array
+from her.core.errors import HerError
 
 
 class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):

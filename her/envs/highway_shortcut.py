@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 
 OBSERVER = "highway_env.envs.common.observation.KinematicsGoalObservation"
 

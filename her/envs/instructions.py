@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from her import sentences
+from her.core import sentences
+from her.core.errors import HerError, nearest
 from her.envs.make import Env
-from her.errors import HerError, nearest
 
 HINDSIGHT = "hindsight_instruction"
 EVENT = "_event"  # an entry of `info` that the language task adds for itself

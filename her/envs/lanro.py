@@ -5,7 +5,7 @@ lanro-gym 0.2.1 was written for an old Gymnasium, and needs only some names of i
 
 import gymnasium
 
-from her.errors import HerError, install_hint
+from her.core.errors import HerError, install_hint
 
 for _name, _value in {"set_level": lambda level: None, "DEBUG": 10, "INFO": 20}.items():
     vars(gymnasium.logger).setdefault(_name, _value)

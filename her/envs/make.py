@@ -14,8 +14,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from her.errors import HerError, describe, nearest
-from her.imports import EXTRAS, import_user_module
+from her.core.errors import HerError, describe, nearest
+from her.core.imports import EXTRAS, import_user_module
 
 Env = gym.Env[Any, Any]
 EnvFactory = Callable[[], Env]
@@ -94,6 +94,14 @@ class Wrapped:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"spares": []}
+
+
+def declared_limit(env: Env) -> int | None:
+    if env.spec and env.spec.max_episode_steps:
+        return env.spec.max_episode_steps
+    if env.has_wrapper_attr("_max_episode_steps"):  # a TimeLimit that was added by hand
+        return env.get_wrapper_attr("_max_episode_steps")
+    return None
 
 
 @contextlib.contextmanager

@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from her.core.errors import HerError, describe
 from her.envs.make import Env
 from her.envs.rendering import OPENGL_ADVICE, prepare_offscreen
 from her.envs.spaces import Keys
-from her.errors import HerError, describe
 
 KEY = "pixels"
 LEAST_SIDE = 16  # of what a run takes for an image

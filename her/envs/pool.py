@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from her.core import Array, Observation, Step
+from her.core.data import Array, Observation, Step
+from her.core.frames import Frames
+from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter
 from her.envs.make import EnvFactory
-from her.frames import Frames
-from her.spec import EnvSpec
 
 
 class Pool(Protocol):

@@ -20,14 +20,14 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from her.core import Array, Observation, Step
+from her.core.data import Array, Observation, Step
+from her.core.errors import HerError, describe
+from her.core.frames import Frames
+from her.core.spec import EnvSpec
 from her.envs.make import EnvFactory
 from her.envs.pool import JoinedPool, LocalPool, Pool
-from her.errors import HerError, describe
-from her.failure import explain
-from her.frames import Frames
-from her.signals import survive_signals
-from her.spec import EnvSpec
+from her.system.failure import explain
+from her.system.signals import survive_signals
 
 # The input of this script ends when the trainer does, however that happens. The subprocess then
 # has a moment to close its environments, and is killed together with whatever they started.

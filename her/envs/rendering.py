@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from her import storage
-from her.core import Array
-from her.errors import HerError
+from her.core.data import Array
+from her.core.errors import HerError
+from her.system.files import atomic
 
 VIDEO_SUFFIXES = (".mp4", ".gif")
 OPENGL_ADVICE = (
@@ -56,7 +56,7 @@ def as_gif(frames: Sequence[Array], fps: float) -> bytes:
 
 def write_video(path: Path, frames: Sequence[Array], fps: float) -> None:
     _check_frames(frames)
-    with storage.atomic(path) as file:
+    with atomic(path) as file:
         if path.suffix.lower() == ".gif":
             file.write(as_gif(frames, fps))
             return

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.envs.highway_shortcut import skip_tables
 from her.envs.make import Env
 

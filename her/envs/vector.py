@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from her.core import Array
-from her.errors import HerError, describe
+from her.core.data import Array
+from her.core.errors import HerError, describe
 
 FINAL_KEYS = ("final_obs", "final_observation")
 

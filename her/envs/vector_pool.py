@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from her.core import Array, Observation, Step
+from her.core.data import Array, Observation, Step
+from her.core.errors import HerError
+from her.core.frames import Frames
+from her.core.spec import EnvSpec
 from her.envs.adapter import SUCCESS_KEYS, check_finite
 from her.envs.vector import Batched, as_numpy, each_array, info_column
-from her.errors import HerError
-from her.frames import Frames
-from her.spec import EnvSpec
 
 
 class VectorPool:

@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
-from her.envs.make import Env
-from her.envs.probe import declared_limit
+from her.envs.make import Env, declared_limit
 from her.envs.vector import Batched, as_numpy, each_array
 
 Reward = Callable[..., Any]

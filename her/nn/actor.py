@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from her.core import Array, Observation, State
-from her.errors import HerError
+from her.core.data import Array, Observation, State
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
 from her.nn import torch_rng
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
 from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
-from her.spec import EnvSpec
 
 SHAPE_THE_INPUTS = ("relative_goals", "sees_goals", "sees_achieved", "entries")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from her.components import Component, Section
+from her.core.components import Component, Section
 from her.nn.mlp import MLP
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her import registry
-from her.components import Component, Named, Section
-from her.core import Observation, State
-from her.errors import HerError
+from her.core import registry
+from her.core.components import Component, Named, Section
+from her.core.data import Observation, State
+from her.core.errors import HerError
 
 
 class Encoder(nn.Module):

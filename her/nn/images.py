@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 from torch import Tensor, nn
 
-from her.components import Component, Count, Section
+from her.core.components import Component, Count, Section
 
 LARGEST_MAP = 6  # pixels on a side, after the last convolution
 

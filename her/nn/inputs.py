@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core import Array, Observation
+from her.core.data import Array, Observation
+from her.core.spec import EnvSpec
 from her.nn.normalizer import Normalizer
-from her.parallel import Parallel
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 
 Rows = TypeVar("Rows", Tensor, Array)
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core import Array
-from her.parallel import Parallel
+from her.core.data import Array
+from her.system.parallel import Parallel
 
 Moments = tuple[float, Array, Array]
 """A count, the mean, and the sum of squared differences from the mean."""

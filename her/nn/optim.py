@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from her.core import State
-from her.errors import Diverged
+from her.core.data import State
+from her.core.errors import Diverged
 from her.kernels import library
-from her.parallel import Parallel
+from her.system.parallel import Parallel
 
 M = TypeVar("M", bound=nn.Module)
 

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from her.core import State
+from her.core.data import State
 
 
 def forked() -> AbstractContextManager[None]:

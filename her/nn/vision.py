@@ -7,15 +7,15 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
-from her import registry
-from her.components import Named
-from her.core import Array, Observation, State
-from her.errors import HerError, describe
+from her.core import registry
+from her.core.components import Named
+from her.core.data import Array, Observation, State
+from her.core.errors import HerError, describe
+from her.core.spec import Entry, EnvSpec
 from her.nn.encoders import Encoder
 from her.nn.images import ImageContext
 from her.nn.inputs import Inputs
 from her.nn.transfer import to_device
-from her.spec import Entry, EnvSpec
 
 SIDE_PER_SHIFT = 21  # DrQ shifts 84 pixels by up to 4
 SAMPLE = 200  # frames from which each camera's statistics come

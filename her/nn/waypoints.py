@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core import Array, State
+from her.core.data import Array, State
 
 
 class Waypoints(nn.Module):

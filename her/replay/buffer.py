@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode, Episodes
-from her.fields import episode_fields
-from her.frames import Frames
-from her.spec import EnvSpec, Observations
+from her.core.data import STATE_FIELDS, STEP_FIELDS, Array, Episode, Episodes
+from her.core.fields import episode_fields
+from her.core.frames import Frames
+from her.core.spec import EnvSpec, Observations
 
 
 def row_type(spec: EnvSpec) -> np.dtype[np.void]:

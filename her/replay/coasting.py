@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from her.core import STATE_FIELDS, STEP_FIELDS, Array, Episode
+from her.core.data import STATE_FIELDS, STEP_FIELDS, Array, Episode
 
 
 @dataclass(frozen=True)

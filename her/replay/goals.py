@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 from her.replay.buffer import EpisodeBuffer
 from her.replay.strategies import Future, GoalStrategy, NoHindsight, SampledSteps
 

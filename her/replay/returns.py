@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 
 
 def n_step_return(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from her.core import Array, Batch
+from her.core.data import Array, Batch
 from her.replay.buffer import EpisodeBuffer
 from her.replay.goals import Relabel
 from her.replay.returns import n_step_return

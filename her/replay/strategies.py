@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from her.components import Component, Count, Section, Share
-from her.core import Array
-from her.errors import HerError
+from her.core.components import Component, Count, Section, Share
+from her.core.data import Array
+from her.core.errors import HerError
 from her.replay.buffer import EpisodeBuffer
 
 

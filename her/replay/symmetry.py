@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from her.core import Array, Batch
+from her.core.data import Array, Batch
 
 
 @dataclass(frozen=True)

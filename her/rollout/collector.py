@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from her.core import (
+from her.core.data import (
     STATE_FIELDS,
     STEP_FIELDS,
     Act,
@@ -22,14 +22,14 @@ from her.core import (
     State,
     Step,
 )
+from her.core.errors import HerError, describe
+from her.core.fields import episode_fields
+from her.core.frames import Frames
+from her.core.spec import EnvSpec
 from her.envs.pool import Pool
 from her.envs.vector_pool import VectorPool
-from her.errors import HerError, describe
-from her.fields import episode_fields
-from her.frames import Frames
 from her.rollout.crashes import Crash
 from her.rollout.seeds import training_seeds
-from her.spec import EnvSpec
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from her.core import Array, Step
+from her.core.data import Array, Step
 
 
 class Crash(NamedTuple):

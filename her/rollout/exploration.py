@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.core import Array, State
-from her.spec import Actions
+from her.core.data import Array, State
+from her.core.spec import Actions
 
 
 @dataclass(frozen=True)

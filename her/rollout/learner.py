@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from her.core import Array, Episode, Episodes, Observation, State
-from her.errors import Diverged
-from her.planning.planner import Planner
+from her.core.data import Array, Episode, Episodes, Observation, State
+from her.core.errors import Diverged
+from her.goals.curriculum import Pursuit
+from her.goals.planner import Planner
 from her.rollout.collector import StepCollector
-from her.rollout.curriculum import Pursuit
 from her.rollout.exploration import Exploration
 
 Behaviour = Callable[[Observation], Array]

@@ -5,7 +5,7 @@ Those of one test are consecutive, so that a task can take turns by their remain
 
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 
 
 def training_seeds(rng: np.random.Generator, n: int) -> Array:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from her.core import Array, Episode, Metrics
-from her.parallel import Parallel
+from her.core.data import Array, Episode, Metrics
 from her.rollout.collector import StepCollector
 from her.rollout.learner import Behaviour
+from her.system.parallel import Parallel
 
 
 class TestWorker:

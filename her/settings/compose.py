@@ -11,14 +11,14 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from her import registry
-from her.components import Choice, Named
-from her.errors import HerError
-from her.nested import Nested, dotted, is_under, merged, nest
+from her.core import registry
+from her.core.components import Choice, Named
+from her.core.errors import HerError
+from her.core.nested import Nested, dotted, is_under, merged, nest
+from her.core.validation import defaults_of, unknown_key, validate
 from her.settings.files import GROUPS, search_path
 from her.settings.presets import Option, read_option
 from her.settings.schema import BATCH_SIZE, BUDGET, N_BATCHES, STEPS_PER_CYCLE, Settings
-from her.validation import defaults_of, unknown_key, validate
 
 # The settings that hold a `Choice`, and the kinds of component that they choose.
 CHOICES = {k.key: name for name, k in registry.KINDS.items() if name not in GROUPS}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from her import registry
+from her.core import registry
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has them inside the package, and a checkout beside it.

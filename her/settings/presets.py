@@ -13,9 +13,9 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from her import registry
-from her.errors import HerError, nearest
-from her.nested import Nested, nest
+from her.core import registry
+from her.core.errors import HerError, nearest
+from her.core.nested import Nested, nest
 from her.settings.files import CONF, GROUPS, is_yaml, options
 
 

@@ -1,13 +1,13 @@
 """The type, range and default of every setting but those that a component declares itself.
 
-A new setting also gets a line in docs/configuration.md, and one in `her/formats/v1.py`.
+A new setting also gets a line in docs/configuration.md, and one in `her/store/migrate.py`.
 """
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr
 
-from her.components import (
+from her.core.components import (
     Auto,
     Choice,
     Count,

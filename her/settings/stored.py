@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from her import registry
-from her.errors import HerError
-from her.formats import v1
-from her.nested import Nested, dotted, is_under, merged
+from her.core import registry
+from her.core.errors import HerError
+from her.core.nested import Nested, dotted, is_under, merged
+from her.core.validation import validate
 from her.settings.compose import Request, checked, resolve, stack
 from her.settings.schema import RESUME_MAY_CHANGE, Settings
-from her.validation import validate
+from her.store import migrate
 
 
 def from_stored(stored: Nested) -> Settings:
@@ -21,13 +21,16 @@ def completed(stored: Nested) -> Nested:
     """With the settings that have been added since, at the values that keep the run as it was."""
     try:
         agent, task = stored["agent"]["name"], stored["task"]["name"]
-        added = {"agent": v1.AGENT_SETTINGS.get(agent, {}), "task": v1.TASK_SETTINGS.get(task, {})}
+        added = {
+            "agent": migrate.AGENT_SETTINGS.get(agent, {}),
+            "task": migrate.TASK_SETTINGS.get(task, {}),
+        }
     except (KeyError, TypeError) as error:
         raise HerError("The stored settings name no agent or task. Restore config.yaml.") from error
-    stored = stored | {"image_encoder": stored.get("image_encoder", v1.IMAGE_ENCODER)}
+    stored = stored | {"image_encoder": stored.get("image_encoder", migrate.IMAGE_ENCODER)}
     if stored.get("replay_strategy") == "future":
-        stored = stored | {"replay_strategy": v1.FUTURE_STRATEGY}
-    return merged(stored, v1.SETTINGS, added, stored)
+        stored = stored | {"replay_strategy": migrate.FUTURE_STRATEGY}
+    return merged(stored, migrate.SETTINGS, added, stored)
 
 
 def may_change(key: str) -> bool:

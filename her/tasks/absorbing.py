@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from her.core import Array, Episode
+from her.core.data import Array, Episode
 from her.tasks.base import Task
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from her.components import Component, Section
-from her.core import Array, Batch, Episode, Metrics, Observation, Step
+from her.core.components import Component, Section
+from her.core.data import Array, Batch, Episode, Metrics, Observation, Step
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
 from her.envs.make import Env
-from her.envs.probe import Play
 from her.envs.spaces import Keys
-from her.errors import HerError
 from her.nn.encoders import Encoder
-from her.parallel import Parallel
+from her.probe.play import Play
 from her.replay.goals import Relabel
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from her.components import Section
-from her.errors import HerError, describe
-from her.imports import find_class
+from her.core.components import Section
+from her.core.errors import HerError, describe
+from her.core.imports import find_class
 from her.tasks.base import Task
 
 

@@ -9,13 +9,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from her.components import Count, Natural, Positive, Section, Widths
-from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.components import Count, Natural, Positive, Section, Widths
+from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.spec import EnvSpec
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
 from her.nn.normalizer import Normalizer
 from her.nn.optim import Optimizer
-from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 
 

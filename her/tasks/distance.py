@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.components import Count, Natural, NonNegative, Section
-from her.core import Array, Batch, Episode, Observation, Step
-from her.errors import HerError
-from her.spec import EnvSpec
+from her.core.components import Count, Natural, NonNegative, Section
+from her.core.data import Array, Batch, Episode, Observation, Step
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 
 

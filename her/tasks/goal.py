@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from her.components import Auto, Natural, NonNegative, Positive, Section
-from her.core import Array, Batch, Episode, Episodes, Observation, State, Step
-from her.envs.reward import GoalReward, RewardProfile
-from her.envs.tolerance import success_radius
-from her.errors import HerError
+from her.core.components import Auto, Natural, NonNegative, Positive, Section
+from her.core.data import Array, Batch, Episode, Episodes, Observation, State, Step
+from her.core.errors import HerError
+from her.core.spec import EnvSpec
+from her.probe.reward import GoalReward, RewardProfile
+from her.probe.tolerance import success_radius
 from her.replay.coasting import Coasting, only_steps
-from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 from her.tasks.inference import GoalInference
 

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from her import sentences
-from her.core import Array, Episode, Metrics, State
+from her.core import sentences
+from her.core.data import Array, Episode, Metrics, State
+from her.core.spec import EnvSpec
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
 from her.nn.normalizer import Normalizer
 from her.nn.optim import Optimizer
-from her.parallel import Parallel
-from her.spec import EnvSpec
+from her.system.parallel import Parallel
 
 STATES = 3  # a trajectory is told by this many states, evenly spaced from first to last
 WIDTH = 64

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
-from her.core import Array, Episode, Episodes, State
-from her.envs.reward import NEAR, GoalReward, profile_reward
-from her.spec import EnvSpec
+from her.core.data import Array, Episode, Episodes, State
+from her.core.spec import EnvSpec
+from her.probe.reward import NEAR, GoalReward, profile_reward
 from her.tasks.base import TaskContext
 
 log = logging.getLogger(__name__)

@@ -7,16 +7,16 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from her.components import Count, NonNegative, Section, Share
-from her.core import Array, Batch, Episode, Metrics, State
+from her.core.components import Count, NonNegative, Section, Share
+from her.core.data import Array, Batch, Episode, Metrics, State
+from her.core.errors import HerError
+from her.core.spec import Entry, EnvSpec
 from her.envs.instructions import EVENT, HINDSIGHT, Language, read_language
 from her.envs.make import Env
 from her.envs.spaces import Keys
-from her.errors import HerError
 from her.nn.encoders import Encoder, make_encoder
 from her.replay.buffer import EpisodeBuffer
 from her.replay.goals import Relabel
-from her.spec import Entry, EnvSpec
 from her.tasks.base import Task, TaskContext
 from her.tasks.hipss import InstructionModel
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.core import STATE_FIELDS, STEP_FIELDS, Episode, Observation, Step
+from her.core.data import STATE_FIELDS, STEP_FIELDS, Episode, Observation, Step
 from her.tasks.base import Task
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.components import Natural, Positive, Widths
-from her.core import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.components import Natural, Positive, Widths
+from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.spec import EnvSpec
 from her.envs.make import Env
 from her.envs.spaces import Keys
 from her.nn.actor import load_weights, weights
@@ -19,7 +20,6 @@ from her.nn.mlp import MLP
 from her.nn.normalizer import Normalizer
 from her.nn.optim import Optimizer
 from her.replay.goals import Relabel
-from her.spec import EnvSpec
 from her.tasks.base import Task, TaskContext, check_entries
 from her.tasks.custom import Custom, make_custom
 from her.tasks.distance import DistanceTask

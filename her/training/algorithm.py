@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from her.core import Array, Episode, Metrics, State
-from her.errors import Diverged
+from her.core.data import Array, Episode, Metrics, State
+from her.core.errors import Diverged
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
 

@@ -12,14 +12,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from her import storage
-from her.core import State
-from her.errors import HerError
-from her.formats.run_folder import RunFolder
-from her.parallel import Parallel
+from her.core.data import State
+from her.core.errors import HerError
 from her.replay.buffer import EpisodeBuffer
+from her.store import archive
+from her.store.run_folder import RunFolder
+from her.store.segments import KIND, Stored, dealt_episodes, lost_segments, segment_path
+from her.system.parallel import Parallel
 from her.training.algorithm import Algorithm
-from her.training.segments import KIND, Stored, dealt_episodes, lost_segments, segment_path
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Checkpoints:
             "ranks": ranks,
             "segments": self._segments,
         }
-        storage.save(
+        archive.save(
             self._folder.checkpoint("latest"), "checkpoint", policy | {"training": training}
         )
         wanted = {segment_path(self._folder, segment).name for segment in self._segments}
@@ -76,8 +76,8 @@ class Checkpoints:
                 rows, frames, ends = zip(*parts, strict=True)
                 segment = {"number": self._next_number, "ends": list(ends)}
                 path = segment_path(self._folder, segment)
-                storage.save(path, KIND, {"rows": rows, "frames": frames})
-                self._segments.append(segment | {"checksum": storage.checksum(path)})
+                archive.save(path, KIND, {"rows": rows, "frames": frames})
+                self._segments.append(segment | {"checksum": archive.checksum(path)})
                 self._next_number += 1
         self._saved_rows = buffer.rows_added
 

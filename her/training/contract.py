@@ -12,13 +12,13 @@ from torch.nn import Parameter
 
 from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
 from her.agents.cloning import Value
-from her.errors import HerError, describe
+from her.core.errors import HerError, describe
 from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.mlp import MLP
 from her.nn.optim import Target
-from her.parallel import Parallel
+from her.system.parallel import Parallel
 
 ROWS = 7
 RESERVED = ("updates", "actor_waits", "inputs")  # keys of the updater's own saved state

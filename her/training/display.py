@@ -6,7 +6,7 @@ import time
 
 from tqdm import tqdm
 
-from her.core import Metrics
+from her.core.data import Metrics
 from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer

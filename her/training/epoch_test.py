@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from her.core import Episode, Metrics
+from her.core.data import Episode, Metrics
 from her.nn.actor import Actor
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker, summarise

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from her.agents.base import AgentContext, Images, Transitions
-from her.core import Array, Batch, Episode, Episodes, Observation
+from her.core.data import Array, Batch, Episode, Episodes, Observation
 from her.nn.transfer import to_device
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting, only_steps

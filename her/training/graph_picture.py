@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from her.core import Episode, Metrics
-from her.planning.graph import Graph
+from her.core.data import Episode, Metrics
+from her.goals.graph import Graph
 from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer

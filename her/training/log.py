@@ -13,11 +13,11 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from her import storage
-from her.core import Metrics, State
-from her.errors import HerError
+from her.core.data import Metrics, State
+from her.core.errors import HerError
+from her.store.progress import as_lines, as_table, columns, parse, read_progress
+from her.system.files import atomic, writing
 from her.training.logger import Logger
-from her.training.progress import as_lines, as_table, columns, parse, read_progress
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Log:
             unused += 1
         cut = len(kept) > 1
         for path, length in kept.items():
-            with storage.writing(path), path.open("ab") as file:
+            with writing(path), path.open("ab") as file:
                 cut |= file.tell() != length
                 file.truncate(min(length, file.tell()))
         self._event_file, self._event_bytes = (unused, 0) if cut else (number, size)
@@ -134,7 +134,7 @@ class Log:
             return
         copies = (path.with_name(f"progress-edited-{n}.csv") for n in itertools.count(1))
         copy = next(copy for copy in copies if not copy.exists())
-        with storage.atomic(copy) as file:
+        with atomic(copy) as file:
             file.write(path.read_bytes())
         log.warning("%s was changed, and is written anew. That version is now %s.", path, copy)
 
@@ -150,12 +150,12 @@ class Log:
     def _rewrite(self) -> None:
         """Write the table anew, since later rows can bring new columns."""
         self._columns, self._table = columns(self.rows), as_table(self.rows)
-        with storage.atomic(self._progress) as file:
+        with atomic(self._progress) as file:
             file.write(self._table.encode())
 
     @staticmethod
     def _append(path: Path, data: bytes) -> int:
-        with storage.writing(path), path.open("ab") as file:
+        with writing(path), path.open("ab") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

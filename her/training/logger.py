@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from her.components import Component, Section
-from her.core import Metrics, State
+from her.core.components import Component, Section
+from her.core.data import Metrics, State
 
 
 @dataclass(frozen=True)

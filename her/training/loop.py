@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from her import storage
-from her.core import Metrics, State
-from her.formats.run_folder import RunFolder
-from her.parallel import Parallel
-from her.signals import deferred_signals, stops_training
+from her.core.data import Metrics, State
+from her.store import archive
+from her.store.run_folder import RunFolder
+from her.system.parallel import Parallel
+from her.system.signals import deferred_signals, stops_training
 from her.training.algorithm import Algorithm
 from her.training.checkpoints import Checkpoints
 from her.training.epoch_test import EpochTest, TestResult, sort_key
@@ -198,7 +198,7 @@ class Loop:
                 self.log.text(algorithm.progress, tag, text)
         if is_best:
             with algorithm.clock("checkpoint"):
-                storage.save(self._folder.checkpoint("best"), "checkpoint", self.policy_file())
+                archive.save(self._folder.checkpoint("best"), "checkpoint", self.policy_file())
         stops = [o.test(dict(at.last), result, self.log, algorithm.progress) for o in observers]
         return any(stops)
 

@@ -7,15 +7,15 @@ import logging
 import math
 from dataclasses import dataclass
 
-from her.components import Component
-from her.core import Episode, Episodes, Metrics, State
+from her.core.components import Component
+from her.core.data import Episode, Episodes, Metrics, State
+from her.core.errors import Diverged
 from her.discovery.search import Search
 from her.envs.vector_pool import VectorPool
-from her.errors import Diverged
+from her.goals.planner import Planner
 from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
-from her.planning.planner import Planner
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner

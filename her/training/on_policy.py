@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from her.agents.reinforce import Reinforce
-from her.core import Array, Episode, Metrics, State, visited
+from her.core.data import Array, Episode, Metrics, State, visited
 from her.replay.returns import discounted_returns
 from her.rollout.collector import StepCollector
 from her.tasks.absorbing import rewards_to_horizon

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from her import storage
-from her.core import Array, Metrics
+from her.core.data import Array, Metrics
+from her.core.errors import HerError, describe
 from her.envs.builtin.plane import Plane
 from her.envs.rendering import as_gif
-from her.errors import HerError, describe
 from her.nn.actor import Actor
-from her.parallel import Parallel
+from her.system.files import atomic
+from her.system.parallel import Parallel
 from her.training.algorithm import Algorithm
 from her.training.epoch_test import TestResult
 from her.training.log import Log
@@ -65,7 +65,7 @@ class Maps(Observer):
 def keep_picture(png: bytes, name: str, folder: Path, events: Log, progress: int) -> None:
     """In TensorBoard, and the latest in the run folder."""
     events.image(progress, f"pictures/{name}", png)
-    with storage.atomic(folder / "pictures" / f"{name}.png") as file:
+    with atomic(folder / "pictures" / f"{name}.png") as file:
         file.write(png)
 
 

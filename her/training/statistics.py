@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from her.core import Episode, Metrics
+from her.core.data import Episode, Metrics
 
 # How the ranks' values of a figure become one. Any other figure is averaged.
 REDUCTIONS: dict[str, Callable[[list[float]], float]] = {

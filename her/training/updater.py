@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from her.agents.base import Agent, Images, Losses, Transitions
-from her.core import State
-from her.errors import HerError
+from her.core.data import State
+from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
 from her.nn.optim import Optimizer, Target, average, gradient_pieces
 from her.training.contract import check_agent

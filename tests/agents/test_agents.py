@@ -12,11 +12,11 @@ from her.agents.sac import squashed_gaussian
 from her.agents.tqc import quantile_huber_loss
 from her.app.agents import make_context
 from her.app.algorithms import make_algorithm
-from her.core import Observation
+from her.core.data import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments
 from her.nn.optim import Optimizer
-from her.parallel import Parallel
+from her.system.parallel import Parallel
 from her.training.updater import Updater
 
 PAPER = "recipe=paper polyak=0.5 agent.actor_hidden=[64,64] agent.critic_hidden=[64,64]"

@@ -10,7 +10,7 @@ from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
 import her as package
 from her.app.algorithms import make_algorithm
 from her.app.fitting import fitted
-from her.envs.tolerance import ignored_entries, success_radius
+from her.probe.tolerance import ignored_entries, success_radius
 
 
 def fit(env_id, **settings):

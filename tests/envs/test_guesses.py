@@ -68,7 +68,7 @@ def test_success_is_counted_at_the_last_step_and_at_any():
 RANKS = """
 import json
 from helpers import problem, random_episodes
-from her.parallel import connect
+from her.system.parallel import connect
 
 world = connect()
 read = problem("odd_toys:ByRank-v0", parallel=world)

@@ -8,8 +8,9 @@ import onnxruntime
 import pytest
 from helpers import QUICK, her, ok, refusal, train
 
-from her import HerError, load_policy, storage
+from her import HerError, load_policy
 from her.policy import pretrained_path
+from her.store import archive
 
 
 def nan_weight(saved):
@@ -22,9 +23,9 @@ def short_bounds(saved):
 
 
 def damaged(change):
-    saved = storage.load(pretrained_path("fetch_reach"), "checkpoint")
+    saved = archive.load(pretrained_path("fetch_reach"), "checkpoint")
     change(saved)
-    storage.save(Path("policy.npz"), "checkpoint", saved)
+    archive.save(Path("policy.npz"), "checkpoint", saved)
     return "policy.npz"
 
 

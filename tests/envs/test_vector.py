@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import her
-from her.core import Episodes
+from her.core.data import Episodes
+from her.core.spec import EnvSpec
 from her.envs.make import Registered
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.envs.vector import Batched
 from her.envs.vector_pool import VectorPool
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.rollout.collector import StepCollector
-from her.spec import EnvSpec
 
 POINTS = ["env.id=her/Point-v0", "env.vector=true"]
 

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from her import load_policy
 from her.app.algorithms import make_algorithm
 from her.app.without_replay import make_worker
-from her.evolution import diversity, strategy
-from her.evolution.worker import Job, batched_outputs
 from her.nn.actor import weights
 from her.nn.mlp import MLP
 from her.nn.optim import flatten
+from her.training.evolution import diversity, strategy
+from her.training.evolution.worker import Job, batched_outputs
 
 SMALL = ["env=point_wall", "agent.pairs=8", "agent.pairs_per_job=3", "agent.population=2"]
 SMALL += ["n_cycles=5", "steps=16000", "n_test_rollouts=2"]

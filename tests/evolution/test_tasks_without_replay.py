@@ -10,10 +10,10 @@ from helpers import curve, problem, random_episodes
 import her
 from her.app.algorithms import make_algorithm
 from her.app.without_replay import make_worker
-from her.evolution.worker import Job
 from her.nn.actor import weights
 from her.nn.optim import flatten
 from her.tasks.absorbing import rewards_to_horizon
+from her.training.evolution.worker import Job
 
 SMALL = {
     "es": {"agent.pairs": 2, "agent.pairs_per_job": 2},

@@ -10,9 +10,9 @@ from helpers import her, ok, problem, random_episodes, refusal
 from hypothesis import given
 from hypothesis import strategies as st
 
+from her.core.errors import HerError
+from her.core.frames import Frames, find
 from her.envs.spaces import Keys, describe_observations
-from her.errors import HerError
-from her.frames import Frames, find
 from her.nn.vision import shifted
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 

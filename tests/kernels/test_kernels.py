@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from her import ext
 from her.agents.base import Transitions
-from her.imports import name_of
+from her.core.imports import name_of
 from her.kernels import build, library
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer
-from her.parallel import Parallel
+from her.system.parallel import Parallel
 
 FOLDER = Path(os.environ.get("HER_TEST_KERNELS", build.FOLDER))
 widths = st.integers(1, 70)

@@ -6,8 +6,8 @@ from helpers import LABELLED, batch, labelled_episode, problem, random_episodes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from her import registry
-from her.components import Choice
+from her.core import registry
+from her.core.components import Choice
 from her.replay.buffer import EpisodeBuffer, row_type, split_rows, to_episode, to_rows
 from her.replay.coasting import Coasting, only_steps
 from her.replay.goals import Hindsight

@@ -5,9 +5,9 @@ import yaml
 from helpers import ROOT, batch, her, problem
 
 from her.app.knowledge import make_symmetries, make_translations
+from her.core.validation import validate
 from her.replay.symmetry import Mirror
 from her.settings.schema import Settings
-from her.validation import validate
 
 # Positions and velocities in the plane, and the object's turn about the vertical.
 MOVING = [0, 1, 3, 4, 6, 7, 13, 14, 15, 19, 20, 21]

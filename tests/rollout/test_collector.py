@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from helpers import problem
 
+from her.core.spec import Actions
 from her.rollout.exploration import Exploration, Guide
 from her.rollout.learner import EpisodeLearner
 from her.rollout.test_worker import summarise, wilson_interval
-from her.spec import Actions
 
 
 def still(seen, slots=None):

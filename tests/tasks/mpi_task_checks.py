@@ -7,7 +7,7 @@ import torch
 from helpers import problem
 
 from her.app.algorithms import make_algorithm
-from her.parallel import connect
+from her.system.parallel import connect
 
 world = connect()
 torch.set_num_threads(1)

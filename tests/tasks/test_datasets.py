@@ -18,8 +18,8 @@ from her import HerError, Task
 from her.app.algorithms import make_algorithm
 from her.app.recorded import recorded_episodes
 from her.envs.make import Registered
-from her.formats.datasets import read_dataset, write_dataset
-from her.formats.origin import difference, origin_of
+from her.store.datasets import read_dataset, write_dataset
+from her.store.origin import difference, origin_of
 from her.tasks.distance import DistanceTask
 from her.tasks.recorded import under_task
 

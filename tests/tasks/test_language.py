@@ -8,8 +8,9 @@ from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, t
 from hypothesis import given
 from hypothesis import strategies as st
 
-from her import HerError, load_policy, sentences
+from her import HerError, load_policy
 from her.app.algorithms import make_algorithm
+from her.core import sentences
 from her.envs.builtin.language import HELD_OUT
 from her.envs.instructions import read_language
 from her.envs.make import Registered

@@ -9,7 +9,7 @@ from helpers import QUICK, batch, evaluate, her, problem, refusal, train
 
 from her import Task
 from her.app.algorithms import make_algorithm
-from her.core import Observation, Step
+from her.core.data import Observation, Step
 from her.tasks.distance import DistanceTask
 from her.tasks.rnd import Rnd
 

@@ -11,7 +11,7 @@ from her.app.algorithms import make_algorithm
 from her.kernels import library
 from her.nn.actor import weights
 from her.nn.optim import Optimizer
-from her.parallel import connect
+from her.system.parallel import connect
 
 world = connect()
 torch.set_num_threads(1)

@@ -8,8 +8,8 @@ from helpers import QUICK, composed, train
 
 from her.app.devices import choose_device
 from her.app.saved import reopen
-from her.parallel import Parallel
 from her.policy import load_actor, read_policy
+from her.system.parallel import Parallel
 
 WIDE = {"agent.critic_hidden": [512] * 3, "batch_size": 512}
 

@@ -14,8 +14,8 @@ import pytest
 from helpers import ENVIRON, QUICK, her, ok, refusal, rows, spawn, train
 
 import her as library
-from her import storage
-from her.signals import deferred_signals
+from her.store import archive
+from her.system.signals import deferred_signals
 from her.training import loop
 
 MISHAP = ["env.id=mishaps:Mishap-v0", *QUICK, "env.num_envs=1", "run_dir=run", "steps=300"]
@@ -49,7 +49,9 @@ def test_a_segfault_names_its_place():
 @contextlib.contextmanager
 def hung(*settings):
     """A trainer that waits one second for its environment, and the processes that hang."""
-    program = "import her.watchdog as w, her.cli.main as m; w.PATIENCE, w.TICK = 1, 0.1; m.main()"
+    program = (
+        "import her.system.watchdog as w, her.cli.main as m; w.PATIENCE, w.TICK = 1, 0.1; m.main()"
+    )
     words = [sys.executable, "-c", program, "train", *MISHAP, *settings]
     with subprocess.Popen(words, env=ENVIRON, stderr=subprocess.PIPE, text=True) as trainer:
         stuck = []
@@ -140,7 +142,7 @@ def test_sigusr2_reaches_an_earlier_handler_after_the_save():
 
 def test_under_submitit_sigterm_saves_and_training_goes_on(monkeypatch):
     def on_test(row):
-        saved_steps.append(storage.load(latest, "checkpoint")["env_steps"])
+        saved_steps.append(archive.load(latest, "checkpoint")["env_steps"])
         if row["env_steps"] == 100:
             signal.raise_signal(signal.SIGTERM)
 
@@ -157,6 +159,6 @@ def test_a_signal_during_the_last_save_is_not_lost(monkeypatch):
             signal.raise_signal(signal.SIGTERM)
         plain_save(path, kind, content)
 
-    plain_save = storage.save
-    monkeypatch.setattr(storage, "save", save)
+    plain_save = archive.save
+    monkeypatch.setattr(archive, "save", save)
     assert library.train("her/Point-v0", **SHORT).signal == signal.SIGTERM

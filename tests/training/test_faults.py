@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from helpers import QUICK, curve, evaluate, her, ok, refusal, spawn, train
 
-from her import HerError, load_policy, storage
+from her import HerError, load_policy
+from her.store import archive
 
 FAULTY = ["env.id=toys:Faulty-v0", *QUICK, "env.num_envs=1", "run_dir=run", "steps=500"]
 
@@ -79,8 +80,8 @@ def test_loading_never_runs_code():
 
 def test_files_carry_a_format_and_a_later_one_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(storage, "FORMAT", 3)
-        storage.save(Path("new.npz"), "checkpoint", {})
+        later.setattr(archive, "FORMAT", 3)
+        archive.save(Path("new.npz"), "checkpoint", {})
     header = np.load(io.BytesIO(zipfile.ZipFile("new.npz").read("header.npy")))
     assert json.loads(header.tobytes())["format"] == 3
     with pytest.raises(HerError, match="has format 3, and this release reads up to 2"):

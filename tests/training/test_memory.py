@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
 
-from her import storage
-from her.app.free_memory import free_in_cgroups
 from her.app.memory import buffer_steps
-from her.formats.run_folder import RunFolder
-from her.parallel import Parallel
 from her.replay.buffer import EpisodeBuffer
+from her.store import archive
+from her.store.run_folder import RunFolder
+from her.system.free_memory import free_in_cgroups
+from her.system.parallel import Parallel
 from her.training.checkpoints import Checkpoints
 
 
@@ -43,7 +43,7 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
     tracemalloc.start()
     Checkpoints(folder, owner, Parallel()).save({}, {})
     _, saving = tracemalloc.get_traced_memory()
-    training = storage.load(folder.checkpoint("latest"), "checkpoint")["training"]
+    training = archive.load(folder.checkpoint("latest"), "checkpoint")["training"]
     Checkpoints(folder, owner, Parallel()).restore(training)  # it allocates the buffer anew
     _, restoring = tracemalloc.get_traced_memory()
     tracemalloc.stop()

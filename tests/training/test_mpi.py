@@ -20,7 +20,7 @@ from helpers import (
 )
 from mishaps import is_open_mpi
 
-from her.parallel import share_of_cores
+from her.system.parallel import share_of_cores
 from her.training.statistics import merge_ranks
 
 
@@ -102,7 +102,7 @@ def test_tasks_that_srun_starts_without_mpi_are_runs_of_their_own():
 
 
 def test_mpi_can_be_turned_off_under_any_launcher():
-    program = "from her.parallel import connect; print(connect().size, end='')"
+    program = "from her.system.parallel import connect; print(connect().size, end='')"
     words = [BIN / "mpirun", "-n", "2", sys.executable, "-c", program]
     result = subprocess.run(words, env=ENVIRON | {"HER_MPI": "0"}, capture_output=True, text=True)
     assert ok(result).stdout == "11"

@@ -25,9 +25,9 @@ from helpers import (
 from mishaps import is_open_mpi
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from her import storage
-from her.formats.run_folder import RunFolder
-from her.training.segments import stored_episodes
+from her.store import archive
+from her.store.run_folder import RunFolder
+from her.store.segments import stored_episodes
 
 KILLS = int(os.environ.get("HER_TEST_KILLS", 3))
 SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps
@@ -42,14 +42,14 @@ def logged_steps(folder):
 def stored(folder):
     """For each rank, the rows of each episode."""
     run = RunFolder(folder)
-    training = storage.load(run.checkpoint("latest"), "checkpoint")["training"]
+    training = archive.load(run.checkpoint("latest"), "checkpoint")["training"]
     ranks = range(len(training["ranks"]))
     return [[held for held, _ in stored_episodes(run, training, rank)] for rank in ranks]
 
 
 def saved_steps(folder):
     file = RunFolder(folder).checkpoint("latest")
-    return storage.load(file, "checkpoint")["env_steps"] if file.exists() else 0
+    return archive.load(file, "checkpoint")["env_steps"] if file.exists() else 0
 
 
 def test_the_same_seed_gives_the_same_curve_wherever_environments_run():

@@ -10,12 +10,13 @@ import pytest
 from helpers import QUICK, TESTS, curve, her, ok, refusal, rows, train
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from her import HerError, storage
-from her.formats.run_folder import RunFolder
+from her import HerError
+from her.store import archive
+from her.store.progress import read_progress
+from her.store.run_folder import RunFolder
+from her.store.segments import read_replay
 from her.training import checkpoints
 from her.training.log import Log
-from her.training.progress import read_progress
-from her.training.segments import read_replay
 
 POINT = ["env=point", *QUICK]
 TABLE = "env_steps,test/return\n100,-1.5\n200,0.25\n"
@@ -123,7 +124,7 @@ def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
 
 def episodes():
     run = RunFolder("run")
-    stored = read_replay(run, storage.load(run.checkpoint("latest"), "checkpoint")["training"])
+    stored = read_replay(run, archive.load(run.checkpoint("latest"), "checkpoint")["training"])
     return [episode.o.tobytes() for episode in stored]
 
 
@@ -131,7 +132,7 @@ def episodes():
 def test_a_lost_segment_costs_only_its_own_episodes(harm, monkeypatch):
     """Four episodes of 31 rows, in segments of 40. The second has rows of the middle two."""
     train("sizes", *POINT, "steps=200")
-    segment = storage.load(next(Path("sizes/replay").iterdir()), "replay segment")
+    segment = archive.load(next(Path("sizes/replay").iterdir()), "replay segment")
     monkeypatch.setattr(checkpoints, "PIECE_BYTES", 40 * segment["rows"][0].itemsize)
     train("run", *POINT, "steps=200")
     first, _, _, last = episodes()

@@ -12,11 +12,11 @@ import pytest
 from helpers import TESTS, her, ok, rows, spawn
 
 from her import load_policy, load_run
-from her.formats.run_folder import RunFolder
-from her.nested import dotted
+from her.core.nested import dotted
 from her.policy import pretrained_names, read_policy
 from her.settings.compose import checked
 from her.settings.stored import completed
+from her.store.run_folder import RunFolder
 
 RELEASED = TESTS / "data" / "released_6880c19"
 FORMAT_1 = TESTS / "data" / "format_1"

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from her.core import Array
+from her.core.data import Array
 
 
 class BitFlip(gym.Env[Any, Any]):

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image, ImageDraw
 
-from her.core import Array
+from her.core.data import Array
 from her.envs.builtin.plane import pixel
 from her.envs.builtin.point import Point
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import ImageDraw
 
-from her.core import Array
+from her.core.data import Array
 from her.envs.builtin.plane import PIXELS, Plane, pixel
 
 COLOURS = ("red", "green", "blue")

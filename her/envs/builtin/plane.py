@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from her.core import Array
+from her.core.data import Array
 
 PIXELS = 320
 CELLS = 20  # per side, for counting how much of the square was visited

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from her.core import Array, Observation, Step
+from her.core.data import Array, Observation, Step
 from her.envs.builtin.plane import Plane
 
 

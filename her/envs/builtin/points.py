@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from her.core import Array
+from her.core.data import Array
 from her.envs.builtin.point import Point
 
 

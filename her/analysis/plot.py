@@ -1,0 +1,112 @@
+"""From run folders to a figure and its tables."""
+
+import logging
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from her.analysis import tables
+from her.analysis.figure import draw
+from her.analysis.grouping import group_runs
+from her.analysis.runs import RATES, Run, find_runs
+from her.core.errors import HerError, nearest
+from her.settings.stored import completed
+from her.system.files import atomic
+
+log = logging.getLogger(__name__)
+
+Place = str | os.PathLike[str]
+Places = Place | Iterable[Place]
+COLUMNS = {"steps": "env_steps", "time": "wall_s", "updates": "updates"}
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def plot(
+    runs: Places | Mapping[str, Places],
+    *,
+    out: Place | None = None,
+    table: Places | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    threshold: float | None = None,
+    verbose: bool = True,
+) -> Figure:
+    """Learning curves of runs, or of folders of them. A mapping gives them labels.
+
+    The other arguments are the options of `her plot`. With `verbose`, the tables are printed.
+    """
+    picture, table_files = _files(out, PICTURES), _files(table, tables.FORMATS)
+    labelled = runs if isinstance(runs, Mapping) else {"": runs}
+    if not labelled or not all(map(_paths, labelled.values())):
+        raise HerError("A list of runs is empty. Give at least one folder, for each label.")
+    paths = [(str(label), path) for label in labelled for path in _paths(labelled[label])]
+    found = find_runs(paths, completed)
+    x, y = _columns(found, x, y)
+    threshold = _threshold(threshold, y)
+    panels = group_runs(found)
+    results = tables.results(panels, x, y, threshold)
+    if not all(tables.end_together(methods, x, y) for methods in panels.values()):
+        log.warning(
+            "These runs ended at different points, so their final scores cannot be compared. The "
+            "last column compares them at the budget that all of them reached."
+        )
+    figure = draw(panels, x, y)
+    for path in picture:
+        with atomic(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower())
+    for path in table_files:
+        with atomic(path) as file:
+            file.write(tables.FORMATS[path.suffix.lower()](results).encode())
+    if verbose:
+        for shown in filter(None, [results, tables.comparisons(panels, x, y)]):
+            print(tables.as_markdown(shown))
+    return figure
+
+
+def _paths(places: Places | None) -> list[Path]:
+    is_one = isinstance(places, str) or not isinstance(places, Iterable)
+    several: list[Any] = [] if places is None else [places] if is_one else list(places)  # type: ignore[arg-type]
+    for place in several:
+        if not isinstance(place, str | os.PathLike) or place == "":
+            raise HerError(f"{place!r} is no path. Give a file's or a folder's.")
+    return [Path(place).expanduser() for place in several]
+
+
+def _files(places: Places | None, endings: Iterable[str]) -> list[Path]:
+    for path in (paths := _paths(places)):
+        if path.suffix.lower() not in endings:
+            raise HerError(f"{path} has no known ending. Use one of {', '.join(endings)}.")
+        if path.is_dir() or path.name == "progress.csv":
+            raise HerError(f"{path} is a folder, or has a run's own name. Choose another name.")
+    return paths
+
+
+def _threshold(given: float | None, y: str) -> float | None:
+    is_rate = y.endswith(RATES)
+    if given is None:
+        return 0.9 if is_rate else None
+    if not isinstance(given, numbers.Real) or not math.isfinite(given):
+        raise HerError(f"threshold is {given!r}. Give a number.")
+    if is_rate and not 0 <= given <= 1:
+        raise HerError(f"threshold is {given:g}, and {y} is a rate. Give a number from 0 to 1.")
+    return given
+
+
+def _columns(runs: list[Run], x: str | None, y: str | None) -> tuple[str, str]:
+    x = x or ("updates" if all(run.settings.get("dataset") for run in runs) else "steps")
+    if x not in COLUMNS:
+        raise HerError(f"x is '{x}'. It must be one of {', '.join(COLUMNS)}.")
+    lacking = [run for run in runs if not len(run.curve(COLUMNS[x], "test/success_rate")[0])]
+    if not y and 0 < len(lacking) < len(runs):
+        log.warning("%s has no success rate, so all runs show their return.", lacking[0].folder)
+    y = str(y or ("test/return" if lacking else "test/success_rate"))
+    for run in runs:
+        if not len(run.curve(COLUMNS[x], y)[0]):
+            fix = nearest(y, run.rows[-1].keys() - {y}) or " Choose another column with --y."
+            raise HerError(f"{run.folder} has no values of {y}.{fix}")
+    return COLUMNS[x], y

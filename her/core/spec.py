@@ -1,0 +1,309 @@
+"""How an environment's observations and actions map to flat arrays.
+
+A spec is plain data, saved with every policy, so that a policy runs without its environment.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from her.core.data import Array, Observation, State
+from her.core.errors import HerError
+from her.core.frames import Frames, find
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One array inside an observation."""
+
+    path: tuple[str | int, ...]  # the keys that lead to it; none if it is the whole observation
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+    classes: int = 0  # above zero, a discrete value that becomes a one-hot vector
+    first_class: int = 0
+    newest: tuple[int, ...] = ()  # of stacked frames, the flat indices of the one that is read
+    height_axis: int | None = None  # of an image, whose width comes next. Other axes are channels
+    stack: int = 1  # how many of an image's latest frames make up an observation, oldest first
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path)) or "observation"
+
+    @property
+    def is_image(self) -> bool:
+        return self.height_axis is not None
+
+    @cached_property
+    def width(self) -> int:
+        if self.is_image:
+            return self.stack
+        return self.classes or len(self.newest) or math.prod(self.shape)
+
+    @cached_property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """An image's channels, height and width."""
+        height, width = (self.shape[axis] for axis in self.sides)
+        return math.prod(self.shape) // (height * width), height, width
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """An image's two axes, counted from the end so that they hold for a batch too."""
+        assert self.height_axis is not None
+        return self.height_axis - len(self.shape), self.height_axis + 1 - len(self.shape)
+
+    def frames(self, keys: Array) -> Array:
+        """[*keys.shape, channels, height, width]"""
+        return find(keys, self.frame_shape, self.dtype)
+
+    def find(self, observation: Any) -> Array:
+        """A copy of the entry, since environments may reuse their arrays."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+            return np.array(observation, None if self.is_image else np.float64)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise HerError(
+                f"The observation has no numbers under '{self.name}'. It must have the form of "
+                "the environment's observation space."
+            ) from error
+
+    def read(self, observation: Any, batch: tuple[int, ...], held: Frames | None = None) -> Array:
+        """An image goes into `held`, and its key fills the whole stack."""
+        value = self.find(observation)
+        if value.shape != batch + self.shape:
+            raise HerError(
+                f"'{self.name}' has shape {value.shape}, but the observation space calls for "
+                f"{batch + self.shape}. Make the two agree."
+            )
+        if self.is_image:
+            frames = np.moveaxis(self._pixels(value), self.sides, (-2, -1))
+            keys = map(
+                (Frames() if held is None else held).add, frames.reshape(-1, *self.frame_shape)
+            )
+            return np.fromiter(keys, np.float64).reshape(*batch, 1).repeat(self.stack, axis=-1)
+        if self.classes:
+            return (value[..., None] == self.first_class + np.arange(self.classes)).astype(float)
+        flat = value.reshape(*batch, math.prod(self.shape))
+        return flat[..., list(self.newest)] if self.newest else flat
+
+    def _pixels(self, value: Array) -> Array:
+        """In the space's type."""
+        if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
+            raise HerError(
+                f"The image '{self.name}' holds NaN, infinity or no numbers. Clip a depth image to "
+                "the camera's range."
+            )
+        pixels = value.astype(self.dtype, copy=False)
+        if pixels is not value and pixels.dtype.kind != "f" and not np.array_equal(pixels, value):
+            raise HerError(
+                f"The image '{self.name}' holds {value.dtype} values that do not fit {self.dtype}, "
+                "which the observation space calls for. Make the two agree."
+            )
+        return pixels
+
+    def unflatten(self, rows: Array) -> Array:
+        """The inverse of `read` for a batch. Every frame of a stack is a copy of the newest."""
+        if self.is_image:
+            channels = np.delete(self.shape, self.sides)
+            frames = self.frames(rows[:, -1]).reshape(len(rows), *channels, *self.frame_shape[1:])
+            return np.moveaxis(frames, (-2, -1), self.sides)
+        if self.classes:
+            rows = rows.argmax(axis=1) + self.first_class
+        elif self.newest:
+            copies = math.prod(self.shape) // self.width
+            interleaved = self.newest[-1] - self.newest[0] >= self.width
+            rows = rows.repeat(copies, axis=1) if interleaved else np.tile(rows, copies)
+        return rows.reshape(-1, *self.shape).astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Which entries make up `o`, `g` and `ag`. In `o`, images come last."""
+
+    o: tuple[Entry, ...]
+    g: tuple[Entry, ...] = ()
+    ag: tuple[Entry, ...] = ()
+
+    def batch_shape(self, observation: Any) -> tuple[int, ...]:
+        """() for a single observation, (N,) for a batch of N."""
+        shape = self.o[0].find(observation).shape
+        return shape[:1] if len(shape) > len(self.o[0].shape) else ()
+
+    def read(
+        self, observation: Any, batch: tuple[int, ...] = (), held: Frames | None = None
+    ) -> Observation:
+        def join(entries: tuple[Entry, ...]) -> Array:
+            parts = [e.read(observation, batch, held) for e in entries] or [np.zeros((*batch, 0))]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+        return Observation(join(self.o), join(self.g), join(self.ag))
+
+    @cached_property
+    def images(self) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self.o + self.g + self.ag if entry.is_image)
+
+    @property
+    def goals_are_images(self) -> bool:
+        return any(entry.is_image for entry in self.g)
+
+    @property
+    def frame_bytes(self) -> int:
+        """The most that the new images of a step take. A goal's stays the same."""
+        changing = {entry.path: entry for entry in self.o + self.ag if entry.is_image}
+        return sum(math.prod(e.shape) * np.dtype(e.dtype).itemsize for e in changing.values())
+
+    def image_columns(self, part: str) -> list[tuple[Entry, slice]]:
+        """The images in "o", "g" or "ag", each with the columns of its keys."""
+        entries = getattr(self, part)
+        ends = itertools.accumulate(entry.width for entry in entries)
+        pairs = zip(entries, ends, strict=True)
+        return [(entry, slice(end - entry.width, end)) for entry, end in pairs if entry.is_image]
+
+    def keys_in(self, o: Array, g: Array, ag: Array) -> Array:
+        """The keys of all frames, for each row."""
+        parts = {"o": o, "g": g, "ag": ag}
+        return np.hstack(
+            [x[:, c] for part, x in parts.items() for _, c in self.image_columns(part)]
+        )
+
+    def stacked(self, before: Array, o: Array) -> Array:
+        """The rows `o`, with the frames of the rows `before` as the older ones of their stacks."""
+        o = o.copy()
+        for _, columns in self.image_columns("o"):
+            o[:, columns][:, :-1] = before[:, columns][:, 1:]
+        return o
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Continuous actions between `low` and `high`, or a choice among `classes`.
+
+    A choice that has a `shape` is one of all the integer arrays from `low` to `high`.
+    """
+
+    shape: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    dtype: str = "float32"
+    classes: int = 0
+    first_class: int = 0
+
+    @property
+    def width(self) -> int:
+        """Columns of `u`."""
+        return 1 if self.classes else math.prod(self.shape)
+
+    @cached_property
+    def choices(self) -> Array:
+        """The environment's action for each of the `classes`."""
+        if not self.shape:
+            return self.first_class + np.arange(self.classes, dtype=np.int64)
+        ranges = (range(int(a), int(b) + 1) for a, b in zip(self.low, self.high, strict=True))
+        combinations = np.array(list(itertools.product(*ranges)), self.dtype)
+        return combinations.reshape(self.classes, *self.shape)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return np.array(self.low), np.array(self.high)
+
+    def scaled(self, scale: float) -> "Actions":
+        """With bounds that are nearer to their middle."""
+        low, high = self.bounds
+        margin = (1 - scale) * (high - low) / 2
+        return replace(
+            self, low=tuple((low + margin).tolist()), high=tuple((high - margin).tolist())
+        )
+
+    def to_env(self, u: Array) -> Array:
+        """`u` in the environment's own units."""
+        if self.classes:
+            return self.choices.take(u[..., 0].astype(np.int64), axis=0)
+        low, high = self.bounds
+        action = np.minimum(np.maximum((high + low) / 2 + (high - low) / 2 * u, low), high)
+        return action.astype(self.dtype).reshape(u.shape[:-1] + self.shape)
+
+    def from_env(self, actions: Array) -> Array:
+        """The inverse of `to_env`, for a batch."""
+        flat = np.reshape(actions, (len(actions), -1))
+        low, high = self.bounds
+        if self.classes and self.shape:
+            index = np.ravel_multi_index((flat - low).astype(int).T, (high - low + 1).astype(int))
+            return np.array(index, np.float32)[:, None]
+        if self.classes:
+            return (flat - self.first_class).astype(np.float32)
+        u = (2 * flat - high - low) / np.where(high > low, high - low, 1)
+        return u.clip(-1, 1).astype(np.float32)
+
+    def random(self, rng: np.random.Generator, n: int) -> Array:
+        if self.classes:
+            return rng.integers(self.classes, size=(n, 1)).astype(np.float32)
+        return rng.uniform(-1, 1, (n, self.width)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    observations: Observations
+    actions: Actions
+    horizon: int  # episodes are cut after this many steps
+    success_key: str | None = None
+    info: tuple[Entry, ...] = ()  # what the reward function reads from `info`
+    o_dtype: str = "float32"  # goals are always float64, so that their rewards stay exact
+    ag_in_o: bool = True  # whether `o` contains the achieved goal
+    goal_spread: float = 1.0  # a typical distance between goals, per coordinate
+    task_goal_width: int = 0  # columns of `g` that a task adds after the environment's
+    vocabulary: tuple[str, ...] = ()  # if given, goals are sentences of indices into it
+    seen_length: int | None = None  # without a declared limit, the longest random episode
+    own_process: bool = False  # whether each instance of the environment needs a process to itself
+    nonpositive_values: bool | None = None  # whether a goal task keeps values at or below zero
+    action_repeat: int = 1  # steps for which each action is held
+
+    @property
+    def episode_length(self) -> int:
+        """How long episodes are expected to be. It sets defaults, and cuts nothing."""
+        return min(self.seen_length or self.horizon, self.horizon)
+
+    @property
+    def o_width(self) -> int:
+        return sum(entry.width for entry in self.observations.o)
+
+    @property
+    def o_numbers(self) -> int:
+        """The columns of `o` that come before the keys of its images."""
+        return sum(entry.width for entry in self.observations.o if not entry.is_image)
+
+    @property
+    def g_width(self) -> int:
+        return sum(entry.width for entry in self.observations.g) + self.task_goal_width
+
+    @property
+    def ag_width(self) -> int:
+        return sum(entry.width for entry in self.observations.ag)
+
+    @property
+    def info_width(self) -> int:
+        return sum(entry.width for entry in self.info)
+
+    def to_state(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> "EnvSpec":
+        def frozen(fields: Mapping[str, Any]) -> State:
+            return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+
+        def entries(states: list[State]) -> tuple[Entry, ...]:
+            return tuple(Entry(**frozen(entry)) for entry in states)
+
+        parts = {name: entries(part) for name, part in state["observations"].items()}
+        nested: State = {
+            "observations": Observations(**parts),
+            "actions": Actions(**frozen(state["actions"])),
+            "info": entries(state["info"]),
+        }
+        before_it_was_stored: State = {"nonpositive_values": True}
+        return cls(**before_it_was_stored | frozen(state) | nested)

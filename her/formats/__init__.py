@@ -1,1 +1,0 @@
-"""Files: checkpoints, run folders, datasets and exported policies."""

@@ -1,0 +1,1 @@
+"""Which goals the policy pursues: curricula, and waypoints to far goals."""

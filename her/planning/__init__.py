@@ -1,1 +1,0 @@
-"""Waypoints to far goals, over a graph of the places that have been reached."""

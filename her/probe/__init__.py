@@ -1,0 +1,1 @@
+"""Random play, the facts that it shows, and the rules that decide settings from them."""

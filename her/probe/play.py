@@ -1,0 +1,186 @@
+"""A little random play, from which everything that an environment does not declare is read."""
+
+import contextlib
+import copy
+import pickle
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from her.core.data import Array, Observation, Step
+from her.core.errors import HerError, nearest
+from her.core.frames import Frames
+from her.core.spec import Entry, EnvSpec, Observations
+from her.envs.adapter import SUCCESS_KEYS, Adapter
+from her.envs.make import Env, declared_limit
+from her.envs.spaces import Keys, describe_actions, describe_observations
+from her.probe.goal_wrappers import with_newest_frame
+
+SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
+FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is declared,
+HORIZON_MARGIN = 10  # or at this multiple of the longest random episode, if that is more
+SEARCH_EPISODES = 8
+EXTRA_RESETS = 12
+REPLAYED_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Play:
+    """What random play showed. `before`, `steps`, `infos` and `episode` have a row per step."""
+
+    spec: EnvSpec
+    before: Observation
+    steps: Step
+    infos: list[dict[str, Any]]
+    episode: Array
+    goals: Array  # of many episodes
+    starts: Array  # the achieved goals with which the first of those began
+    horizon_source: str
+    repeats: bool  # the same seed and actions gave the same observations
+    step_seconds: float
+    reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
+    frames: Frames = field(default_factory=Frames)
+
+    def portable(self) -> "Play":
+        """A copy for other ranks, without the entries of `info` that cannot be sent."""
+        return replace(self, infos=[_picklable(info) for info in self.infos])
+
+
+def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
+         steps_each: int = 30) -> Play:  # fmt: skip
+    """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
+
+    Where no time limit is declared, more are played to their end, to see how long they are.
+    """
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise HerError(f"The environment has no {name}. Set one, from gymnasium.spaces.")
+    declared = declared_limit(env)
+    limits = [limit for limit in (declared, max_path_length) if limit]
+    spec = EnvSpec(
+        describe_observations(env.observation_space, keys),
+        describe_actions(env.action_space),
+        horizon=min(limits, default=FALLBACK_HORIZON),
+    )
+    spec = with_newest_frame(env, spec)
+    adapter = Adapter(env, spec, keeps_frames=True)
+    whole = min([SEARCH_STEPS, *limits])
+    started = time.perf_counter()
+    paths = [random_path(adapter, 0, whole)]
+    searching = not limits and paths[0][-1][1].terminated
+    for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
+        paths.append(random_path(adapter, seed, whole if searching else min(whole, steps_each)))
+    before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
+    step_seconds = (time.perf_counter() - started) / len(steps)
+
+    again = random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
+    pairs = zip(paths[0], again, strict=False)
+    repeats = all(np.array_equal(np.hstack(a[1][:3]), np.hstack(b[1][:3])) for a, b in pairs)
+    firsts = [adapter.reset(episodes + seed) for seed in range(EXTRA_RESETS)]
+
+    source = "max_episode_steps" if spec.horizon == declared else "env.max_path_length"
+    if not limits:
+        length, source = _observed_length(paths)
+        horizon = max(FALLBACK_HORIZON, HORIZON_MARGIN * (length or 0))
+        spec = replace(spec, horizon=horizon, seen_length=length)
+    seen = Step(*map(np.array, zip(*steps, strict=True)))
+    goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
+    starts = np.array([first.ag for first in firsts])
+    spec = replace(
+        spec,
+        observations=_with_true_types(spec.observations, seen.o, np.concatenate([goals, seen.ag])),
+        success_key=_success_key(keys, list(infos)),
+        o_dtype="float32" if _fits_float32(seen.o) and not spec.observations.images else "float64",
+        ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
+        goal_spread=_spread(np.concatenate([goals, starts])),
+    )
+    return Play(
+        spec=spec,
+        before=Observation(*map(np.array, zip(*before, strict=True))),
+        steps=seen,
+        infos=list(infos),
+        episode=np.repeat(np.arange(len(paths)), [len(path) for path in paths]),
+        goals=goals,
+        starts=starts,
+        horizon_source=source,
+        repeats=repeats,
+        step_seconds=step_seconds,
+        reset_keys=tuple(map(str, adapter.reset_info)),
+        frames=adapter.frames,
+    )
+
+
+_Path = list[tuple[Observation, Step, dict[str, Any]]]
+
+
+def random_path(adapter: Adapter, seed: int, length: int) -> _Path:
+    path: _Path = []
+    before = adapter.reset(seed)
+    for u in adapter.spec.actions.random(np.random.default_rng(seed), length):
+        step = adapter.step(u)
+        path.append((before, step, {k: _plain_copy(v) for k, v in adapter.info.items()}))
+        if step.terminated or step.truncated:
+            break
+        before = Observation(step.o, step.g, step.ag)
+    return path
+
+
+def _plain_copy(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
+
+
+def _picklable(info: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for key, value in info.items():
+        with contextlib.suppress(Exception):
+            kept[key] = pickle.loads(pickle.dumps(value))
+    return kept
+
+
+def _observed_length(paths: list[_Path]) -> tuple[int | None, str]:
+    """How long the environment let random episodes last, and how it ended them.
+
+    This is no limit: a better policy may be given more time.
+    """
+    longest = max(map(len, paths))
+    ends = [path[-1][1] for path in paths if len(path) == longest]
+    if any(end.truncated and not end.terminated for end in ends):
+        return longest, "the environment truncates itself"
+    if sum(bool(end.terminated) for end in ends) >= max(2, len(paths) / 3):
+        return longest, "no random episode lasted longer before it terminated"
+    return None, "none"
+
+
+def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:
+    """A key that the user names may appear on success alone, and so not in random play."""
+    present = {key for info in infos for key in info}
+    if keys.success and keys.success not in present and (fix := nearest(keys.success, present)):
+        raise HerError(f"env.success_key is '{keys.success}', which no step's info has.{fix}")
+    return keys.success or next((key for key in SUCCESS_KEYS if key in present), None)
+
+
+def _with_true_types(layout: Observations, o: Array, goals: Array) -> Observations:
+    """Environments often return float64 whatever their space says, and rounding would show."""
+
+    def widened(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        return tuple(
+            entry if entry.classes or entry.is_image else replace(entry, dtype="float64")
+            for entry in entries
+        )
+
+    if not all(np.array_equal(goals.astype(entry.dtype), goals) for entry in layout.g + layout.ag):
+        layout = replace(layout, g=widened(layout.g), ag=widened(layout.ag))
+    return layout if _fits_float32(o) else replace(layout, o=widened(layout.o))
+
+
+def _fits_float32(values: Array) -> bool:
+    """Whether no column is so far from zero that float32 would blur its changes."""
+    size, spread = np.abs(values).max(axis=0), values.std(axis=0)
+    return bool(np.all((size < 100) | (size < 1e3 * spread)))
+
+
+def _spread(points: Array) -> float:
+    return (float(np.sqrt(points.var(axis=0).mean())) if points.size else 0.0) or 1.0

@@ -1,0 +1,1 @@
+"""Stored files: run folders, checkpoints, datasets, exported policies and migrations."""

@@ -1,0 +1,1 @@
+"""The machine: MPI ranks, signals, devices, memory and safe writes."""
