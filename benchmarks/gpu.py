@@ -10,8 +10,6 @@ from typing import Any
 import torch
 from measure import in_turns, problem, warmed_up
 
-from her.app.devices import choose_device
-from her.app.fitting import fitted
 from her.nn.optim import flushing_denormals
 
 UPDATES = 20  # in each timing
@@ -36,7 +34,7 @@ CASES = {
 def updates(env: str, device: str, settings: dict[str, Any]) -> Callable[[], None]:
     """Sampling and the copy to the device are timed too. Acting is not."""
     read = problem(env, device=device, n_batches=UPDATES, **{"env.workers": 0}, **settings)
-    algorithm, kernels = warmed_up(fitted(read), native=device == "cpu")
+    algorithm, kernels = warmed_up(read, native=device == "cpu")
 
     def run() -> None:
         with kernels(), flushing_denormals():
@@ -56,11 +54,10 @@ def main() -> None:
     print(f"Milliseconds per update, with {torch.cuda.get_device_name()}")
     for name, (env, settings) in CASES.items():
         cpu, gpu = in_turns(*(updates(env, device, settings) for device in ("cpu", "cuda")))
-        auto = problem(env, device="auto", **settings)
-        chosen = choose_device(auto.settings, auto.parallel, bool(auto.spec.observations.images))
+        chosen = problem(env, device="auto", **settings).settings.device
         print(
             f"{name}: CPU {1000 * cpu / UPDATES:.2f}, GPU {1000 * gpu / UPDATES:.2f}, "
-            f"which is {cpu / gpu:.2f}x as fast. device=auto takes {chosen.type}",
+            f"which is {cpu / gpu:.2f}x as fast. device=auto takes {chosen}",
             flush=True,
         )
 

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from her.app.algorithms import make_algorithm
-from her.app.problem import Problem, read_problem
+from her.app.assemble import make_algorithm
+from her.app.problem import Problem
+from her.app.reading import read_problem
 from her.kernels import library
 from her.settings.compose import Request, compose
 from her.store.progress import read_progress

@@ -17,7 +17,7 @@ from stable_baselines3 import DDPG
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.nn.images import Convolutional, ImageContext
 
 SHAPE, STEPS = (48, 48, 3), 100

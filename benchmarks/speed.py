@@ -27,7 +27,7 @@ import torch
 from measure import in_turns, pace, problem, train_together, warmed_up
 
 from her import ext
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.app.without_replay import make_worker
 from her.core import registry
 from her.core.errors import install_hint
@@ -238,7 +238,7 @@ def batched() -> str:
     def collecting(**env: Any) -> tuple[int, Callable[[], None]]:
         read = problem("her/Point-v0", warmup_steps=0, buffer_size=200_000, overlap=False, **env)
         algorithm, kernels = warmed_up(read)
-        steps = read.num_envs * read.spec.horizon * (1 if read.vector_size else 10)
+        steps = read.num_envs * read.spec.horizon * (1 if read.situation.facts.vector_size else 10)
         algorithm._cycle = replace(algorithm._cycle, steps=steps, n_batches=0)
 
         def cycle() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from her.app import evaluate as evaluation
 from her.app.observers import OnTest
+from her.app.problem import FromPython
 from her.app.resume import settings_for
 from her.app.saved_run import Run
 from her.app.train import run
@@ -29,6 +30,8 @@ from her.system.parallel import connect
 from her.system.watchdog import watched
 from her.tasks.base import Task
 from her.training.loop import Result
+
+TASK_OBJECT = "her.tasks.given:TaskObject"
 
 
 def train(
@@ -53,7 +56,7 @@ def train(
     """
     started = time.monotonic()
     own_task = task if isinstance(task, Task) else None
-    groups = {"agent": agent, "task": "custom" if own_task else task, "recipe": recipe}
+    groups = {"agent": agent, "task": TASK_OBJECT if own_task else task, "recipe": recipe}
     request = Request()
     for key, value in [*groups.items(), *(settings or {}).items(), *more.items()]:
         if value is not None or key not in groups:
@@ -67,8 +70,7 @@ def train(
             chosen,
             parallel,
             started=started,
-            make_env=env if callable(env) else None,
-            task=own_task,
+            from_python=FromPython(env if callable(env) else None, own_task),
             on_test=on_test,
             verbose=verbose,
         )
@@ -92,9 +94,9 @@ def evaluate(
         is_pretrained = run in pretrained_names() and not os.path.exists(run)
         given["pretrained" if is_pretrained else "run"] = run
     values = merged(*(nest(key, _plain(value)) for key, value in given.items()))
-    make_env = env if callable(env) else None
+    from_python = FromPython(env if callable(env) else None, task)
     with watched():
-        return evaluation.evaluate(validate(EvaluateSettings, values), make_env, task)
+        return evaluation.evaluate(validate(EvaluateSettings, values), from_python)
 
 
 def load_run(run: str | os.PathLike[str], *, trust: bool = False) -> Run:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from her.core.carry import Carry
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError, nearest
 from her.core.frames import Frames
@@ -31,16 +32,20 @@ class Policy:
         For batches, `mask` says in which rows an episode begins.
         """
         if mask is None:
-            self._last, self._frames, self._begins = np.zeros(0), Frames(), np.zeros(0, bool)
-        elif len(self._last):
-            if np.shape(mask) != self._begins.shape:
-                raise HerError(f"The mask must have one flag for each of {len(self._last)} rows.")
-            self._begins |= np.asarray(mask, bool)
+            self._carry = Carry(self._actor.spec, 0, repeat=1)
+        elif len(self._carry) and self._actor.spec.observations.images:
+            if np.shape(mask) != (len(self._carry),):
+                raise HerError(f"The mask must have one flag for each of {len(self._carry)} rows.")
+            self._carry.begin(np.asarray(mask, bool))
 
     def __call__(self, observation: Any, skill: int | Array | None = None) -> Array:
         """`skill` chooses among the skills of a policy that `task=diayn` trained."""
         seen, batch = self.read(observation, skill)
-        u = self._actor.greedy(seen)
+        if len(self._carry) != len(seen.o):  # each call is a decision, since the caller holds it
+            self._carry = Carry(self._actor.spec, len(seen.o), repeat=1)
+        rows = np.arange(len(seen.o))
+        seen = seen._replace(o=self._carry.stacked(seen.o, rows))
+        u = self._carry.act(lambda seen, _: self._actor.greedy(seen), seen, rows)
         return self._actor.spec.actions.to_env(u if batch else u[0])
 
     @property
@@ -61,16 +66,11 @@ class Policy:
         batch = spec.observations.batch_shape(observation)
         if spec.vocabulary and isinstance(observation, Mapping):
             observation = with_word_indices(observation, spec, batch)
-        frames = Frames()
-        seen = spec.observations.read(observation, batch, frames)
+        self._frames = Frames()  # of this observation
+        seen = spec.observations.read(observation, batch, self._frames)
         o, g, ag = (x.reshape(*(batch or (1,)), x.shape[-1]) for x in seen)
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
-        if spec.observations.images:
-            if len(self._last) == len(o):
-                o = np.where(self._begins[:, None], o, spec.observations.stacked(self._last, o))
-            self._begins = np.zeros(len(o), bool)
-            self._last, self._frames = o, frames.hold(spec.observations.keys_in(o, g, ag))
         return Observation(o.astype(spec.o_dtype), g, ag), batch
 
     def _addition(self, skill: int | Array | None, rows: int) -> Array:
@@ -165,7 +165,7 @@ def _is_usable(actor: Actor) -> bool:
     o, g = np.zeros((1, spec.o_width), spec.o_dtype), np.zeros((1, spec.g_width))
     u = actor.greedy(Observation(o, g, np.zeros((1, spec.ag_width))))
     if actions.classes:
-        fits = actor.net.sizes[-1] == len(actions.choices)
+        fits = actor.net.outputs == len(actions.choices)
     else:
         low, high = actions.bounds
         fits = low.shape == high.shape == (actions.width,) and bool((low <= high).all())

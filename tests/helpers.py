@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from her.app.agents import build_agent, make_context
-from her.app.problem import read_problem
+from her.app.agents import make_context
+from her.app.reading import read_problem
 from her.cli.main import main
+from her.core import registry
 from her.core.data import Batch, Episode
 from her.core.spec import Actions, Entry, EnvSpec, Observations
 from her.settings.compose import Request, compose
@@ -108,15 +109,18 @@ def composed(**values):
     return compose(request)
 
 
-def problem(env_id, task="goal", agent=None, parallel=None, **overrides):
+def problem(env_id, task="goal", agent=None, parallel=None, may_guess=False, **overrides):
     groups = {"task": task, "recipe": "general"} | ({"agent": agent} if agent else {})
     settings = composed(**groups | {"env.id": env_id, "env.workers": 0} | overrides)
-    return read_problem(settings, parallel or Parallel(), contextlib.ExitStack())
+    return read_problem(
+        settings, parallel or Parallel(), contextlib.ExitStack(), may_guess=may_guess
+    )
 
 
 def updater(problem):
     return Updater(
-        build_agent(problem.settings.agent, make_context(problem)), problem.settings.polyak
+        registry.build("agent", problem.settings.agent, make_context(problem)),
+        problem.settings.polyak,
     )
 
 
@@ -130,6 +134,7 @@ def batch(n, **columns):
     """A batch of `n` rows, with zeros wherever `columns` is silent."""
     empty = {name: np.zeros((n, 2)) for name in ("o", "ag", "g", "u", "o2", "ag2")}
     empty |= {"r": np.zeros(n), "success": np.zeros(n), "info": np.zeros((n, 0))}
+    empty |= {"goal_r": np.zeros(n), "crashed": np.zeros(n, bool)}
     empty |= {"terminated": np.zeros(n, bool), "relabelled": np.zeros(n, bool)}
     return Batch(**empty | {name: np.array(values) for name, values in columns.items()})
 

@@ -228,11 +228,11 @@ class StayRight(her.Task):
 
     sees_goals = False
 
-    def __init__(self, sign=1):
-        self.sign = sign
+    class Settings(her.ext.Settings):
+        sign: int = 1
 
     def rewrite(self, before, step, t):
-        x = self.sign * step.o[:, 0]
+        x = self.settings.sign * step.o[:, 0]
         return step._replace(task_r=x, success=(x > 0.9).astype(float))
 
 

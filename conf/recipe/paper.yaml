@@ -25,7 +25,6 @@ cycle_steps: null
 n_batches: 40
 n_cycles: 50
 overlap: false
-max_steps_per_update: null
 noise_eps: 0.2
 random_eps: 0.3
 random_hold: 1

@@ -62,14 +62,6 @@ class ActorCritic(Agent):
 
     def make_critic(self, sizes: CriticContext) -> nn.Module:
         choice = self.settings.critic
-        if choice.name == "auto":
-            name = "metric" if self.context.values_are_distances else "mlp"
-            choice = choice.model_copy(update={"name": name})
-        elif choice.name == "metric" and self.context.reward_range[1] > 0:
-            raise HerError(
-                "The metric critic is never positive, and this task's rewards can be. "
-                "Use agent.critic=mlp."
-            )
         critic = registry.build("critic", choice, sizes)
         with torch.no_grad():
             shape = critic.eval()(*(torch.zeros(3, width) for width in self.context.widths)).shape

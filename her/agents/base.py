@@ -10,14 +10,15 @@ from torch import Tensor, nn
 
 from her.agents.cloning import Cloning
 from her.core.components import Component, Section
-from her.core.data import Array, Observation
+from her.core.data import Array, Observation, State
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.nested import Nested
 from her.core.spec import EnvSpec
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs
-from her.nn.mlp import MLP
+from her.nn.networks import NetworkContext, make_network
 from her.nn.optim import Target
 from her.nn.transfer import to_device
 from her.system.parallel import Parallel
@@ -78,6 +79,7 @@ class AgentContext:
     parallel: Parallel
     rng: np.random.Generator
     device: torch.device
+    network: State | str  # the choice of what `actor` makes
     cloning: Cloning | None = None  # with a dataset or demonstrations
 
     @property
@@ -95,12 +97,12 @@ class AgentContext:
         *,
         squash: bool = True,
     ) -> Actor:
-        """A policy whose `net` maps a state and a goal, joined, to `outputs` numbers.
+        """A policy whose `net` maps a state and a goal to `outputs` numbers.
 
         Without `squash`, continuous actions are clipped instead of passed through tanh.
         """
-        sizes = [sum(self.widths[:2]), *hidden, outputs]
-        net = MLP(sizes, layer_norm, activation).to(self.device)
+        sizes = NetworkContext(*self.widths[:2], outputs, list(hidden), layer_norm, activation)
+        net = make_network(self.network, sizes).to(self.device)
         return Actor(self.spec, self.inputs, self.encoder.to(self.device), net, squash)
 
     def encoded(self, batch: Transitions, images: Images | None = None) -> Transitions:
@@ -146,7 +148,19 @@ class Agent(Component):
     actor_strategy: str | Nested | None = None
     """A goal strategy for the second half of each batch, in the form of `replay_strategy`."""
 
+    algorithm: ClassVar[str] = "replay"
+    """The name of the `AlgorithmMaker` that makes the algorithm which trains it."""
+    kernel: ClassVar[str] = ""
+    """The native code that computes the gradients of this very class's losses, if any."""
+    provides = frozenset({Need.REPLAY, Need.CRITIC, Need.DISCOUNT, Need.GRADIENTS, Need.CLONING})
+
     actor: Actor
+
+    def __init_subclass__(cls) -> None:
+        """An agent that takes only one kind of `actions` needs that kind."""
+        kinds = {"continuous": Need.CONTINUOUS, "discrete": Need.DISCRETE}
+        only = {need for kind, need in kinds.items() if set(cls.actions) == {kind}}
+        cls.needs = frozenset(cls.needs) - set(kinds.values()) | only
 
     def __init__(self, settings: Section, context: AgentContext) -> None:
         self.settings, self.context = settings, context

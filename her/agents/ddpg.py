@@ -24,6 +24,8 @@ class DDPG(ActorCritic):
     class Settings(ActorCritic.Settings):
         action_penalty: NonNegative = 0.3
 
+    kernel = "ddpg"
+
     def losses(self, batch: Transitions, noise: Noise, due: set[str]) -> Losses:
         with torch.no_grad():
             u2 = self.target_action(batch, noise)

@@ -24,6 +24,7 @@ class DQN(Agent):
         targets_every: Count = 2
 
     actions = ("discrete",)
+    kernel = "dqn"
 
     def __init__(self, settings: Settings, context: AgentContext) -> None:
         super().__init__(settings, context)
@@ -39,8 +40,8 @@ class DQN(Agent):
 
     def losses(self, batch: Transitions, noise: Noise, due: set[str]) -> Losses:
         with torch.no_grad():
-            x2 = torch.cat([batch.state2, batch.goal2], dim=1)
-            preferred = self.actor.net(x2).argmax(dim=1, keepdim=True)
-            y = batch.target(self.target.net(x2).gather(1, preferred)[:, 0])
+            after = batch.state2, batch.goal2
+            preferred = self.actor.net(*after).argmax(dim=1, keepdim=True)
+            y = batch.target(self.target.net(*after).gather(1, preferred)[:, 0])
         q = self.q(batch.state, batch.goal, batch.u)
         return {"critic_loss": mse_loss(q, y), "mean_q": q.detach().mean()}

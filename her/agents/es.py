@@ -7,6 +7,7 @@ from pydantic import Field
 
 from her.agents.base import Agent, AgentContext
 from her.core.components import Count, Natural, Positive, Section, Share
+from her.core.needs import Need, Operational
 
 
 class ES(Agent):
@@ -27,11 +28,14 @@ class ES(Agent):
         embedding: Literal["actions", "final_state"] = "actions"
         embedding_states: Count = 20
         length_scale: Positive = 1.0
-        workers: Annotated[Natural, Field(le=4096)] = 0
-        address: str | None = None
+        workers: Annotated[Natural, Field(le=4096), Operational()] = 0
+        address: Annotated[str | None, Operational()] = None
 
     required = ()
     actions = ("continuous", "discrete")
+    algorithm = "evolution"
+    needs = frozenset({Need.ONE_RANK, Need.SINGLE_ENVIRONMENTS, Need.PLAIN_MLP})
+    provides = frozenset()
     defaults = {"budget": {"general": 1_000_000}, "n_cycles": 5}
 
     def __init__(self, settings: Settings, context: AgentContext) -> None:
@@ -44,5 +48,5 @@ class ES(Agent):
         self.actor = self.members[0]
         with torch.no_grad():  # they start out almost still, so that the first perturbations matter
             for member in self.members:
-                for parameter in member.net.layers[-1].parameters():
+                for parameter in [*member.net.parameters()][-2:]:
                     parameter.mul_(0.01)

@@ -9,6 +9,7 @@ from torch import Tensor
 from her.agents.actor_critic import ActorCritic
 from her.agents.base import AgentContext, Losses, Noise, Trained, Transitions
 from her.core.components import Choice, Count, NonNegative, Positive, Widths
+from her.core.needs import Need
 from her.nn.mlp import MLP
 
 
@@ -32,6 +33,7 @@ class GCIQL(ActorCritic):
         cloning: NonNegative = 0.3
         actor_window: Annotated[Count, Field(le=10**6)] | None = None
 
+    provides = ActorCritic.provides - {Need.CLONING} | {Need.MADE_FOR_DATASETS}
     defaults = {
         "replay_strategy": {"name": "geometric", "next_share": 0.2, "random_share": 0.3},
         "replay_k": 1000,

@@ -8,6 +8,7 @@ from torch.nn.functional import mse_loss
 from her.agents.base import Agent, AgentContext, Losses
 from her.core.components import Count, Positive, Section, Widths
 from her.core.data import Array, Observation, State
+from her.core.needs import Need
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
 from her.nn.normalizer import merge, moments
@@ -27,6 +28,8 @@ class Reinforce(Agent):
 
     required = ()
     actions = ("continuous", "discrete")
+    algorithm = "on_policy"
+    provides = frozenset({Need.DISCOUNT, Need.GRADIENTS})
     defaults = {"n_cycles": 10}
 
     def __init__(self, settings: Settings, context: AgentContext) -> None:
@@ -41,7 +44,7 @@ class Reinforce(Agent):
         self._optimizers = {"policy": self._policy_optimizer}
         self._value: MLP | None = None
         if settings.baseline:
-            self._value = MLP([self.actor.net.sizes[0], 64, 64, 1]).to(context.device)
+            self._value = MLP([sum(context.widths[:2]), 64, 64, 1]).to(context.device)
             self._value_optimizer = Optimizer(self._value, lr, context.parallel)
             self._optimizers["value"] = self._value_optimizer
 
@@ -56,7 +59,7 @@ class Reinforce(Agent):
 
     def log_probability(self, x: Tensor, u: Tensor) -> Tensor:
         """For Gaussians, up to a constant."""
-        outputs = self.actor.net(x)
+        outputs = self.actor.net(*x.split(list(self.context.widths[:2]), dim=1))
         if self.context.spec.actions.classes:
             return outputs.log_softmax(dim=1).gather(1, u.long())[:, 0]
         return (-0.5 * ((u - outputs) / self.log_std.exp()).square() - self.log_std).sum(dim=1)

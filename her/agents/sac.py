@@ -41,6 +41,7 @@ class SAC(ActorCritic):
         learn_entropy: bool = True
 
     defaults = {"noise_eps": 0.0}
+    kernel = "sac"
     outputs_per_action = 2
 
     def __init__(self, settings: Settings, context: AgentContext) -> None:

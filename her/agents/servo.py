@@ -10,6 +10,7 @@ from torch import Tensor
 from her.agents.base import Agent, AgentContext, Losses, Noise, Trained, Transitions
 from her.core.components import Count, NonNegative, Positive, Section, Widths
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.nn.mlp import MLP
 
 SATURATED, SATURATION_WEIGHT = 2.5, 0.01  # beyond this input, tanh passes hardly any gradient
@@ -31,6 +32,10 @@ class Servo(Agent):
         actor_every: Count = 2
         action_penalty: NonNegative = 0.02
 
+    needs = frozenset(
+        {Need.GOALS, Need.POINT_GOALS, Need.SEES_ACHIEVED, Need.RELATIVE_GOALS, Need.NO_RECORDINGS}
+    )
+    provides = frozenset({Need.REPLAY, Need.GRADIENTS})
     # The model needs varied actions, and the actor needs the goals that will be asked of it.
     defaults = {
         "noise_eps": 0.3,
@@ -45,13 +50,10 @@ class Servo(Agent):
         super().__init__(settings, context)
         state_width, goal_width, action_width = context.widths
         self._width = context.spec.ag_width
-        if not self._width or goal_width != 2 * self._width or not context.encoder.passes_through:
+        if goal_width != 2 * self._width:
             raise HerError(
-                "agent=servo needs an environment with goals, task=goal, relative_goals=true and "
-                "no encoder. Otherwise use agent=ddpg."
+                "agent=servo needs a task whose goals are the environment's. Use task=goal."
             )
-        if context.cloning:
-            raise HerError("agent=servo does not learn from datasets or demos. Use agent=td3.")
         self.actor = context.actor(settings.actor_hidden, action_width)
         sizes = [state_width + action_width, *settings.model_hidden, self._width]
         self.model = MLP(sizes, layer_norm=True).to(context.device)

@@ -13,10 +13,12 @@ class TD3(DDPG):
         target_noise: NonNegative = 0.2
         target_noise_clip: NonNegative = 0.5
 
+    kernel = "td3"
+
     def target_action(self, batch: Transitions, noise: Noise) -> Tensor:
         u = super().target_action(batch, noise)
         return (u + self.smoothing(u, noise)).clamp(-1, 1)
 
     def smoothing(self, u: Tensor, noise: Noise) -> Tensor:
-        most = self.settings.target_noise_clip
-        return (self.settings.target_noise * noise(u)).clamp(-most, most)
+        limit = self.settings.target_noise_clip
+        return (self.settings.target_noise * noise(u)).clamp(-limit, limit)

@@ -1,6 +1,9 @@
 """Truncated quantile critics (Kuznetsov et al. 2020): SAC whose critics learn distributions."""
 
+from typing import Annotated, Any, Literal
+
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor, nn
 
 from her.agents.base import AgentContext, Losses, Noise, Transitions
@@ -22,16 +25,19 @@ def quantile_huber_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
     return (weight * nn.functional.huber_loss(each, target, reduction="none")).mean()
 
 
+def _name(choice: Any) -> Any:
+    return choice.get("name") if isinstance(choice, dict) else choice
+
+
 class TQC(SAC):
     """The targets are all critics' quantiles but the highest, which curbs overestimation."""
 
     class Settings(SAC.Settings):
+        critic: Annotated[Literal["auto", "mlp"], BeforeValidator(_name)] = "mlp"  # type: ignore[assignment]
         quantiles: Count = 25
         dropped_quantiles: Natural = 2  # per critic
 
     def __init__(self, settings: Settings, context: AgentContext) -> None:
-        if settings.critic.name not in ("auto", "mlp"):
-            raise HerError("agent=tqc has quantile MLPs as its critics. Leave agent.critic out.")
         if settings.dropped_quantiles >= settings.quantiles:
             raise HerError("agent.dropped_quantiles must be less than agent.quantiles.")
         super().__init__(settings, context)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from her.analysis.runs import PLUG_INS, Run
 from her.core.nested import is_under
+from her.settings.stored import is_operational
 
 log = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
@@ -17,13 +18,6 @@ K = TypeVar("K", bound=Hashable)
 Methods = dict[str, list[Run]]
 """The seeds of each method on one environment, by the method's label."""
 
-# Settings that do not change what is learned, or only for how long.
-IGNORED = (
-    *("seed", "run_dir", "resume", "steps", "stop_at_success", "target_success", "video_every"),
-    *("env.workers", "env.shortcut", "env.render", "agent.workers", "agent.address"),
-    *("kernels", "device", "threads", "checkpoint_every", "fitted"),
-    *("logger", "trust", "drop_lost_replay", "check_dataset"),
-)
 MOST_NAMED = 10  # settings in a note
 ENVIRONMENT = ("env.id", "env.kwargs", "env.test_kwargs", "env.max_path_length", "env.success_key")
 # Choices that bring other settings with them, which a label then need not repeat.
@@ -70,11 +64,16 @@ def _telling_keys(parts: list[list[Run]]) -> list[str]:
         return [run for run in unlabelled if not _is_any(key, run.settings.get("fitted", ()))]
 
     keys: list[str] = []
-    for key in dict.fromkeys([*LEADING, *PLUG_INS, *_keys(run for part in parts for run in part)]):
+    runs = [run for part in parts for run in part]
+    fitted = {key for run in runs for key in run.settings.get("fitted", ())}
+    # What the user set explains more than what followed from it, so it is tried first.
+    for key in dict.fromkeys(
+        [*LEADING, *sorted([*PLUG_INS, *_keys(runs)], key=fitted.__contains__)]
+    ):
         named = key in ("task.name", "agent.name") and len(_held(unlabelled, key)) > 1
         named |= key in PLUG_INS and any(len(_held(part, key) - {None}) > 1 for part in parts)
         named |= key in PLUG_INS and len(_held(unfitted(key), key) - {None}) > 1
-        if not _is_any(key, IGNORED) and (named or groups([*keys, key]) > groups(keys)):
+        if (named or groups([*keys, key]) > groups(keys)) and not _is_ignored(key):
             keys.append(key)
     return keys
 
@@ -87,7 +86,7 @@ def _note_other_differences(panels: dict[str, list[Run]], telling: list[str]) ->
         key: None
         for runs in panels.values()
         for key in _keys(runs)
-        if len(_held(runs, key)) > 1 and not _is_any(key, [*IGNORED, *telling])
+        if len(_held(runs, key)) > 1 and not _is_any(key, telling) and not _is_ignored(key)
     }
     if others:
         more = f" and {len(others) - MOST_NAMED} more" if len(others) > MOST_NAMED else ""
@@ -154,3 +153,7 @@ def _words(run: Run, keys: list[str]) -> str:
 
 def _is_any(key: str, sections: Iterable[str]) -> bool:
     return any(is_under(key, section) for section in sections)
+
+
+def _is_ignored(key: str) -> bool:
+    return key in ("seed", "fitted") or is_operational(key)

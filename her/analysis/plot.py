@@ -15,7 +15,6 @@ from her.analysis.figure import draw
 from her.analysis.grouping import group_runs
 from her.analysis.runs import RATES, Run, find_runs
 from her.core.errors import HerError, nearest
-from her.settings.stored import completed
 from her.system.files import atomic
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ def plot(
     if not labelled or not all(map(_paths, labelled.values())):
         raise HerError("A list of runs is empty. Give at least one folder, for each label.")
     paths = [(str(label), path) for label in labelled for path in _paths(labelled[label])]
-    found = find_runs(paths, completed)
+    found = find_runs(paths)
     x, y = _columns(found, x, y)
     threshold = _threshold(threshold, y)
     panels = group_runs(found)

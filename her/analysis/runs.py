@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 
 AXES = {"env_steps": "environment steps", "wall_s": "seconds", "updates": "updates"}
 RATES = ("success_rate", "accuracy")  # how the names of columns from 0 to 1 end
-PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "encoder", "image_encoder")
+PLUG_INS = ("agent.critic", "replay_strategy", "curriculum", "network", "encoder", "image_encoder")
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,7 @@ class Run:
     @property
     def has_unnamed_code(self) -> bool:
         """Whether it was given a factory or a Task object, of which its settings say nothing."""
-        is_object = self.settings.get("task.name") == "custom" and not self.settings.get(
-            "task.target"
-        )
-        return is_object or self.settings.get("env.id", "") is None
+        return "task.from_python" in self.settings or self.settings.get("env.id", "") is None
 
     def curve(self, x: str, y: str) -> tuple[Array, Array]:
         points = np.array([(row.get(x, np.nan), row.get(y, np.nan)) for row in self.rows])
@@ -44,8 +40,8 @@ class Run:
         return points[:, 0], points[:, 1]
 
 
-def find_runs(paths: list[tuple[str, Path]], complete: Callable[[State], State]) -> list[Run]:
-    """The runs in and under labelled paths that have had a test. `complete` adds newer settings."""
+def find_runs(paths: list[tuple[str, Path]]) -> list[Run]:
+    """The runs in and under labelled paths that have had a test."""
     runs: dict[Path, Run] = {}
     for label, path in paths:
         if not (folders := _folders(path)):
@@ -57,7 +53,7 @@ def find_runs(paths: list[tuple[str, Path]], complete: Callable[[State], State])
             if not (rows := read_progress(folder.progress)):
                 log.warning("%s has had no test yet, and is left out.", folder.path)
             elif label or not known:
-                settings = _settings(folder, complete)
+                settings = _settings(folder)
                 runs[folder.path.resolve()] = Run(folder.path, settings, rows, label)
     if not runs:
         raise HerError("None of these runs has had a test yet. Wait for the first.")
@@ -74,12 +70,8 @@ def _folders(path: Path) -> list[RunFolder]:
     ]
 
 
-def _settings(folder: RunFolder, complete: Callable[[State], State]) -> State:
-    stored = folder.read_config()
-    try:
-        settings = json.loads(json.dumps(dotted(complete(stored)), default=str))
-    except HerError as error:
-        raise HerError(f"{folder.path}: {error}") from error
+def _settings(folder: RunFolder) -> State:
+    settings = json.loads(json.dumps(dotted(folder.read_config()), default=str))
     for key in PLUG_INS:  # one with settings of its own is stored as a section
         if f"{key}.name" in settings:
             settings[key] = settings.pop(f"{key}.name")

@@ -4,21 +4,16 @@ import numpy as np
 import torch
 
 from her.agents.base import Agent, AgentContext
-from her.app.devices import choose_device
-from her.app.images import sees_achieved_goal, with_vision
 from her.app.problem import Problem
-from her.core import registry
-from her.core.components import Named
 from her.core.data import Array, Observation
 from her.core.errors import HerError
 from her.nn.encoders import Encoder, own_encoder
 from her.nn.inputs import Inputs
+from her.nn.vision import Vision
 
 
 def make_context(problem: Problem) -> AgentContext:
-    given, spec = problem.settings, problem.spec
-    # Below the floor, an input counts as constant. Small goals need a floor in their own units.
-    min_std = min(0.01, 0.1 * spec.goal_spread) if given.min_std == "auto" else given.min_std
+    given, spec, gpu = problem.settings, problem.spec, problem.situation.machine.gpu
     if max(given.input_entries or [-1]) >= spec.o_numbers:
         raise HerError(
             f"input_entries names entry {max(given.input_entries or [])}, but the observation has "
@@ -27,22 +22,23 @@ def make_context(problem: Problem) -> AgentContext:
     inputs = Inputs(
         spec,
         given.relative_goals,
-        min_std,
+        float(given.min_std),
         given.norm_clip,
         given.raw_clip,
         problem.task.sees_goals,
         given.input_entries,
-        sees_achieved_goal(problem),
+        bool(given.sees_achieved_goal),
     )
     return AgentContext(
         spec=spec,
         inputs=inputs,
-        encoder=with_vision(problem, inputs, _encoder(problem, inputs.goal_width)),
+        encoder=_with_vision(problem, inputs, _encoder(problem, inputs.goal_width)),
         reward_range=problem.task.reward_range,
         values_are_distances=problem.task.metric_critic,
         parallel=problem.parallel,
         rng=problem.rng("learning"),
-        device=choose_device(given, problem.parallel, bool(spec.observations.images)),
+        device=torch.device(given.device if given.device == "cpu" else str(gpu)),
+        network=given.network.model_dump(),
     )
 
 
@@ -55,15 +51,15 @@ def _encoder(problem: Problem, goal_width: int) -> Encoder:
     return own_encoder({"name": choice.name, **choice.given}, goal_width)
 
 
-def build_agent(choice: Named, context: AgentContext) -> Agent:
-    actions = "discrete" if context.spec.actions.classes else "continuous"
-    if choice.name == "auto" and actions == "discrete":
-        known = registry.find("agent", "dqn").Settings.model_fields
-        choice = Named(name="dqn", **{k: v for k, v in choice.given.items() if k in known})
-    if actions not in registry.find("agent", choice.name).actions:
-        fix = "dqn" if actions == "discrete" else "ddpg, td3 or sac"
-        raise HerError(f"agent={choice.name} cannot take {actions} actions. Use agent={fix}.")
-    return registry.build("agent", choice, context)
+def _with_vision(problem: Problem, inputs: Inputs, goal_encoder: Encoder) -> Encoder:
+    given = problem.settings
+    if not problem.spec.observations.images:
+        return goal_encoder
+    choice = {"name": given.image_encoder.name, **given.image_encoder.given}
+    shift = None if given.image_shift == "auto" else given.image_shift
+    vision = Vision(problem.spec, inputs, goal_encoder, choice, shift)
+    vision.fit(problem.play.before, problem.play.goals)
+    return vision
 
 
 @torch.no_grad()

@@ -7,8 +7,8 @@ import numpy as np
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
 from her.core.data import Array, Metrics
+from her.probe.estimates import DISAGREEMENT, DRIFT
 from her.replay.buffer import EpisodeBuffer
-from her.tasks.inference import DISAGREEMENT, DRIFT
 from her.training.algorithm import Algorithm
 
 LEARNED = 0.5  # a run that ends below this success rate is examined
@@ -22,7 +22,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
         return ["Nothing was learned, as updates wait for whole episodes. Raise steps."]
     if not history:
         return []
-    last, task, buffer = history[-1], problem.goal_task, algorithm.buffer
+    last, task, buffer = history[-1], problem.task.goal_task, algorithm.buffer
     notes = [_which_success(problem, last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
         notes.append(DRIFT if task.profile.drifts else DISAGREEMENT)
@@ -39,7 +39,7 @@ def _which_success(problem: Problem, last: Metrics) -> str | None:
     at_end = last.get("test/success_rate", math.nan)
     ever = last.get("test/any_step_success_rate", math.nan)
     figures = f"{ever:.0%} of test episodes succeeded at some step, and {at_end:.0%} at their last."
-    if problem.goal_task and problem.goal_task.inferred.replaces_goals and ever > at_end:
+    if problem.task.goal_task and problem.task.goal_task.inferred.replaces_goals and ever > at_end:
         return (
             f"{figures} A goal that is reached is replaced here, so read "
             "test/any_step_success_rate. best.npz and stop_at_success go by the last step, so "
@@ -70,8 +70,9 @@ def _diverged(problem: Problem, buffer: EpisodeBuffer | None, history: list[Metr
     if math.isinf(largest):  # judge by the rewards seen, with a wide margin
         if not buffer:
             return None
-        stored = buffer.rows(buffer.draw(np.random.default_rng(0), SAMPLE))["task_r"]
-        scale = problem.goal_task.inferred.estimates.scale if problem.goal_task else 1.0
+        rows = buffer.rows(buffer.draw(np.random.default_rng(0), SAMPLE))
+        stored = rows["task_r"] - rows["goal_r"]
+        scale = problem.task.goal_task.inferred.estimates.scale if problem.task.goal_task else 1.0
         largest = 10 * max(1.0, float(np.abs(stored).max()) / scale)
     limit = largest / (1 - problem.gamma)
     value = max((row.get("train/mean_q", 0.0) for row in history), key=abs)
@@ -99,7 +100,7 @@ def _unhelpful_goals(problem: Problem, buffer: EpisodeBuffer) -> str | None:
             f"{len(np.unique(starts))} training episodes, and hindsight learns nothing until it "
             "does. Raise random_hold, start some episodes near the object, or declare a guide."
         )
-    if len(buffer) < SAMPLE:  # so short a run has not explored yet
+    if len(buffer) < SAMPLE or problem.spec.observations.goals_are_images:  # no distances to judge
         return None
     real = rows["g"][:, : achieved.shape[1]]
     to_real = _nearest(real, achieved, starts)

@@ -1,22 +1,21 @@
 """From settings to the test that ends each epoch."""
 
-from her.app.problem import Problem, read_problem
+from her.app.problem import FromPython, Problem
+from her.app.reading import read_problem
 from her.app.saved import check_fit, test_version
 from her.core.errors import HerError
-from her.envs.make import EnvFactory
-from her.nn import torch_rng
 from her.rollout.test_worker import TestWorker
+from her.system import torch_rng
 from her.tasks.base import Task
-from her.tasks.goal import GoalTask
 from her.training.epoch_test import EpochTest
 
 TEST_ENVS = 10  # over all ranks
 
 
-def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task | None) -> Problem:
+def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
     """With `env.test_kwargs`, tests have their own environment, and their own copy of the task.
 
-    `make_env` and `task` are the user's own, if any. The task must not have been set up.
+    A task in `from_python` must not have been set up.
     """
     if not problem.settings.env.test_kwargs:
         return problem
@@ -25,9 +24,11 @@ def read_test_problem(problem: Problem, make_env: EnvFactory | None, task: Task 
             f"{problem.conflict.cause} env.test_kwargs needs one. Leave it out, and test "
             "afterwards with `her evaluate` and env.kwargs."
         )
-    settings, make_env = test_version(problem.settings, make_env)
+    settings, from_python = test_version(problem.stored, from_python)
     with torch_rng.forked():
-        tested = read_problem(settings, problem.parallel, problem.resources, make_env, task)
+        tested = read_problem(
+            settings, problem.parallel, problem.resources, from_python, may_guess=False
+        )
     check_fit(problem.spec, tested.spec)
     return tested
 
@@ -39,9 +40,14 @@ def make_epoch_test(tested: Problem, trained: Task) -> EpochTest:
     tester = TestWorker(collector, tested.parallel)
 
     def follow_training() -> None:
-        # All that a GoalTask knows is about its environment, and the test's differs.
-        if tested.task is not trained and type(trained) is not GoalTask:
-            tested.task.load(trained.state())
+        """A goal task keeps its own estimates, which are about the tests' environment."""
+        if tested.task is trained:
+            return
+        goal_task = tested.task.goal_task
+        estimates = goal_task.inferred.state() if goal_task else {}
+        tested.task.load(trained.state())
+        if goal_task:
+            goal_task.inferred.load(estimates)
 
     rollouts = given.n_test_rollouts, given.n_confirm_rollouts
     return EpochTest(tester, tested.task, given.seed, *rollouts, follow_training)

@@ -9,22 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from her.app.filming import film, show
-from her.app.problem import Problem
+from her.app.problem import FromPython, Problem
 from her.app.saved import reopen
-from her.app.torch_setup import for_small_networks
 from her.core import sentences
 from her.core.data import Act, Array, Episode, Observation, State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
 from her.envs import rendering
-from her.envs.make import EnvFactory
 from her.nn.actor import Actor
 from her.policy import load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import summarise, wilson_interval
 from her.settings.schema import EvaluateSettings
-from her.tasks.base import Task
-from her.tasks.diayn import Diayn
+from her.system.devices import for_small_networks
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +29,8 @@ ENVS = 10
 
 
 def evaluate(
-    given: EvaluateSettings, make_env: EnvFactory | None = None, task: Task | None = None
+    given: EvaluateSettings,
+    from_python: FromPython = FromPython(),  # noqa: B008
 ) -> State:
     if (given.run is None) == (given.pretrained is None):
         raise HerError("Say which policy to evaluate, with either run=DIR or pretrained=NAME.")
@@ -51,7 +49,7 @@ def evaluate(
                 "The policy's waypoints are for the layout that it was trained in. If this one "
                 "differs, add planner=none."
             )
-        problem = reopen(saved, actor, resources, given.env, make_env, task, for_tests=True)
+        problem = reopen(saved, actor, resources, given.env, from_python, for_tests=True)
         seeds = _seeds(problem, given)
         if given.video:
             frames, fps = film(problem, actor.greedy, seeds[: given.video_episodes])
@@ -70,7 +68,7 @@ def evaluate(
 
 def _seeds(problem: Problem, given: EvaluateSettings) -> Array:
     """A seed's remainder chooses the skill, so consecutive seeds show them all in turn."""
-    skills = problem.spec.task_goal_width if isinstance(problem.task, Diayn) else 0
+    skills = problem.spec.task_goal_width if problem.spec.has_skills else 0
     if given.skill != "all" and given.skill >= skills:
         fix = f"Choose 0 to {skills - 1}, or all." if skills else "Leave skill out."
         raise HerError(f"The policy has no skill {given.skill}. {fix}")

@@ -1,8 +1,10 @@
 """Watching a policy: frames for a video, or a window."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,8 @@ from her.core import sentences
 from her.core.data import Array, Episode
 from her.core.errors import HerError, describe
 from her.envs import rendering
-from her.envs.pool import Pool
-from her.envs.remote import make_pool
+from her.envs.pool import Pool, PoolContext, PoolMaker
+from her.envs.remote import SinglePools
 from her.rollout.learner import Behaviour
 
 MAX_FRAMES = 3000  # a video is held in memory until it is written
@@ -52,16 +54,15 @@ def show(problem: Problem, policy: Behaviour, seeds: Array) -> list[Episode]:
 
 def _pool(problem: Problem, mode: str, workers: int) -> contextlib.closing[Pool]:
     """One environment that has proved able to render."""
-    make_env, optional = problem.make_env, not problem.spec.own_process
-    workers = workers if optional else 1
-    if problem.settings.env.id is None:  # a factory takes no arguments, and sets its own mode
-        pool = make_pool(make_env, problem.spec, 1, workers, optional=optional)
-    elif mode in problem.env.metadata.get("render_modes", ()):
-        pool = make_pool(
-            lambda: make_env(render_mode=mode), problem.spec, 1, workers, optional=optional
-        )
-    else:
-        raise HerError(f"The environment cannot render: its render_modes lack '{mode}'. Add it.")
+    make_env, is_alone = problem.make_env, problem.spec.own_process
+    context = PoolContext(make_env, problem.spec, 1, workers or int(is_alone), 0, is_alone)
+    if problem.settings.env.id is not None:  # a factory takes no arguments, and sets its own mode
+        if mode not in problem.env.metadata.get("render_modes", ()):
+            raise HerError(
+                f"The environment cannot render: its render_modes lack '{mode}'. Add it."
+            )
+        context = replace(context, make_env=functools.partial(make_env, render_mode=mode))
+    pool = SinglePools(PoolMaker.Settings()).make(context)
     try:
         pool.reset(np.array([0]), np.array([0]))
         if np.ndim(pool.render(0)) != 3 and mode == "rgb_array":
@@ -80,8 +81,7 @@ def _caption(problem: Problem, episode: Episode, t: int) -> str:
     spec = problem.spec
     if spec.vocabulary:
         return sentences.decode(episode.g[t], spec.vocabulary)
-    is_skill = problem.settings.task.name == "diayn"
-    return f"skill {episode.g[t, -spec.task_goal_width :].argmax()}" if is_skill else ""
+    return f"skill {episode.g[t, -spec.task_goal_width :].argmax()}" if spec.has_skills else ""
 
 
 def _fps(problem: Problem) -> float:

@@ -4,10 +4,9 @@ import numpy as np
 
 from her.app.problem import Problem
 from her.core.data import Array, Observation
-from her.discovery.steps import seldom_moves
+from her.core.needs import HINDSIGHT, Need
 from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
-from her.replay.goals import Hindsight
 
 MOVED = 0.01  # of the goals' spread; less is a simulator's jitter
 SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
@@ -15,27 +14,15 @@ SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a m
 
 def why_off(problem: Problem) -> str | None:
     """The reason that nothing is relabelled, or None if hindsight is on."""
-    given = problem.settings
-    if given.task.name == "goal" and not problem.spec.ag_width:
-        keys = f"'{given.env.goal_key}' and '{given.env.achieved_key}'"
-        return f"the observation has no keys {keys}"
-    if given.agent.name in ("es", "reinforce"):
-        return f"agent={given.agent.name} has no replay buffer"
-    if given.replay_strategy.name == "none":
-        return "replay_strategy is none"
-    if getattr(given.task, "hindsight", None) == "none":
-        return "task.hindsight is none"
-    if getattr(given.task, "replay_k", given.replay_k) == 0:
-        return "replay_k is 0"
-    if problem.task.relabeller(Hindsight()) is None:
-        return f"task={given.task.name} does not relabel"
-    return None
+    run = problem.situation
+    has_no_goals = run.has(Need.GOAL_REWARD) and run.why_not(Need.GOALS)
+    return has_no_goals or run.why_not(*HINDSIGHT) or problem.task.without_hindsight
 
 
 def unused_goals(problem: Problem) -> str | None:
     """If an environment seems to have goals that are not in the form needed, what to do."""
-    given, env = problem.settings, problem.env
-    if given.task.name != "goal" or problem.spec.ag_width:
+    env = problem.env
+    if not problem.situation.has(Need.GOAL_REWARD_ALONE) or problem.spec.ag_width:
         return None
     add_keys = (
         "Wrap it so that the observation is a dictionary with 'desired_goal' and 'achieved_goal', "
@@ -65,6 +52,8 @@ def goals_differ_in_form(problem: Problem) -> bool:
 
     Entries that random play left constant say nothing: a better policy may move them.
     """
+    if problem.spec.observations.goals_are_images:
+        return False
     achieved = np.unique(problem.play.steps.ag, axis=0)
     varying = achieved.std(axis=0) > MOVED * problem.spec.goal_spread
     achieved, real = achieved[:, varying], problem.play.goals[:, varying]
@@ -75,11 +64,6 @@ def goals_differ_in_form(problem: Problem) -> bool:
     _, sizes, directions = np.linalg.svd(achieved - centre, full_matrices=False)
     outside = (real - centre) @ directions[sizes < 1e-9 * sizes[0]].T
     return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
-
-
-def goal_is_an_object(problem: Problem) -> bool:
-    play = problem.play
-    return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)
 
 
 def moved(problem: Problem, ag: Array, first: Array) -> Array:

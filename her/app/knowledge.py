@@ -7,44 +7,23 @@ import numpy as np
 
 from her.core.errors import HerError
 from her.core.spec import EnvSpec
-from her.probe.play import Play
+from her.probe.play import ProbeData
+from her.probe.situation import Situation
 from her.replay.symmetry import Mirror, Symmetry, Translation
 from her.rollout.crashes import Crash
 from her.rollout.exploration import Guide
 from her.settings.schema import MirrorSettings, Settings
 
-KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 
-
-def declared(settings: Settings) -> list[str]:
-    values = vars(settings) | settings.task.given
-    return [name for name in KNOWLEDGE if values.get(name) not in (None, [], "auto")]
-
-
-def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
-    """The declared knowledge that the run's agent and task can use."""
-    if settings.agent.name in ("es", "reinforce"):
-        return []
-    usable = set() if settings.dataset else {"guide"}
-    if settings.task.name in ("goal", "language"):  # other tasks' rewards need not be symmetric
-        usable |= {"symmetry", "translations"}
-    if spec.ag_width:
-        usable |= {"coasting", "dense_scale", "sparse_at"}
-        # Other tasks may reward an early end, and the servo learns from no rewards or endings.
-        if settings.task.name == "goal" and not settings.dataset and settings.agent.name != "servo":
-            usable |= {"crashes"}
-    return [name for name in declared(settings) if name in usable]
-
-
-def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
+def make_symmetries(run: Situation, spec: EnvSpec) -> list[Symmetry]:
     def mirror(given: MirrorSettings, part: str, width: int) -> Mirror:
         entries = [*given.reflect, *given.negate, *(i for pair in given.swap for i in pair[:2])]
-        _check(f"symmetry's {part}", entries, width, spec)
+        _check(f"symmetry's {part}", entries, width)
         if any(pair[2:3] == (0,) for pair in given.swap):
             raise HerError("A swap's third number is a ratio of units, and cannot be 0.")
         return Mirror(given.reflect, given.negate, given.swap)
 
-    if settings.symmetry == "auto" or "symmetry" not in in_use(settings, spec):
+    if run.settings.symmetry == "auto" or not run.uses("symmetry"):
         return []
     return [
         Symmetry(
@@ -52,19 +31,19 @@ def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
             mirror(given.goal, "goal", spec.ag_width),
             mirror(given.action, "action", spec.actions.width),
         )
-        for given in settings.symmetry
+        for given in run.settings.symmetry
     ]
 
 
-def make_translations(settings: Settings, spec: EnvSpec) -> list[Translation]:
-    if "translations" not in in_use(settings, spec):
+def make_translations(run: Situation, spec: EnvSpec) -> list[Translation]:
+    if not run.uses("translations"):
         return []
-    for given in settings.translations:
+    for given in run.settings.translations:
         if not given.observation and not given.goal:
             raise HerError("A translation names no entries. Give those that it shifts.")
-        _check("translation's observation", given.observation, spec.o_width, spec)
-        _check("translation's goal", given.goal, spec.ag_width, spec)
-    return [Translation(**given.model_dump()) for given in settings.translations]
+        _check("translation's observation", given.observation, spec.o_width)
+        _check("translation's goal", given.goal, spec.ag_width)
+    return [Translation(**given.model_dump()) for given in run.settings.translations]
 
 
 def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
@@ -73,16 +52,16 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
         return None
     if not len(given.effector) == len(given.target) == len(given.action) > 0:
         raise HerError("guide.effector, guide.target and guide.action must be equally long.")
-    _check("guide", given.effector + given.target, spec.o_numbers, spec)
-    _check("guide.action", given.action, spec.actions.width, spec)
+    _check("guide", given.effector + given.target, spec.o_numbers)
+    _check("guide.action", given.action, spec.actions.width)
     return Guide(**given.model_dump())
 
 
-def make_crashes(settings: Settings, spec: EnvSpec, play: Play) -> list[Crash]:
-    if "crashes" not in in_use(settings, spec):
+def make_crashes(run: Situation, spec: EnvSpec, play: ProbeData) -> list[Crash]:
+    if not run.uses("crashes"):
         return []
     crashes, starts = [], play.before.o[np.unique(play.episode, return_index=True)[1]]
-    for given in settings.crashes:
+    for given in run.settings.crashes:
         below = -math.inf if given.below is None else given.below
         above = math.inf if given.above is None else given.above
         if given.entry >= spec.o_numbers:
@@ -115,12 +94,8 @@ def ignored_goal_entries(settings: Settings, spec: EnvSpec) -> list[int]:
     return settings.ignored_goal_entries
 
 
-def _check(what: str, entries: Iterable[int], width: int, spec: EnvSpec) -> None:
+def _check(what: str, entries: Iterable[int], width: int) -> None:
     fix = "Correct it, or use recipe=general."
-    if spec.actions.classes:
-        raise HerError(f"The {what} needs continuous actions. {fix}")
-    if spec.observations.images and "guide" not in what:
-        raise HerError(f"The {what} cannot be applied to images. {fix}")
     for entry in entries:
         if entry >= width:
             raise HerError(f"The {what} names entry {entry}, but there are only {width}. {fix}")

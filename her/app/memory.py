@@ -5,12 +5,12 @@ import math
 
 from her.app.problem import Problem
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.nested import dotted
+from her.probe.autos import most_buffer_steps
 from her.replay.buffer import EpisodeBuffer, row_type
-from her.settings.schema import BATCH_SIZE
 from her.system.free_memory import free_memory
 
-MOST_AUTO_STEPS, MOST_AUTO_FRAME_BYTES = 1_000_000, 4 * 10**9
 # A weight has a target copy, Adam's two moments and a gradient, and a save copies those.
 BYTES_PER_WEIGHT = 40
 # For each row of a batch: a hidden unit's values and gradients, and an input's copies in sampling.
@@ -31,7 +31,11 @@ def check_memory(problem: Problem) -> None:
 
 
 def make_buffer(problem: Problem) -> EpisodeBuffer:
-    size, horizon, dtype = buffer_steps(problem), problem.spec.horizon, row_type(problem.spec)
+    size, horizon, dtype = (
+        int(problem.settings.buffer_size),
+        problem.spec.horizon,
+        row_type(problem.spec),
+    )
     usual = problem.spec.episode_length
     if size < usual:
         raise HerError(f"buffer_size={size} cannot hold one episode. Make it {usual} or more.")
@@ -47,28 +51,15 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
             f"{_gb(max(0, free))} are free for it{_per_rank(problem)}. "
             f"buffer_size={int(fits // unit * unit)} would fit."
         )
-    if problem.settings.buffer_size == "auto":
+    if problem.stored.buffer_size == "auto":
         # So that nothing leaves it: episodes of one step take two rows, and a last cycle of whole
         # episodes overruns the budget. Rows that are never written take no memory.
         roomy = min(
-            2 * (size + problem.num_envs * horizon), _rows(_most_auto_steps(problem), usual)
+            2 * (size + problem.num_envs * horizon),
+            _rows(most_buffer_steps(problem.situation), usual),
         )
         capacity = max(roomy, capacity) if roomy <= 0.8 * most_rows else capacity
     return EpisodeBuffer(dtype, capacity, problem.spec.observations)
-
-
-def buffer_steps(problem: Problem) -> int:
-    """The steps that each rank's buffer holds. With `auto`, its share of the budget."""
-    given = problem.settings
-    if given.buffer_size != "auto":
-        return given.buffer_size
-    share = math.ceil(given.steps / problem.parallel.size)
-    return max(problem.spec.episode_length, min(share, _most_auto_steps(problem)))
-
-
-def _most_auto_steps(problem: Problem) -> int:
-    frame_bytes = max(1, problem.spec.observations.frame_bytes)
-    return min(MOST_AUTO_STEPS, MOST_AUTO_FRAME_BYTES // frame_bytes)
 
 
 def _rows(steps: int, horizon: int) -> int:
@@ -91,17 +82,17 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
     row_bytes += (
         sum(e.stack * math.prod(e.shape) for e in spec.observations.images) * BYTES_PER_PIXEL
     )
-    if given.agent.name == "es":  # every perturbation of a job has weights of its own
+    if "agent.population" in flat:  # every perturbation of a job has weights of its own
         policies = flat["agent.population"] + min(flat["agent.pairs"], flat["agent.pairs_per_job"])
         weights = _weights([inputs] + [flat["agent.width"]] * flat["agent.depth"])
         needs[f"agent.width={flat['agent.width']}"] = policies * weights * BYTES_PER_WEIGHT
-    elif given.agent.name == "reinforce":
+    elif "agent.batch_steps" in flat:
         rows = flat["agent.batch_steps"]
         needs[f"agent.batch_steps={rows}"] = rows * row_bytes
     else:
-        rows = given.batch_size if isinstance(given.batch_size, int) else BATCH_SIZE
+        rows = int(given.batch_size)
         needs[f"batch_size={given.batch_size}"] = rows * row_bytes
-        if given.agent.name == "tqc":  # its loss compares every pair of quantiles
+        if "agent.quantiles" in flat:  # the loss compares every pair of quantiles
             quantiles = flat["agent.quantiles"]
             pairs = rows * (flat["agent.critics"] * quantiles) ** 2
             needs[f"agent.quantiles={quantiles}"] = pairs * BYTES_PER_UNIT
@@ -110,10 +101,8 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
 
 def _critic_networks(problem: Problem) -> int:
     """A metric critic is made of two networks."""
-    agent = problem.settings.agent
-    kind = getattr(agent, "critic", "mlp")
-    metric = kind == "metric" or (kind == "auto" and problem.task.metric_critic)
-    return agent.given.get("critics", 1) * (2 if metric else 1)
+    each = 2 if Need.NONPOSITIVE_VALUES in problem.situation.needs else 1
+    return problem.settings.agent.given.get("critics", 1) * each
 
 
 def _weights(widths: list[int]) -> int:

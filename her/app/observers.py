@@ -20,7 +20,6 @@ from her.training.epoch_test import TestResult
 from her.training.graph_picture import GraphPicture
 from her.training.log import Log
 from her.training.loop import Observer
-from her.training.off_policy import FromReplay, OffPolicy
 from her.training.pictures import Videos
 
 OnTest = Callable[[Metrics], object] | Callable[[Metrics, Policy], object]
@@ -47,9 +46,9 @@ def make_observers(
         yield _KeptPolicies(folder, policy_file, given.checkpoint_every, algorithm.progress)
     if on_test:
         yield _Callback(on_test, algorithm)
-    if isinstance(algorithm, OffPolicy) and algorithm.search:
+    if algorithm.search:
         yield _Findings(algorithm.search, folder, verbose)
-    if isinstance(algorithm, FromReplay) and algorithm.planner:
+    if algorithm.planner:
         yield GraphPicture(algorithm.planner.graph, folder.path)
 
 

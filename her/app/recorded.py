@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +11,7 @@ from her.core.data import Array, Episode
 from her.store.datasets import Dataset, read_dataset, unusable
 from her.store.ogbench import read_npz
 from her.store.origin import difference, origin_of
-from her.tasks.goal import GoalTask
 from her.tasks.recorded import under_task
-from her.tasks.rnd import Rnd
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,32 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
             _check(name, dataset, problem)
         episodes = dataset.episodes
     parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
-    return list(itertools.chain(*parts))
+    return _with_held_actions(list(itertools.chain(*parts)), name, problem)
+
+
+def _with_held_actions(episodes: list[Episode], name: str, problem: Problem) -> list[Episode]:
+    """Under `env.action_repeat`, the steps of one transition all get their mean action."""
+    repeat = problem.spec.action_repeat
+    if repeat == 1:
+        return episodes
+
+    def held(u: Array) -> Array:
+        starts = np.arange(0, len(u), repeat)
+        lengths = np.diff(starts, append=len(u))
+        means = np.add.reduceat(u, starts, dtype=float) / lengths[:, None]
+        return means.repeat(lengths, axis=0).astype(u.dtype)
+
+    new = [replace(episode, u=held(episode.u)) for episode in episodes]
+    if all(np.array_equal(a.u, b.u) for a, b in zip(episodes, new, strict=True)):
+        return episodes
+    if problem.spec.actions.classes:
+        cause = (
+            f"Its discrete actions are not held for {repeat} steps. Leave env.action_repeat out."
+        )
+        raise unusable(name, None, cause)
+    if problem.parallel.rank == 0:
+        log.warning("%s does not hold its actions, so every %d of them are averaged.", name, repeat)
+    return new
 
 
 def _check_id(name: str, env_id: str, problem: Problem) -> None:
@@ -66,8 +90,7 @@ def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
     effort. Rewards of another kind would be learned as such a cost, so a dataset's must not add
     much more than the environment's own steps do. Steps at the goal may add a bonus.
     """
-    task = problem.task.base if isinstance(problem.task, Rnd) else problem.task
-    if not (isinstance(task, GoalTask) and task.has_goals):
+    if not (task := problem.task.goal_task):
         return None
     profile, play = task.profile, problem.play
 

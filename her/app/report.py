@@ -1,56 +1,77 @@
 """How a problem was read, in words."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from her.app.goal_checks import goals_differ_in_form, unused_goals, why_off
-from her.app.images import describe_image, sees_achieved_goal
-from her.app.knowledge import declared, in_use
-from her.app.memory import buffer_steps
 from her.app.problem import Problem
-from her.app.torch_setup import kernels_name
+from her.app.unused import overridden_defaults, unused_settings
+from her.core import registry
+from her.core.components import Choice
+from her.core.needs import Need
+from her.core.spec import Entry
 from her.envs.vector_view import FirstOf
+from her.kernels import library
+from her.probe.autos import why_no_kernels
+from her.probe.decision import Basis
+from her.probe.estimates import DRIFT, replacements
+from her.probe.guesses import FOR_GOAL_TASKS
 from her.probe.reward import RewardProfile
-from her.replay.goals import Hindsight
+from her.probe.situation import Situation
 from her.tasks.goal import GoalTask
-from her.tasks.inference import DRIFT, replacements
 from her.training.algorithm import Algorithm
 
 
 def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
-    given, spec = problem.settings, problem.spec
-    knows = in_use(given, spec)
+    given, spec, run = problem.settings, problem.spec, problem.situation
+    knows = [key.rpartition(".")[2] for key in run.declared_knowledge() if run.uses(key)]
     knowledge = f"knows the task's {', '.join(knows)}" if knows else "no knowledge of the task"
     actions = f"{spec.actions.classes} choices" if spec.actions.classes else spec.actions.width
     goal = "an image" if spec.observations.goals_are_images else spec.g_width
     resumed = f", resumed at {algorithm.progress:,}" if given.resume else ""
-    return table(
-        {
-            "environment": f"{given.env.id or 'from a factory'}, task {given.task.name}",
-            "sizes": f"observation {spec.o_numbers}, goal {goal}, action {actions}, "
-            f"horizon {spec.episode_length}"
-            + (f" in random play, cut at {spec.horizon:,}" if spec.seen_length else ""),
-            **_images(problem),
-            **_vector(problem),
-            "hindsight": _hindsight(problem),
-            **_success_columns(problem),
-            "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
-            "ranks": f"{problem.parallel.size}, on {algorithm.actor.device}",
-            "kernels": kernels_name(),
-            **({"shortcut": f"{problem.shortcut}, in training"} if problem.shortcut else {}),
-            "budget": f"{given.steps:,} {'updates' if given.dataset else 'steps'}{resumed}",
-            **({} if algorithm.buffer is None else {"buffer": f"{buffer_steps(problem):,} steps"}),
-            "run folder": str(run_dir),
-        }
-    )
+    lines = {
+        "environment": f"{given.env.id or 'from a factory'}, task {given.task.name}",
+        "sizes": f"observation {spec.o_numbers}, goal {goal}, action {actions}, "
+        f"horizon {spec.episode_length}"
+        + (f" in random play, cut at {spec.horizon:,}" if spec.seen_length else ""),
+        **_images(problem),
+        **_vector(problem),
+        "hindsight": _hindsight(problem),
+        **_success_columns(problem),
+        "recipe": f"{given.recipe} ({knowledge}), agent {algorithm.name}, seed {given.seed}",
+        "ranks": f"{problem.parallel.size}, on {algorithm.actor.device}",
+        "kernels": kernels_name(),
+        **({"shortcut": f"{problem.shortcut}, in training"} if problem.shortcut else {}),
+        "budget": f"{given.steps:,} {'updates' if given.dataset else 'steps'}{resumed}",
+        **({} if algorithm.buffer is None else {"buffer": f"{given.buffer_size:,} steps"}),
+        "run folder": str(run_dir),
+    }
+    return f"{table(lines)}\n\n{decisions(problem)}\n"
+
+
+def decisions(problem: Problem) -> str:
+    """A table of each `auto` that matters to the run. Guesses are among the `notes`."""
+    shown = {"decided": "because"}
+    for made in problem.decisions:
+        key = next(iter(made.values))
+        if made.basis is not Basis.GUESS and not problem.situation.why_unused(key):
+            shown[made.as_typed] = made.reason
+    return table(shown)
+
+
+def kernels_name() -> str:
+    return f"native ({library.active.instruction_set})" if library.active else "torch"
 
 
 def readings(problem: Problem) -> dict[str, str]:
     """How an environment and a task will be read, for `her check`."""
-    spec, play, task = problem.spec, problem.play, problem.goal_task
+    spec, play, task = problem.spec, problem.play, problem.task.goal_task
     layout, actions = spec.observations, spec.actions
     ended = play.steps.terminated.sum()
     sources = ", ".join(entry.name for entry in layout.o if not entry.is_image)
-    adds_achieved = not (spec.ag_in_o or layout.goals_are_images) and sees_achieved_goal(problem)
+    adds_achieved = not (spec.ag_in_o or layout.goals_are_images) and problem.situation.has(
+        Need.SEES_ACHIEVED
+    )
     goal = f"{spec.g_width} numbers" if spec.g_width else "none"
     lines = {
         "observation": (f"{spec.o_numbers} numbers from {sources}" if sources else "no numbers")
@@ -71,7 +92,7 @@ def readings(problem: Problem) -> dict[str, str]:
         "termination": f"{ended} of {play.episode.max() + 1} random episodes terminated",
     }
     if task:
-        profile = task.profile
+        profile = play.reward or task.profile
         kind = "sparse" if profile.sparse else "dense"
         lines["reward range"] = (
             f"{kind}: {profile.best + 0:g} at the goal, {profile.typical:.3g} away"
@@ -88,7 +109,9 @@ def readings(problem: Problem) -> dict[str, str]:
     lines |= _vector(problem)
     lines["seeding"] = "repeats" if play.repeats else "does not repeat"
     lines["instances"] = "cannot share a process" if problem.conflict else "independent"
-    lines["speed"] = f"{(problem.vector_size or 1) / play.step_seconds:,.0f} steps per second"
+    lines["speed"] = (
+        f"{(problem.situation.facts.vector_size or 1) / play.step_seconds:,.0f} steps per second"
+    )
     return lines
 
 
@@ -97,8 +120,8 @@ def problems(problem: Problem) -> list[str]:
     play, found = problem.play, []
     if reason := unused_goals(problem):
         found.append(f"Hindsight is off: {reason}")
-    own_task = not type(problem.task).__module__.startswith("her.")
-    if own_task and problem.spec.ag_width and problem.task.relabeller(Hindsight()) is None:
+    run, own_task = problem.situation, not registry.is_built_in(type(problem.task))
+    if own_task and run.has(Need.GOALS) and not run.has(Need.RELABELS):
         found.append(
             f"Hindsight is off: the environment has goals, but {type(problem.task).__name__} does "
             "not relabel them. To keep hindsight, subclass her.GoalTask instead of her.Task."
@@ -119,8 +142,7 @@ def problems(problem: Problem) -> list[str]:
             "exactly. Call super().reset(seed=seed) and draw from self.np_random. If episodes "
             "get harder as an instance ages, tests will be easier than training."
         )
-    used = in_use(problem.settings, problem.spec)
-    if unused := [name for name in declared(problem.settings) if name not in used]:
+    if unused := [k.rpartition(".")[2] for k in run.declared_knowledge() if not run.uses(k)]:
         found.append(
             f"This agent, task and environment have no use for {', '.join(unused)}. "
             "recipe=general leaves knowledge of the task out."
@@ -128,26 +150,47 @@ def problems(problem: Problem) -> list[str]:
     key = problem.settings.env.success_key
     if key and not any(key in info for info in play.infos):
         found.append(f"Random play never showed info['{key}']. Steps without it count as failures.")
-    if task := problem.goal_task:
-        found += _reward_problems(problem, task.profile)
+    if task := problem.task.goal_task:
+        found += _reward_problems(problem, play.reward or task.profile)
         if goals_differ_in_form(problem):
             found.append(
                 "Achieved goals do not resemble real ones: their entries are tied to each other, "
                 "and those of real goals are not. Hindsight then teaches little about real goals. "
                 "Give both the same form, such as one place each."
             )
-    return found
+    return [*found, *unused_settings(run), *overridden_defaults(problem.settings)]
 
 
-def decisions(problem: Problem) -> list[str]:
+def notes(problem: Problem) -> list[str]:
     """What was done to suit the environment, each with the setting that overrides it."""
-    made = list(problem.fits)
+    run = problem.situation
+    made = [
+        f"{guess.reason} So this run has {guess.as_typed}. fit_defaults=false keeps the defaults."
+        for guess in problem.decisions
+        if guess.basis is Basis.GUESS and not run.settings.resume
+    ]
+    if _would_guess_with_hindsight(run):
+        made.append(
+            "With hindsight, a run would change some defaults to suit this environment, and this "
+            "one does not. To compare hindsight alone, give both runs fit_defaults=false."
+        )
+    if problem.stored.kernels == "auto" and not (run.machine.kernels or why_no_kernels(run)):
+        slower = "The native kernels are not built, so updates run on torch, more slowly."
+        made.append(f"{slower} {library.HOW_TO_BUILD}")
     if problem.conflict and problem.spec.own_process:
         override = "" if problem.conflict.fatal else ", unless env.workers=0"
         made.append(f"{problem.conflict.cause} Each gets a process of its own{override}.")
-    if problem.goal_task and not problem.spec.nonpositive_values:
-        made.append(_why_values_are_unbounded(problem.goal_task))
+    if problem.task.goal_task and not problem.spec.nonpositive_values:
+        made.append(_why_values_are_unbounded(problem.task.goal_task))
     return made
+
+
+def _would_guess_with_hindsight(run: Situation) -> bool:
+    given = run.settings
+    if given.resume or not given.fit_defaults or run.has(Need.NEW_GOALS, Need.REPLAY_K):
+        return False
+    hindsight = given.model_copy(update={"replay_strategy": Choice(name="future"), "replay_k": 4})
+    return any(rule(replace(run, settings=hindsight)) for rule in FOR_GOAL_TASKS)
 
 
 def _why_values_are_unbounded(task: GoalTask) -> str:
@@ -192,10 +235,18 @@ def _reward_problems(problem: Problem, profile: RewardProfile) -> list[str]:
 
 def _images(problem: Problem) -> dict[str, str]:
     layout = problem.spec.observations
-    lines = {f"image {entry.name}": describe_image(entry) for entry in layout.images[::-1]}
-    if layout.ag and not sees_achieved_goal(problem):
+    lines = {f"image {entry.name}": _describe_image(entry) for entry in layout.images[::-1]}
+    if layout.ag and not problem.settings.sees_achieved_goal:
         lines["achieved goal"] = "no input of the policy, unless sees_achieved_goal=true"
     return dict(sorted(lines.items(), reverse=True))
+
+
+def _describe_image(entry: Entry) -> str:
+    channels, height, width = entry.frame_shape
+    order = "last" if entry.sides[1] < -1 else "first"
+    colours = "one channel" if channels == 1 else f"{channels} channels, {order}"
+    stack = f"; the last {entry.stack} frames are stacked" * (entry.stack > 1)
+    return f"{height} high and {width} wide, {colours}, {entry.dtype}{stack}"
 
 
 def _vector(problem: Problem) -> dict[str, str]:
@@ -212,7 +263,7 @@ def _hindsight(problem: Problem) -> str:
 
 def _success_columns(problem: Problem) -> dict[str, str]:
     """Which figure to read, as far as random play tells. The end of the run says more."""
-    if not (problem.spec.success_key or problem.goal_task):
+    if not (problem.spec.success_key or problem.task.goal_task):
         return {}
     play, won = problem.play, problem.play.steps.success == 1
     if replacements(won, (play.steps.g != play.before.g).any(axis=1)) > won.sum() / 2:

@@ -3,15 +3,21 @@
 import logging
 from pathlib import Path
 
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from her.app.problem import Problem
+from her.app.reading import Resumed
 from her.core.data import State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
 from her.core.nested import dotted, is_under, nest
-from her.core.spec import EnvSpec
 from her.policy import load_actor
+from her.probe.decision import Decision
+from her.probe.facts import Facts
 from her.settings.compose import Request, compose
 from her.settings.schema import Settings
-from her.settings.stored import escaped, from_stored, may_change, resumed
+from her.settings.stored import escaped, from_stored, is_operational, resumed
 from her.store import archive
 from her.store.progress import parse, read_progress
 from her.store.run_folder import RunFolder
@@ -46,8 +52,8 @@ def going_on_with(asked: Settings) -> Settings:
     fitted = read_settings(RunFolder(asked.run_dir or "")).fitted
     same = dotted(asked.model_dump(mode="json")) | {"resume": asked.run_dir}
     for key in list(same):
-        is_chosen = any(is_under(other, key) for other in asked.chosen if other != "agent.name")
-        if key == "fitted" or (any(is_under(key, other) for other in fitted) and not is_chosen):
+        was_fitted = any(is_under(key, other) for other in fitted)
+        if key == "fitted" or (was_fitted and not asked.is_chosen(key)):
             del same[key]
     settings = settings_for(Request(values=[nest(k, escaped(v)) for k, v in same.items()]))
     settings.typed.clear()
@@ -75,7 +81,7 @@ def read_settings(folder: RunFolder) -> Settings:
             raise HerError(f"{folder.config} is incomplete: it lacks {key}. Restore it, or {fix}")
     old, new = dotted(trained.model_dump()), dotted(settings.model_dump())
     for key in new | old:
-        if old.get(key) != new.get(key) and not may_change(key):
+        if old.get(key) != new.get(key) and not is_operational(key):
             raise HerError(
                 f"{folder.config} has {key}={new.get(key)!r}, but the run was trained with "
                 f"{old.get(key)!r}, and a resumed run keeps its settings. Undo the edit, or {fix}"
@@ -106,19 +112,17 @@ def finished_run(settings: Settings) -> Result | None:
     succeeded = goal is not None and last.get("test/success_rate", -1) >= goal
     if run["progress"] < settings.steps and not succeeded:
         return None
-    if "table" not in run["log"]:  # an older checkpoint, which resuming completes
-        return None
     return Result(
         folder.path, parse(run["log"]["table"], folder.progress), last, saved["env_steps"]
     )
 
 
-def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, EnvSpec | None]:
-    """Take the folder, and return the state and spec to resume from; none if it never saved."""
+def open_saved(folder: RunFolder, settings: Settings) -> State | None:
+    """Take the folder, and return the checkpoint to resume from; none if it never saved."""
     folder.acquire()
     latest = folder.checkpoint("latest")
     if not latest.exists() and not read_progress(folder.progress):
-        return None, None
+        return None
     if not latest.exists():
         raise HerError(
             f"{latest} is missing. Restore it from a copy, or start a new run from the best "
@@ -130,6 +134,19 @@ def open_saved(folder: RunFolder, settings: Settings) -> tuple[State | None, Env
     done = saved["training"]["run"]["progress"]
     if settings.steps <= done and settings.steps < read_settings(folder).steps:
         raise HerError(f"steps is the total, and the run has done {done:,} already. Give more.")
-    for rank in saved["training"]["ranks"]:  # older es and reinforce runs keep it with the policy
-        rank["algorithm"].setdefault("task", saved["task"])
-    return saved["training"], load_actor(saved).spec
+    return saved
+
+
+def decided_state(problem: Problem) -> State:
+    return to_jsonable_python({"facts": problem.situation.facts, "decisions": problem.decisions})
+
+
+def as_resumed(saved: State, ranks: int) -> Resumed:
+    """The inverse of `decided_state`, for a checkpoint that goes on with `ranks` ranks."""
+    training = saved["training"]
+    return Resumed(
+        spec=load_actor(saved).spec,
+        facts=TypeAdapter(Facts | None).validate_python(saved["facts"]),
+        decisions=TypeAdapter(list[Decision]).validate_python(saved["decisions"]),
+        generation=training["run"]["at"]["cycles"] if len(training["ranks"]) != ranks else 0,
+    )

@@ -3,18 +3,21 @@
 import contextlib
 import functools
 import inspect
+from dataclasses import replace
 
-from her.app.problem import Problem, read_problem
+from her.app.problem import FromPython, Problem
+from her.app.reading import read_problem
 from her.core.data import State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
 from her.core.spec import EnvSpec
-from her.envs.make import EnvFactory
 from her.nn.actor import Actor
 from her.settings.schema import OtherEnv, Settings
 from her.settings.stored import from_stored
 from her.system.parallel import Parallel
-from her.tasks.base import Task
+
+# Playing needs none of the other settings, such as those that name the agent's code or a GPU.
+FOR_PLAYING = ("env", "pool", "task", "seed", "steps", "gamma", "lookahead", "frame_stack")
 
 
 def reopen(
@@ -22,24 +25,24 @@ def reopen(
     actor: Actor,
     resources: contextlib.ExitStack,
     other: OtherEnv | None = None,
-    make_env: EnvFactory | None = None,
-    task: Task | None = None,
+    from_python: FromPython = FromPython(),  # noqa: B008
     for_tests: bool = False,
 ) -> Problem:
     """With `other`, the same task in another environment, or in this one with other arguments."""
-    settings = from_stored(saved["settings"])
-    settings.device = "cpu"  # this machine may lack the run's GPU
+    trained = from_stored(saved["settings"])
+    settings = Settings(**{key: getattr(trained, key) for key in FOR_PLAYING})
+    settings.env.image_keys = [entry.name for entry in actor.spec.observations.images]
     if other and other.id not in (None, settings.env.id):
         settings.env.kwargs, settings.env.test_kwargs = {}, {}
     if for_tests:
-        settings, make_env = test_version(settings, make_env)
+        settings, from_python = test_version(settings, from_python)
     if other:
         kept = settings.env.kwargs
         settings.env.id, settings.env.kwargs = other.id or settings.env.id, kept | other.kwargs
         settings.env.max_path_length = other.max_path_length or settings.env.max_path_length
     if "vocabulary" in settings.task.given and actor.spec.vocabulary:
         settings.task = settings.task.model_copy(update={"vocabulary": [*actor.spec.vocabulary]})
-    problem = read_problem(settings, Parallel(), resources, make_env, task)
+    problem = read_problem(settings, Parallel(), resources, from_python, may_guess=False)
     check_fit(actor.spec, problem.spec)
     try:
         problem.task.load(saved["task"])
@@ -51,11 +54,9 @@ def reopen(
     return problem
 
 
-def test_version(
-    settings: Settings, make_env: EnvFactory | None
-) -> tuple[Settings, EnvFactory | None]:
+def test_version(settings: Settings, from_python: FromPython) -> tuple[Settings, FromPython]:
     """The settings and the factory with `env.test_kwargs` in force."""
-    given = settings.env
+    given, make_env = settings.env, from_python.make_env
     env = given.model_copy(update={"kwargs": given.kwargs | given.test_kwargs})
     if make_env and given.test_kwargs:
         try:
@@ -63,7 +64,7 @@ def test_version(
         except TypeError as error:
             raise HerError(f"The factory cannot take env.test_kwargs: {error}.") from error
         make_env = functools.partial(make_env, **given.test_kwargs)
-    return settings.model_copy(update={"env": env}), make_env
+    return settings.model_copy(update={"env": env}), replace(from_python, make_env=make_env)
 
 
 def guard_of(settings: Settings) -> contextlib.AbstractContextManager[None]:

@@ -9,17 +9,18 @@ import numpy as np
 import torch
 
 from her.agents.base import Agent, AgentContext
-from her.app.agents import build_agent, values
+from her.app.agents import values
 from her.app.resume import read_settings
 from her.core import registry
 from her.core.data import Array, Episode, Metrics, State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
-from her.nn import torch_rng
+from her.core.needs import Need
 from her.policy import Policy, load_actor, load_policy, read_policy
 from her.store.progress import read_progress
 from her.store.run_folder import RunFolder
 from her.store.segments import read_replay
+from her.system import torch_rng
 from her.system.parallel import Parallel
 from her.training.updater import Updater
 
@@ -57,43 +58,35 @@ class Run:
 
     def episodes(self) -> list[Episode]:
         """Those in the replay buffer at the last save, rank after rank, the oldest first."""
-        return read_replay(self._folder, self._latest["training"])
+        return read_replay(self._folder, self._latest)
 
     @functools.cached_property
     def _latest(self) -> State:
-        if self._settings.agent.name in ("es", "reinforce"):
-            raise HerError(f"agent={self._settings.agent.name} has no critic and no replay buffer.")
         return read_policy(self.run_dir, "latest")
 
     @functools.cached_property
     def agent(self) -> Agent:
         """The latest, with all of its networks, on the CPU."""
-        shared, first = self._latest["training"]["shared"], self._latest["training"]["ranks"][0]
+        given, training = self._settings, self._latest["training"]
+        shared, first = training["shared"], training["ranks"][0]["algorithm"]
         with refusing_code_beside(self.run_dir, self._trust), torch_rng.forked():
-            registry.check_stored("agent", self._settings.agent)
-            if "values_are_distances" in shared:
-                updater = self._load_agent(shared, shared["values_are_distances"])
-            else:  # format 1 need not say, but only one of the two critics fits its weights
-                try:
-                    updater = self._load_agent(shared, True)
-                except HerError:
-                    updater = self._load_agent(shared, False)
-        updater.load_buffers(first["algorithm"].get("buffers", {}))
-        updater.agent.load(first["algorithm"].get("agent", {}))
-        return updater.agent
-
-    def _load_agent(self, shared: State, values_are_distances: bool) -> Updater:
-        actor = load_actor(self._latest)
-        context = AgentContext(
-            spec=actor.spec,
-            inputs=actor.inputs,
-            encoder=actor.encoder,
-            reward_range=tuple(shared.get("reward_range", (-np.inf, 0.0))),
-            values_are_distances=values_are_distances,
-            parallel=Parallel(),
-            rng=np.random.default_rng(0),
-            device=torch.device("cpu"),
-        )
-        updater = Updater(build_agent(self._settings.agent, context), self._settings.polyak)
+            if Need.REPLAY not in registry.find("agent", given.agent.name).provides:
+                raise HerError(f"agent={given.agent.name} has no critic and no replay buffer.")
+            registry.check_stored("agent", given.agent)
+            actor = load_actor(self._latest)
+            context = AgentContext(
+                spec=actor.spec,
+                inputs=actor.inputs,
+                encoder=actor.encoder,
+                reward_range=tuple(shared["reward_range"]),
+                values_are_distances=shared["values_are_distances"],
+                parallel=Parallel(),
+                rng=np.random.default_rng(0),
+                device=torch.device("cpu"),
+                network=given.network.model_dump(),
+            )
+            updater = Updater(registry.build("agent", given.agent, context), given.polyak)
         updater.load(shared["agent"])
-        return updater
+        updater.load_buffers(first["buffers"])
+        updater.agent.load(first.get("agent", {}))
+        return updater.agent

@@ -1,29 +1,24 @@
 """What a run searches its own experience for."""
 
-from her.app.goal_checks import goal_is_an_object
-from her.app.knowledge import declared, make_symmetries, make_translations
+from her.app.knowledge import make_symmetries, make_translations
 from her.app.problem import Problem
-from her.discovery.search import MOST_ENTRIES, Brief, Search
+from her.discovery.search import Brief, Search
+from her.probe.autos import why_no_search
 from her.replay.symmetry import Symmetry, Translation
 
 
 def make_search(problem: Problem) -> Search | None:
-    """Other tasks' rewards need not be symmetric, and discrete actions have no opposites."""
-    given, spec = problem.settings, problem.spec
-    if problem.task is not problem.goal_task or spec.actions.classes:
-        return None
-    if spec.o_width + spec.ag_width > MOST_ENTRIES or spec.g_width != spec.ag_width:
-        return None
-    if given.input_entries or spec.observations.images:  # the search models whole vectors only
+    given, spec, run = problem.settings, problem.spec, problem.situation
+    if why_no_search(run) or spec.task_goal_width:
         return None
     checked: dict[str, Symmetry | Translation] = {}
-    checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
-    checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}
-    is_object = goal_is_an_object(problem)
+    checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(run, spec))}
+    checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(run, spec))}
+    is_object = run.facts.has_object
     brief = Brief(
         symmetries=given.symmetry == "auto",
         approach=is_object and given.guide == "auto",
-        reach=is_object and given.skip_coasting and "coasting" not in declared(given),
+        reach=is_object and given.skip_coasting and not problem.task.coasting,
         is_object=is_object,
         checked=checked,
     )

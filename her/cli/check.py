@@ -1,29 +1,23 @@
 """`her check`"""
 
 import contextlib
+from dataclasses import replace
 
-from her.app.fitting import fitted
+from her.app.assemble import assemble
 from her.app.goal_checks import moving_episodes
-from her.app.knowledge import (
-    ignored_goal_entries,
-    make_crashes,
-    make_guide,
-    make_symmetries,
-    make_translations,
-)
-from her.app.problem import read_problem
-from her.app.report import decisions, problems, readings, table
-from her.app.resume import settings_for
+from her.app.reading import probe
+from her.app.report import decisions, notes, problems, readings, table
+from her.app.resume import as_resumed, settings_for
 from her.app.saved import guard_of
-from her.app.unused import unused_settings
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_request
 from her.envs.make import clean_stdout
+from her.policy import read_policy
+from her.probe.estimates import DRIFT
 from her.probe.reward import drifts_when_new
 from her.settings.schema import Settings
 from her.system.parallel import Parallel
 from her.system.watchdog import watched
-from her.tasks.inference import DRIFT
 
 EPISODES = 20
 STEPS_EACH = 100
@@ -41,23 +35,23 @@ def main(words: list[str]) -> None:
 def _job(arguments: Arguments) -> None:
     settings = settings_for(read_request(arguments))
     with watched(), guard_of(settings), clean_stdout(), contextlib.ExitStack() as resources:
-        problem = read_problem(
-            settings, Parallel(), resources, episodes=EPISODES, steps_each=STEPS_EACH
-        )
-        problem = fitted(problem)
-        for make in (make_symmetries, make_translations, make_guide, ignored_goal_entries):
-            make(settings, problem.spec)  # refuses a misfit
-        make_crashes(settings, problem.spec, problem.play)
-        lines, found = readings(problem), problems(problem) + unused_settings(problem)
-        if task := problem.goal_task:
-            if not (task.profile.drifts or problem.conflict):
+        resumed = as_resumed(read_policy(settings.resume, "latest"), 1) if settings.resume else None
+        problem = assemble(settings, Parallel(), resources, resumed=resumed).problem
+        # The decisions are training's own. Longer play shows more of what may go wrong.
+        effort = {"episodes": EPISODES, "steps_each": STEPS_EACH}
+        longer = probe(problem.env, problem.settings, problem.task, problem.parallel, **effort)
+        problem = replace(problem, play=longer)
+        lines, found = readings(problem), problems(problem)
+        if profile := longer.reward:
+            if not (profile.drifts or problem.conflict):
                 new = resources.enter_context(problem.make_env())
-                found += [DRIFT] if drifts_when_new(new, problem.play, task.profile) else []
+                found += [DRIFT] if drifts_when_new(new, longer, profile) else []
             moving, played = moving_episodes(problem)
             lines["movement"] = f"the achieved goal moves in {moving} of {played} random episodes"
             found += [] if moving else [STILL.format(played)]
     print(table({"environment": str(settings.env.id)} | lines), end="\n\n")
-    for text in decisions(problem):
+    print(decisions(problem), end="\n\n")
+    for text in notes(problem):
         print(f"note: {text}")
     for text in found:
         print(f"problem: {text}")

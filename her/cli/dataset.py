@@ -27,7 +27,6 @@ from her.store.run_folder import RunFolder
 from her.store.segments import read_replay
 from her.system.files import writing
 from her.system.watchdog import watched
-from her.tasks.language import LanguageTask
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +80,9 @@ def _export(run: str, out: str, given: DatasetSettings) -> None:
             episodes = _rollouts(problem, actor, given)
             about = "Uniformly random actions." if given.random else "Rollouts of a greedy policy."
         else:
-            episodes = read_replay(RunFolder(run), saved["training"])
+            episodes = read_replay(RunFolder(run), saved)
             about = "The replay buffer of a training run."
-            if isinstance(problem.task, LanguageTask) and not problem.task.stores_env_hindsight:
+            if not problem.task.stores_env_hindsight:
                 episodes = [replace(e, ag=np.zeros_like(e.ag)) for e in episodes]
                 about += " It has no hindsight instructions."
                 log.warning(

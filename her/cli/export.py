@@ -22,5 +22,5 @@ def main(arguments: list[str]) -> None:
     saved = read_policy(run, given.checkpoint)
     with refusing_code_beside(run, given.trust):
         actor = load_actor(saved, given.member)
-    inputs = export_onnx(actor, given.out, saved["settings"]["task"]["name"] == "diayn")
+    inputs = export_onnx(actor, given.out)
     print(f"Wrote {given.out}, with the inputs {', '.join(inputs)} and the output action.")

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from her.core.needs import Need
 from her.core.nested import Nested
 
 
@@ -55,6 +56,12 @@ class Component:
     defaults: ClassVar[Nested] = {}
     """Defaults that an agent or a task gives to other settings of the run."""
 
+    needs: frozenset[Need] = frozenset()
+    """What a run must have for this component. Without it, the run is refused."""
+
+    provides: frozenset[Need] = frozenset()
+    """What this component gives to the run."""
+
     def state(self) -> Nested:
         """Whatever an exact resume needs, as NumPy arrays and JSON values."""
         return {}
@@ -89,3 +96,8 @@ class Choice(Named):
     @model_serializer
     def _write(self) -> Nested | str:
         return {"name": self.name, **self.given} if self.given else self.name
+
+
+def is_auto(value: object) -> bool:
+    """Whether a setting, or a choice of a component, is left for the run to decide."""
+    return (value.name if isinstance(value, Named) else value) == "auto"

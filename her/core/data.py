@@ -3,7 +3,7 @@
 The field's names are used throughout: `o` observation, `u` action, `g` goal, `ag` achieved goal,
 `r` reward. Every environment is a goal environment: without goals, `g` and `ag` have width zero.
 Continuous actions lie in [-1, 1]; a discrete action is one column that holds its index.
-An image is a column that holds its key, as `her/core/frames.py` describes.
+An image is a column that holds its index, as `her/core/frames.py` describes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,7 @@ class Step(NamedTuple):
     g: Array
     ag: Array
     r: Array  # the environment's reward
-    task_r: Array  # `r` until a task rewrites it; once stored, what the task needs for scoring
+    task_r: Array  # the task's reward, which is `r` until the task rewrites it
     success: Array  # 1, 0, or NaN where nothing defines success
     terminated: Array
     truncated: Array
@@ -60,14 +60,31 @@ class Episode:
     success: Array
     info: Array
     terminated: bool  # the last state is terminal, as opposed to cut off by a limit
-    frames: Frames = field(default_factory=Frames)  # the images whose keys are in `o`, `g` and `ag`
+    frames: Frames = field(default_factory=Frames)  # the images that `o`, `g` and `ag` name
+    goal_r: Array | float = 0.0  # the part of `task_r` that is for the step's own goal alone
+    crashed: bool = False  # it terminated in a failure, which is one under every goal
+
+    def __post_init__(self) -> None:
+        if np.shape(self.goal_r) != np.shape(self.r):
+            object.__setattr__(self, "goal_r", np.zeros(len(self.r)))
 
     def __len__(self) -> int:
         return len(self.u)
 
+    def part(self, start: int, end: int) -> "Episode":
+        """The steps from `start` up to `end`."""
+        return Episode(
+            **{name: getattr(self, name)[start : end + 1] for name in STATE_FIELDS},
+            **{name: getattr(self, name)[start:end] for name in STEP_FIELDS},
+            terminated=self.terminated and end == len(self),
+            crashed=self.crashed and end == len(self),
+            frames=self.frames,
+        )
+
 
 STATE_FIELDS = ("o", "ag")
-STEP_FIELDS = ("g", "u", "r", "task_r", "success", "info")
+STEP_FIELDS = ("g", "u", "r", "task_r", "success", "info", "goal_r")
+END_FIELDS = ("terminated", "crashed")
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,8 @@ class Episodes:
     info: Array
     terminated: Array  # [N]
     length: Array  # [N]
+    goal_r: Array
+    crashed: Array  # [N]
     frames: Frames = field(default_factory=Frames)
 
     def __len__(self) -> int:
@@ -95,7 +114,7 @@ class Episodes:
         return Episode(
             **{name: getattr(self, name)[i, : length + 1].copy() for name in STATE_FIELDS},
             **{name: getattr(self, name)[i, :length].copy() for name in STEP_FIELDS},
-            terminated=bool(self.terminated[i]),
+            **{name: getattr(self, name)[i].item() for name in END_FIELDS},
             frames=self.frames,
         )
 
@@ -117,7 +136,7 @@ class Episodes:
         return Episodes(
             **{name: getattr(self, name)[chosen, : longest + 1] for name in STATE_FIELDS},
             **{name: getattr(self, name)[chosen, :longest] for name in STEP_FIELDS},
-            terminated=self.terminated[chosen],
+            **{name: getattr(self, name)[chosen] for name in END_FIELDS},
             length=self.length[chosen],
             frames=self.frames,
         )
@@ -141,7 +160,7 @@ class Episodes:
 
         return cls(
             **{name: padded(name) for name in STATE_FIELDS + STEP_FIELDS},
-            terminated=np.concatenate([part.terminated for part in parts]),
+            **{name: np.concatenate([getattr(p, name) for p in parts]) for name in END_FIELDS},
             length=length,
             frames=Frames().hold(np.concatenate([part.frames.keys() for part in parts])),
         )
@@ -150,7 +169,7 @@ class Episodes:
 def _batch_of(episode: Episode) -> Episodes:
     return Episodes(
         **{name: getattr(episode, name)[None] for name in STATE_FIELDS + STEP_FIELDS},
-        terminated=np.array([episode.terminated]),
+        **{name: np.array([getattr(episode, name)], bool) for name in END_FIELDS},
         length=np.array([len(episode)]),
         frames=episode.frames,
     )
@@ -171,6 +190,8 @@ class Batch:
     success: Array  # for the goal that was pursued, also where `g` has been relabelled
     relabelled: Array
     info: Array
+    goal_r: Array  # as in `Episode`
+    crashed: Array
 
     def __len__(self) -> int:
         return len(self.u)

@@ -31,5 +31,6 @@ def episode_fields(spec: EnvSpec) -> list[Field]:
         Field("u", (spec.actions.width,), np.float32),
         Field("r", (), np.float64, np.float32),
         Field("task_r", (), np.float64, np.float32),
+        Field("goal_r", (), np.float64, np.float32),
         Field("success", (), np.float32, np.float16),
     ]

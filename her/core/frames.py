@@ -1,62 +1,72 @@
-"""Images, each kept once and known by a key.
+"""Images, each kept once and known by its index.
 
-Rows of `o`, `g` and `ag` hold a frame's key in place of its pixels, so a stack of frames or a
-relabelled goal costs a few numbers. The key is a hash of the content, as a float from 0 to 1. Equal
-frames therefore have the same key, in every process and after every resume.
+Rows of `o`, `g` and `ag` hold a frame's index in place of its pixels, so a stack of frames or a
+relabelled goal costs a few numbers. Two frames have the same index if and only if their pixels are
+equal. Each process counts for itself, so rows that come from another process or from a file are
+renumbered on arrival, by `Observations.renumber`.
 """
 
-import hashlib
-import weakref
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from her.core.errors import HerError
 
-BLANK = 0.0  # the key in padding and in made-up rows
+BLANK = 0.0  # the index in padding and in made-up rows
 
-_alive: weakref.WeakValueDictionary[float, NDArray[Any]] = weakref.WeakValueDictionary()
+
+@dataclass(frozen=True)
+class _Frame:
+    index: float
+    pixels: NDArray[Any]
+
+
+_by_pixels: WeakValueDictionary[tuple[Any, ...], _Frame] = WeakValueDictionary()
+_by_index: WeakValueDictionary[float, _Frame] = WeakValueDictionary()
+_indices = itertools.count(1.0)
 
 
 class Frames:
-    """Frames [channels, height, width] by key. `find` knows a frame while any of these holds it."""
+    """Frames [channels, height, width] by index. A frame lives as long as one of these holds it."""
 
-    def __init__(self, frames: Iterable[NDArray[Any]] = ()) -> None:
-        self._held: dict[float, NDArray[Any]] = {}
-        for frame in frames:
-            self.add(frame)
+    def __init__(self, state: Iterable[dict[str, NDArray[Any]]] = ()) -> None:
+        """`state` is what `to_state` gave, possibly in another process."""
+        self._held: dict[float, _Frame] = {}
+        self.new_indices = {
+            index: self.add(frame)
+            for group in state
+            for index, frame in zip(group["indices"].tolist(), group["pixels"], strict=True)
+        }
+        """For each index in `state`, the frame's index in this process."""
 
-    def add(self, frame: NDArray[Any]) -> float:
-        """Keep a copy, unless there is one already, and return its key."""
-        frame = frame.copy()
-        frame.flags.writeable = False
-        digest = hashlib.sha1(f"{frame.shape}{frame.dtype}".encode(), usedforsecurity=False)
-        digest.update(frame.data)
-        key = (int.from_bytes(digest.digest()[:7]) >> 3) / 2**53
-        self._held[key] = _alive.setdefault(key, frame)
-        return key
+    def add(self, pixels: NDArray[Any]) -> float:
+        """Keep a copy, unless there is one already, and return its index."""
+        content = data, _, _ = pixels.tobytes(), pixels.shape, pixels.dtype
+        if (frame := _by_pixels.get(content)) is None:
+            frame = _Frame(next(_indices), np.frombuffer(data, pixels.dtype).reshape(pixels.shape))
+            _by_pixels[content] = _by_index[frame.index] = frame
+        self._held[frame.index] = frame
+        return frame.index
 
-    def hold(self, keys: NDArray[Any]) -> "Frames":
+    def hold(self, indices: NDArray[Any]) -> "Frames":
         """Also keep these frames, which something else holds now."""
-        self._held |= {key: _frame(key) for key in keys.ravel().tolist() if key != BLANK}
+        self._held |= {i: _frame(i) for i in indices.ravel().tolist() if i != BLANK}
         return self
 
     def keys(self) -> NDArray[Any]:
         return np.fromiter(self._held, np.float64)
 
-    def named_in(self, *arrays: NDArray[Any]) -> "Frames":
-        """Those whose keys occur in any of `arrays`."""
-        keys = self.keys()
-        return Frames().hold(keys[np.isin(keys, np.concatenate([a.ravel() for a in arrays]))])
-
-    def __getitem__(self, key: float) -> NDArray[Any]:
-        return self._held[key]
+    def __getitem__(self, index: float) -> NDArray[Any]:
+        return self._held[index].pixels
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        return iter(self._held.values())
+        return (frame.pixels for frame in self._held.values())
 
     def __len__(self) -> int:
         return len(self._held)
@@ -67,36 +77,35 @@ class Frames:
         return both
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frames, (list(self),)
+        return Frames, (self.to_state(),)
 
     @property
     def nbytes(self) -> int:
         return sum(frame.nbytes for frame in self)
 
-    def to_state(self) -> list[NDArray[Any]]:
-        """One array for each shape and type."""
-        alike = defaultdict(list)
-        for frame in self:
-            alike[frame.shape, frame.dtype].append(frame)
-        return [np.stack(frames) for frames in alike.values()]
+    def to_state(self) -> list[dict[str, NDArray[Any]]]:
+        """The indices and the pixels, in one group for each shape and type."""
+        groups = defaultdict(list)
+        for frame in self._held.values():
+            groups[frame.pixels.shape, frame.pixels.dtype].append(frame.index)
+        return [
+            {"indices": np.array(indices), "pixels": np.stack([self[i] for i in indices])}
+            for indices in groups.values()
+        ]
 
-    @classmethod
-    def from_state(cls, state: Iterable[NDArray[Any]]) -> "Frames":
-        return cls(frame for frames in state for frame in frames)
 
-
-def find(keys: NDArray[Any], shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
-    """The frames of `keys`, as one array [*keys.shape, *shape]."""
+def find(indices: NDArray[Any], shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+    """The frames of `indices`, as one array [*indices.shape, *shape]."""
     blank = np.zeros(shape, dtype)
-    frames = [blank if key == BLANK else _frame(key) for key in keys.ravel().tolist()]
-    return np.array(frames, dtype).reshape(*keys.shape, *shape)
+    frames = [blank if i == BLANK else _frame(i).pixels for i in indices.ravel().tolist()]
+    return np.array(frames, dtype).reshape(*indices.shape, *shape)
 
 
-def _frame(key: float) -> NDArray[Any]:
+def _frame(index: float) -> _Frame:
     try:
-        return _alive[key]
+        return _by_index[index]
     except KeyError:
         raise HerError(
-            f"No image has the key {key!r}. A task or plug-in must pass on the columns of o, g and "
-            "ag that stand for images as they are."
+            f"No image has the index {index!r}. A task or plug-in must pass on the columns of o, g "
+            "and ag that stand for images as they are."
         ) from None

@@ -21,7 +21,7 @@ EXTRAS = {"panda_gym": "panda", "highway_env": "highway", "ogbench": "ogbench"}
 
 _INSTALLED = (
     *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
-    Path(__file__).parents[1],
+    str(Path(__file__).parents[1]),
 )
 _given: dict[str, Any] = {}  # what was passed from Python, and may not be importable
 

@@ -1,7 +1,7 @@
 """Finding a component's class: by a built-in name, by `module:Class`, or by an entry point."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
@@ -14,17 +14,18 @@ from her.core.validation import validate
 
 @dataclass(frozen=True)
 class Kind:
-    key: str  # the setting that chooses one
+    key: str  # the setting that chooses one; empty if another component does
     base: str  # the class that all of them subclass
     built_in: dict[str, str]
 
 
+# Until a run has decided on an `auto`, it has the settings of the class that stands beside it.
 KINDS = {
     "agent": Kind(
         "agent",
         "her.agents.base:Agent",
         {
-            "auto": "her.agents.ddpg:DDPG",  # for discrete actions, DQN takes its place
+            "auto": "her.agents.ddpg:DDPG",
             "ddpg": "her.agents.ddpg:DDPG",
             "td3": "her.agents.td3:TD3",
             "sac": "her.agents.sac:SAC",
@@ -45,14 +46,13 @@ KINDS = {
             "diayn": "her.tasks.diayn:Diayn",
             "rnd": "her.tasks.rnd:Rnd",
             "language": "her.tasks.language:LanguageTask",
-            "custom": "her.tasks.custom:Custom",
         },
     ),
     "critic": Kind(
         "agent.critic",
         "her.nn.critics:Critic",
         {
-            "auto": "her.nn.critics:MlpCritic",  # where values are distances, the metric one
+            "auto": "her.nn.critics:MlpCritic",
             "mlp": "her.nn.critics:MlpCritic",
             "metric": "her.nn.critics:MetricCritic",
         },
@@ -73,11 +73,12 @@ KINDS = {
         "curriculum",
         "her.goals.curriculum:Curriculum",
         {
-            "auto": "her.goals.curriculum:NoCurriculum",  # where it fits, Omega takes its place
+            "auto": "her.goals.curriculum:NoCurriculum",
             "none": "her.goals.curriculum:NoCurriculum",
             "omega": "her.goals.omega:Omega",
         },
     ),
+    "network": Kind("network", "her.nn.networks:Network", {"mlp": "her.nn.networks:MlpNetwork"}),
     "encoder": Kind("encoder", "her.nn.encoders:GoalEncoder", {}),
     "image_encoder": Kind(
         "image_encoder",
@@ -85,6 +86,24 @@ KINDS = {
         {"conv": "her.nn.images:Convolutional", "linear": "her.nn.images:Linear"},
     ),
     "logger": Kind("logger", "her.training.logger:Logger", {}),
+    "pool": Kind(
+        "pool",
+        "her.envs.pool:PoolMaker",
+        {
+            "auto": "her.envs.remote:SinglePools",
+            "single": "her.envs.remote:SinglePools",
+            "vector": "her.envs.vector_pool:VectorPools",
+        },
+    ),
+    "algorithm": Kind(
+        "",
+        "her.app.problem:AlgorithmMaker",
+        {
+            "replay": "her.app.replay:ReplayMaker",
+            "on_policy": "her.app.without_replay:OnPolicyMaker",
+            "evolution": "her.app.without_replay:EvolutionMaker",
+        },
+    ),
 }
 
 
@@ -104,6 +123,36 @@ def find(kind: str, name: str) -> Any:
             raise HerError(f"{name} needs a method {method}({', '.join(signature.parameters)}).")
     _check_settings_class(found, name, key)
     return found
+
+
+def chosen(settings: Any) -> Iterator[tuple[str, Named]]:
+    """The kind and the choice of each component that a run's settings name."""
+    for kind, entry in KINDS.items():
+        parent, _, key = entry.key.rpartition(".")
+        holder = settings_of(parent, getattr(settings, parent)) if parent else settings
+        if isinstance(choice := getattr(holder, key, None), Named):
+            yield kind, choice
+
+
+def is_built_in(found: type) -> bool:
+    return found.__module__.startswith("her.")
+
+
+def plug_in_settings(found: Any) -> list[str]:
+    """The settings whose defaults a user's class declares, and no built-in parent."""
+    own = [part for part in found.Settings.__mro__ if issubclass(part, Section)]
+    return [key for part in own if not is_built_in(part) for key in inspect.get_annotations(part)]
+
+
+def keeps_methods(kind: type, declaring: str, *methods: str) -> bool:
+    """Whether no subclass overrides `methods` of the class that has the attribute `declaring`.
+
+    By default, all of its methods count. Only then may other code stand in for them, such as a
+    native kernel for an agent's losses.
+    """
+    owner = next((parent for parent in kind.__mro__ if declaring in vars(parent)), None)
+    names = methods or [name for name, _ in inspect.getmembers(owner, inspect.isfunction)]
+    return bool(owner) and all(getattr(kind, name) is getattr(owner, name) for name in names)
 
 
 def _check_settings_class(found: Any, name: str, key: str) -> None:
@@ -159,6 +208,6 @@ def _entry_point(kind: str, name: str) -> str:
         listed = f" There are: {', '.join(known)}." if known else ""
         raise HerError(
             f"There is no {kind.replace('_', ' ')} {name}.{nearest(name, known)}{listed} "
-            f"For your own, write {KINDS[kind].key}=module:Class."
+            f"For your own, write {KINDS[kind].key or kind}=module:Class."
         )
     return points[name].value

@@ -14,7 +14,7 @@ import numpy as np
 
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError
-from her.core.frames import Frames, find
+from her.core.frames import BLANK, Frames, find
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class Entry:
         assert self.height_axis is not None
         return self.height_axis - len(self.shape), self.height_axis + 1 - len(self.shape)
 
-    def frames(self, keys: Array) -> Array:
-        """[*keys.shape, channels, height, width]"""
-        return find(keys, self.frame_shape, self.dtype)
+    def frames(self, indices: Array) -> Array:
+        """[*indices.shape, channels, height, width]"""
+        return find(indices, self.frame_shape, self.dtype)
 
     def find(self, observation: Any) -> Array:
         """A copy of the entry, since environments may reuse their arrays."""
@@ -73,7 +73,7 @@ class Entry:
             ) from error
 
     def read(self, observation: Any, batch: tuple[int, ...], held: Frames | None = None) -> Array:
-        """An image goes into `held`, and its key fills the whole stack."""
+        """An image goes into `held`, and its index fills the whole stack."""
         value = self.find(observation)
         if value.shape != batch + self.shape:
             raise HerError(
@@ -82,10 +82,10 @@ class Entry:
             )
         if self.is_image:
             frames = np.moveaxis(self._pixels(value), self.sides, (-2, -1))
-            keys = map(
+            indices = map(
                 (Frames() if held is None else held).add, frames.reshape(-1, *self.frame_shape)
             )
-            return np.fromiter(keys, np.float64).reshape(*batch, 1).repeat(self.stack, axis=-1)
+            return np.fromiter(indices, np.float64).reshape(*batch, 1).repeat(self.stack, axis=-1)
         if self.classes:
             return (value[..., None] == self.first_class + np.arange(self.classes)).astype(float)
         flat = value.reshape(*batch, math.prod(self.shape))
@@ -158,25 +158,28 @@ class Observations:
         return sum(math.prod(e.shape) * np.dtype(e.dtype).itemsize for e in changing.values())
 
     def image_columns(self, part: str) -> list[tuple[Entry, slice]]:
-        """The images in "o", "g" or "ag", each with the columns of its keys."""
+        """The images in "o", "g" or "ag", each with the columns of its indices."""
         entries = getattr(self, part)
         ends = itertools.accumulate(entry.width for entry in entries)
         pairs = zip(entries, ends, strict=True)
         return [(entry, slice(end - entry.width, end)) for entry, end in pairs if entry.is_image]
 
-    def keys_in(self, o: Array, g: Array, ag: Array) -> Array:
-        """The keys of all frames, for each row."""
-        parts = {"o": o, "g": g, "ag": ag}
-        return np.hstack(
-            [x[:, c] for part, x in parts.items() for _, c in self.image_columns(part)]
-        )
+    def frames_in(self, o: Array, g: Array, ag: Array) -> Frames:
+        """Holds every frame that these rows name."""
+        frames = Frames()
+        for indices in self._index_columns(o, g, ag):
+            frames.hold(indices)
+        return frames
 
-    def stacked(self, before: Array, o: Array) -> Array:
-        """The rows `o`, with the frames of the rows `before` as the older ones of their stacks."""
-        o = o.copy()
-        for _, columns in self.image_columns("o"):
-            o[:, columns][:, :-1] = before[:, columns][:, 1:]
-        return o
+    def renumber(self, arrived: Frames, o: Array, g: Array, ag: Array) -> None:
+        """Give rows that came from elsewhere, with the frames `arrived`, this process's indices."""
+        for indices in self._index_columns(o, g, ag):
+            new = [arrived.new_indices.get(i, BLANK) for i in indices.ravel().tolist()]
+            indices[...] = np.reshape(new, indices.shape)
+
+    def _index_columns(self, o: Array, g: Array, ag: Array) -> list[Array]:
+        parts = {"o": o, "g": g, "ag": ag} if self.images else {}
+        return [x[..., c] for part, x in parts.items() for _, c in self.image_columns(part)]
 
 
 @dataclass(frozen=True)
@@ -213,6 +216,8 @@ class Actions:
 
     def scaled(self, scale: float) -> "Actions":
         """With bounds that are nearer to their middle."""
+        if scale == 1 or self.classes:
+            return self
         low, high = self.bounds
         margin = (1 - scale) * (high - low) / 2
         return replace(
@@ -256,6 +261,7 @@ class EnvSpec:
     ag_in_o: bool = True  # whether `o` contains the achieved goal
     goal_spread: float = 1.0  # a typical distance between goals, per coordinate
     task_goal_width: int = 0  # columns of `g` that a task adds after the environment's
+    has_skills: bool = False  # whether those columns are the number of a skill, one-hot
     vocabulary: tuple[str, ...] = ()  # if given, goals are sentences of indices into it
     seen_length: int | None = None  # without a declared limit, the longest random episode
     own_process: bool = False  # whether each instance of the environment needs a process to itself
@@ -273,7 +279,7 @@ class EnvSpec:
 
     @property
     def o_numbers(self) -> int:
-        """The columns of `o` that come before the keys of its images."""
+        """The columns of `o` that come before the indices of its images."""
         return sum(entry.width for entry in self.observations.o if not entry.is_image)
 
     @property
@@ -305,5 +311,4 @@ class EnvSpec:
             "actions": Actions(**frozen(state["actions"])),
             "info": entries(state["info"]),
         }
-        before_it_was_stored: State = {"nonpositive_values": True}
-        return cls(**before_it_was_stored | frozen(state) | nested)
+        return cls(**frozen(state) | nested)

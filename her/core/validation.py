@@ -1,6 +1,6 @@
 """Checking settings against their schema, and saying what is wrong in one sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from her.core.errors import HerError, nearest
 from her.core.nested import Nested, dotted, is_under
 
+M = TypeVar("M")
 S = TypeVar("S", bound=BaseModel)
 
 
@@ -18,6 +19,14 @@ def defaults_of(model: type[BaseModel]) -> Nested:
         for name, field in model.model_fields.items()
         if not field.is_required()
     }
+
+
+def marks(model: type[BaseModel], kind: type[M], prefix: str = "") -> Iterator[tuple[str, M]]:
+    """The marks of one kind in the annotations of a model's settings, each with its dotted key."""
+    for name, field in model.model_fields.items():
+        yield from ((prefix + name, mark) for mark in field.metadata if isinstance(mark, kind))
+        if isinstance(field.default, BaseModel):
+            yield from marks(type(field.default), kind, f"{prefix}{name}.")
 
 
 def validate(model: type[S], values: Nested, prefix: str = "", known: Sequence[str] = ()) -> S:

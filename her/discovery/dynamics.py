@@ -9,9 +9,9 @@ from her.core.data import Array
 from her.discovery.axes import DRIVEN, correlations
 from her.discovery.steps import Steps
 from her.discovery.transform import Transform
-from her.nn import torch_rng
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer, flushing_denormals
+from her.system import torch_rng
 from her.system.parallel import Parallel
 
 HIDDEN, BATCH = (64, 64), 256
@@ -26,7 +26,9 @@ class Dynamics:
     def __init__(self, steps: Steps, rng: np.random.Generator) -> None:
         self._width, rows = steps.width, steps.rows
         x = np.hstack([steps.before, steps.u])
-        y = np.column_stack([steps.change, rows["task_r"], rows["terminated"], rows["info"]])
+        y = np.column_stack(
+            [steps.change, rows["task_r"] - rows["goal_r"], rows["crashed"], rows["info"]]
+        )
         goal_moves = steps.moves[:, steps.goal_entries].any(axis=1)
         # Steps that move the achieved goal may be rare. Together they get half of the weight.
         weight = np.where(goal_moves, 1 + 1 / max(goal_moves.mean(), 0.02), 1)

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
+from her.core.components import Component, Section
 from her.core.data import Array, Observation, Step
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
@@ -13,27 +15,65 @@ from her.envs.adapter import Adapter
 from her.envs.make import EnvFactory
 
 
-class Pool(Protocol):
+class Pool:
     """Environments in numbered slots. `slots` is always an ascending array of such numbers.
 
     A step has two halves, so that the caller can work while subprocesses simulate. The
     frames of an observation last until the pool's next call.
     """
 
-    def __len__(self) -> int: ...
+    steps_together = False
+    """Whether every step moves all environments, so that `send` must name all running slots."""
 
-    def reset(self, slots: Array, seeds: Array) -> Observation: ...
+    takes_seeds = True
+    """Whether each episode follows from its own seed and actions, and so can be restored."""
 
-    def send(self, slots: Array, u: Array) -> None: ...
+    def __len__(self) -> int:
+        raise NotImplementedError
 
-    def receive(self) -> Step: ...
+    def free_slots(self, running: Array) -> Array:
+        """Those in which the next `reset` can begin an episode. `running` has a flag per slot."""
+        return np.flatnonzero(~running)
 
-    def render(self, slot: int, **kwargs: Any) -> Any: ...
+    def reset(self, slots: Array, seeds: Array) -> Observation:
+        raise NotImplementedError
 
-    def close(self) -> None: ...
+    def send(self, slots: Array, u: Array) -> None:
+        raise NotImplementedError
+
+    def receive(self) -> Step:
+        raise NotImplementedError
+
+    def render(self, slot: int, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
 
 
-class LocalPool:
+@dataclass(frozen=True)
+class PoolContext:
+    make_env: EnvFactory
+    spec: EnvSpec
+    size: int  # environments
+    workers: int = 0  # subprocesses that may step them
+    local: int = 0  # of the environments, how many should stay in this process all the same
+    needs_workers: bool = False  # whether it is an error if a subprocess cannot make them
+
+
+class PoolMaker(Component):
+    """Makes a run's pools: one for training, and one for tests."""
+
+    required: ClassVar[tuple[str, ...]] = ("make",)
+
+    def __init__(self, settings: Section) -> None:
+        self.settings = settings
+
+    def make(self, context: PoolContext) -> Pool:
+        raise NotImplementedError
+
+
+class LocalPool(Pool):
     """Environments in this process."""
 
     def __init__(self, make_env: EnvFactory, spec: EnvSpec, size: int) -> None:
@@ -67,7 +107,7 @@ class LocalPool:
             self._envs.pop().env.close()
 
 
-class JoinedPool:
+class JoinedPool(Pool):
     """Several pools as one. Put a local pool first, so that it works while the others do."""
 
     def __init__(self, pools: Sequence[Pool]) -> None:

@@ -6,6 +6,7 @@ forks (unsafe under MPI and OpenGL) nor imports the user's script again, and it 
 
 import contextlib
 import functools
+import logging
 import os
 import pickle
 import select
@@ -14,6 +15,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -23,11 +25,12 @@ import numpy as np
 from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
-from her.core.spec import EnvSpec
-from her.envs.make import EnvFactory
-from her.envs.pool import JoinedPool, LocalPool, Pool
+from her.core.needs import Need
+from her.envs.pool import JoinedPool, LocalPool, Pool, PoolContext, PoolMaker
 from her.system.failure import explain
 from her.system.signals import survive_signals
+
+log = logging.getLogger(__name__)
 
 # The input of this script ends when the trainer does, however that happens. The subprocess then
 # has a moment to close its environments, and is killed together with whatever they started.
@@ -36,31 +39,27 @@ GUARD = "trap '' INT TERM USR1 USR2; read _; sleep 2; kill -s KILL 0"
 STAY_AWAKE = 0.01  # seconds
 
 
-def make_pool(
-    make_env: EnvFactory,
-    spec: EnvSpec,
-    size: int,
-    workers: int = 0,
-    local: int = 0,
-    optional: bool = False,
-) -> Pool:
-    """`size` environments: `local` of them in this process, and the rest in `workers` others.
+class SinglePools(PoolMaker):
+    """For single environments, in this process and in others."""
 
-    If subprocesses are `optional`, environments that cannot be made in one stay in this process.
-    """
-    remote = size - local if workers else 0
-    sizes = [len(range(worker, remote, workers)) for worker in range(min(workers, remote))]
-    pools: list[Pool] = [RemotePool(make_env, spec, n, optional) for n in sizes]
-    if remote < size:
-        pools.insert(0, LocalPool(make_env, spec, size - remote))
-    return pools[0] if len(pools) == 1 else JoinedPool(pools)
+    needs = frozenset({Need.SINGLE_ENVIRONMENTS})
+
+    def make(self, context: PoolContext) -> Pool:
+        workers = context.workers
+        remote = context.size - context.local if workers else 0
+        sizes = [len(range(worker, remote, workers)) for worker in range(min(workers, remote))]
+        pools: list[Pool] = [RemotePool(replace(context, size=size)) for size in sizes]
+        if remote < context.size:
+            pools.insert(0, LocalPool(context.make_env, context.spec, context.size - remote))
+        return pools[0] if len(pools) == 1 else JoinedPool(pools)
 
 
-class RemotePool:
+class RemotePool(Pool):
     """Returns at once from its constructor, so that the subprocess starts while others work."""
 
-    def __init__(self, make_env: EnvFactory, spec: EnvSpec, size: int, optional: bool) -> None:
-        self._recipe, self._optional = (make_env, spec, size), optional
+    def __init__(self, context: PoolContext) -> None:
+        self._recipe = context.make_env, context.spec, context.size
+        self._layout, self._is_needed = context.spec.observations, context.needs_workers
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -80,10 +79,15 @@ class RemotePool:
         problem = self._reply()
         if problem is None:
             return None
-        if not self._optional:
+        if self._is_needed:
             raise HerError(
                 f"No environment could be made in a subprocess: {problem} Set env.workers=0."
             )
+        log.warning(
+            "No environment could be made in a subprocess: %s They are stepped in the main process "
+            "instead, which may be slower.",
+            problem,
+        )
         return LocalPool(*self._recipe)
 
     def __len__(self) -> int:
@@ -94,6 +98,7 @@ class RemotePool:
             return self._fallback.reset(slots, seeds)
         self._request(("reset", slots, seeds))
         first, self._frames = self._reply()
+        self._layout.renumber(self._frames, *first)
         return first
 
     def send(self, slots: Array, u: Array) -> None:
@@ -105,7 +110,9 @@ class RemotePool:
         if self._fallback:
             return self._fallback.receive()
         columns, self._frames = self._reply()
-        return Step(*map(_unpack, columns))
+        step = Step(*map(_unpack, columns))
+        self._layout.renumber(self._frames, step.o, step.g, step.ag)
+        return step
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         if self._fallback:

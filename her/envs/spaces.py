@@ -42,7 +42,7 @@ def describe_observations(space: Space, keys: Keys) -> Observations:
             f"Only one of '{g[0].name}' and '{ag[0].name}' is read as an image. Give both the same "
             "type, and name both or neither in env.image_keys."
         )
-    if g and g[0].is_image:  # so that equal pictures get equal keys
+    if g and g[0].is_image:  # so that equal pictures get equal indices
         ag = (replace(ag[0], dtype=g[0].dtype),)
     return _checked(Observations(tuple(sorted(o, key=lambda entry: entry.is_image)), g, ag))
 

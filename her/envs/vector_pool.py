@@ -9,15 +9,29 @@ from her.core.errors import HerError
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
 from her.envs.adapter import SUCCESS_KEYS, check_finite
+from her.envs.pool import Pool, PoolContext, PoolMaker
 from her.envs.vector import Batched, as_numpy, each_array, info_column
+from her.envs.vector_view import FirstOf
 
 
-class VectorPool:
+class VectorPools(PoolMaker):
+    """For a `VectorEnv`, which keeps its own size."""
+
+    def make(self, context: PoolContext) -> Pool:
+        env = context.make_env()
+        if not isinstance(env, FirstOf):
+            raise HerError("pool=vector needs a VectorEnv. Leave it out, or add env.vector=true.")
+        return VectorPool(env.batched, context.spec)
+
+
+class VectorPool(Pool):
     """Every step moves all environments, so `send` must name all slots with a running episode.
 
     An episode can begin only where the environment itself begins one. So only the first seed of
     a reset is used, and only if no episode is running.
     """
+
+    steps_together, takes_seeds = True, False
 
     def __init__(self, batched: Batched, spec: EnvSpec) -> None:
         self._batched, self._spec = batched, spec
@@ -29,7 +43,6 @@ class VectorPool:
         return self._batched.size
 
     def free_slots(self, running: Array) -> Array:
-        """Those in which the next `reset` can begin an episode."""
         self._restart = not running.any()
         return np.flatnonzero(~running & (self._batched.fresh | self._restart))
 

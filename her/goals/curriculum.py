@@ -9,6 +9,7 @@ import numpy as np
 from her.core.components import Component, Section
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.spec import EnvSpec
 from her.replay.buffer import EpisodeBuffer
 
@@ -34,6 +35,8 @@ class Curriculum(Component):
     """The environment keeps its own goal, so recorded rewards and successes stay true to that."""
 
     required: ClassVar[tuple[str, ...]] = ("goals",)
+    needs = frozenset({Need.REPLAY, Need.ONLINE, Need.GOALS, Need.POINT_GOALS, Need.ANY_GOAL})
+    provides = frozenset({Need.OWN_GOALS})
     explores_on_arrival: ClassVar[bool] = False
     """Whether an episode that has reached this curriculum's goal goes on with random actions."""
 
@@ -46,11 +49,13 @@ class Curriculum(Component):
 
 
 class NoCurriculum(Curriculum):
+    needs = provides = frozenset()
+
     def goals(self, first: Observation) -> Array:
         return first.g
 
 
-class Pursuit:
+class CurriculumGoals:
     """Shows the policy a curriculum's goals, once the buffer has something to choose from."""
 
     def __init__(
@@ -91,4 +96,4 @@ class Pursuit:
     def load(self, state: State) -> None:
         if len(state["goals"]) == len(self._goals):  # a factory may now make more or fewer
             self._goals[:], self._replaced[:] = state["goals"], state["replaced"]
-            self.arrived[:] = state.get("arrived", False)
+            self.arrived[:] = state["arrived"]

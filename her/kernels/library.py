@@ -9,7 +9,9 @@ from pathlib import Path
 import torch
 
 from her.kernels import build
+from her.system.parallel import Parallel
 
+HOW_TO_BUILD = "With gcc or clang installed, run: python -m her.kernels.build"
 _POINTER, _INT, _FLOAT = ctypes.c_void_p, ctypes.c_int, ctypes.c_float
 ARGUMENTS = {
     "tape_length": [_POINTER],
@@ -66,3 +68,12 @@ def load(instruction_set: str | None = None) -> Library | None:
         if (path := build.FOLDER / build.library_name(name)).exists():
             return Library(path)
     return None
+
+
+def common(parallel: Parallel) -> str | None:
+    """The widest instruction set that is built and that all ranks have.
+
+    Ranks must round alike, or their weights would drift apart.
+    """
+    each = parallel.gather([name for name in supported() if load(name)])
+    return next((name for name in each[0][::-1] if all(name in own for own in each)), None)

@@ -1,32 +1,34 @@
 """The whole way from an observation to a greedy action: what a saved policy holds."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.spec import EnvSpec
-from her.nn import torch_rng
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
-from her.nn.mlp import MLP
+from her.nn.networks import Network, NetworkContext, make_network
 from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
+from her.system import torch_rng
 
 SHAPE_THE_INPUTS = ("relative_goals", "sees_goals", "sees_achieved", "entries")
 
 
 class Actor(nn.Module):
-    """Waypoints if there are any, inputs, encoder and MLP.
+    """Waypoints if there are any, inputs, encoder and network.
 
-    For discrete actions the MLP scores each one. For continuous ones its first outputs are
-    squashed by tanh, or clipped; further outputs are the agent's own business.
+    For discrete actions the network scores each one. For continuous ones its first outputs are
+    squashed by tanh, or clipped; the agent may use further outputs as it likes.
     """
 
     def __init__(
-        self, spec: EnvSpec, inputs: Inputs, encoder: Encoder, net: MLP, squash: bool = True
+        self, spec: EnvSpec, inputs: Inputs, encoder: Encoder, net: Network, squash: bool = True
     ) -> None:
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
@@ -48,14 +50,10 @@ class Actor(nn.Module):
 
     def features(self, observation: Observation) -> tuple[Tensor, Tensor]:
         """The state and the goal that `net` takes, for acting."""
-        encoder, (state, goal) = self.encoder, self.inputs.of(observation)
-        if encoder.passes_through or not encoder.training:
-            return self._encoded(state, goal, encoder.read_images(observation))
-        encoder.eval()  # no dropout, and no statistics of the batch
-        try:
-            return self._encoded(state, goal, encoder.read_images(observation))
-        finally:
-            encoder.train()
+        with _evaluating(self.encoder, not self.encoder.passes_through):
+            return self._encoded(
+                *self.inputs.of(observation), self.encoder.read_images(observation)
+            )
 
     def _encoded(
         self, state: Tensor, goal: Tensor, images: Sequence[Tensor]
@@ -64,7 +62,7 @@ class Actor(nn.Module):
         return self.encoder.encode_inputs(state.to(device), goal.to(device), images)
 
     def head(self, outputs: Tensor) -> Tensor:
-        """The greedy action for the MLP's outputs."""
+        """The greedy action for the network's outputs."""
         if self.spec.actions.classes:
             return outputs.argmax(dim=-1, keepdim=True).float()
         mean = outputs[..., : self.spec.actions.width]
@@ -74,15 +72,18 @@ class Actor(nn.Module):
     def greedy(self, observation: Observation) -> Array:
         if self.waypoints:
             observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
-        return self.head(self.net(*self.features(observation))).cpu().numpy()
+        with _evaluating(self.net, Need.PLAIN_MLP not in self.net.provides):
+            return self.head(self.net(*self.features(observation))).cpu().numpy()
 
-    def with_net(self, net: MLP) -> "Actor":
+    def with_net(self, net: Network) -> "Actor":
         """A policy with other weights, which shares this one's inputs and encoder."""
         return Actor(self.spec, self.inputs, self.encoder, net, self._squash)
 
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (
-            {"layers": a.net.description, "encoder": a.encoder.description}
+            {k: v for k, v in a.net.description.items() if not k.endswith("_width")}
+            | {"input width": a.net.description["state_width"] + a.net.description["goal_width"]}
+            | {"encoder": a.encoder.description}
             | {"image encoder": (a.encoder.vision_description or {}).get("choice")}
             | {k: a.inputs.description[k] for k in SHAPE_THE_INPUTS}
             for a in (self, other)
@@ -112,14 +113,29 @@ class Actor(nn.Module):
         spec = EnvSpec.from_state(state["spec"])
         inputs = Inputs(spec, **state["inputs"])
         with torch_rng.forked():  # initial weights must not use up the caller's
-            encoder, net = make_encoder(**state["encoder"]), MLP(**state["net"])
-            if state.get("vision"):
+            sizes = {key: value for key, value in state["net"].items() if key != "network"}
+            net = make_network(state["net"]["network"], NetworkContext(**sizes))
+            encoder = make_encoder(**state["encoder"])
+            if state["vision"]:
                 encoder = Vision(spec, inputs, encoder, **state["vision"])
         actor = cls(spec, inputs, encoder, net, state["squash"])
         load_weights(actor, state["weights"])
-        if state.get("waypoints"):
+        if state["waypoints"]:
             actor.waypoints = Waypoints(**state["waypoints"])
         return actor
+
+
+@contextlib.contextmanager
+def _evaluating(module: nn.Module, has_modes: bool) -> Iterator[None]:
+    """Without dropout, and without the statistics of a batch. A change of mode takes time."""
+    switches = has_modes and module.training
+    if switches:
+        module.eval()
+    try:
+        yield
+    finally:
+        if switches:
+            module.train()
 
 
 def weights(module: nn.Module) -> State:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from her.core.components import Component, Section
+from her.core.needs import Need
 from her.nn.mlp import MLP
 
 
@@ -27,6 +28,7 @@ class Critic(nn.Module, Component):
     """Subclasses make their networks in `__init__`, and define `forward`."""
 
     required = ("forward",)
+    has_kernel = False  # whether the native updates know it
 
     def __init__(self, settings: Section, context: CriticContext) -> None:
         super().__init__()
@@ -38,6 +40,8 @@ class Critic(nn.Module, Component):
 
 
 class MlpCritic(Critic):
+    has_kernel = True
+
     def __init__(self, settings: Section, context: CriticContext) -> None:
         super().__init__(settings, context)
         self.net = context.mlp(context.state_width + context.goal_width + context.action_width, 1)
@@ -57,6 +61,8 @@ class MetricCritic(Critic):
     """
 
     LATENT = 32
+    has_kernel = True
+    needs = frozenset({Need.NONPOSITIVE_VALUES})
 
     def __init__(self, settings: Section, context: CriticContext) -> None:
         super().__init__(settings, context)

@@ -29,9 +29,8 @@ class MLP(nn.Module):
     def __init__(
         self, sizes: Sequence[int], layer_norm: bool = False, activation: str = "relu"
     ) -> None:
-        super().__init__()
+        nn.Module.__init__(self)
         self.sizes = list(sizes)
-        self.description = {"sizes": self.sizes, "layer_norm": layer_norm, "activation": activation}
         self.layers = nn.ModuleList(map(nn.Linear, sizes, sizes[1:]))
         self.norms = nn.ModuleList(map(nn.LayerNorm, sizes[1:-1] if layer_norm else []))
         self._activate = ACTIVATIONS[activation]

@@ -5,7 +5,7 @@ import copy
 import pickle
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -18,6 +18,10 @@ from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env, declared_limit
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.probe.goal_wrappers import with_newest_frame
+from her.system.parallel import Parallel
+
+if TYPE_CHECKING:
+    from her.probe.reward import RewardProfile
 
 SEARCH_STEPS = 5000  # how long to wait for an episode to end when no limit is declared
 FALLBACK_HORIZON = 1000  # where episodes are cut when no limit is declared,
@@ -28,7 +32,7 @@ REPLAYED_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Play:
+class ProbeData:
     """What random play showed. `before`, `steps`, `infos` and `episode` have a row per step."""
 
     spec: EnvSpec
@@ -43,14 +47,20 @@ class Play:
     step_seconds: float
     reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
     frames: Frames = field(default_factory=Frames)
+    reward: "RewardProfile | None" = None  # if the task asked for it
 
-    def portable(self) -> "Play":
-        """A copy for other ranks, without the entries of `info` that cannot be sent."""
-        return replace(self, infos=[_picklable(info) for info in self.infos])
+    def shared(self, parallel: Parallel) -> "ProbeData":
+        """Rank 0's data on every rank, without the entries of `info` that cannot be sent."""
+        if parallel.size == 1:
+            return self
+        data = parallel.broadcast(replace(self, infos=[_picklable(info) for info in self.infos]))
+        for o, g, ag in (data.before, data.steps[:3], (data.before.o[:0], data.goals, data.starts)):
+            data.spec.observations.renumber(data.frames, o, g, ag)
+        return data
 
 
 def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
-         steps_each: int = 30) -> Play:  # fmt: skip
+         steps_each: int = 30) -> ProbeData:  # fmt: skip
     """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
 
     Where no time limit is declared, more are played to their end, to see how long they are.
@@ -89,15 +99,16 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     seen = Step(*map(np.array, zip(*steps, strict=True)))
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     starts = np.array([first.ag for first in firsts])
+    numbers, are_points = seen.o[:, : spec.o_numbers], not spec.observations.goals_are_images
     spec = replace(
         spec,
-        observations=_with_true_types(spec.observations, seen.o, np.concatenate([goals, seen.ag])),
+        observations=_with_true_types(spec.observations, numbers, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) and not spec.observations.images else "float64",
         ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
-        goal_spread=_spread(np.concatenate([goals, starts])),
+        goal_spread=_spread(np.concatenate([goals, starts])) if are_points else 1.0,
     )
-    return Play(
+    return ProbeData(
         spec=spec,
         before=Observation(*map(np.array, zip(*before, strict=True))),
         steps=seen,

@@ -13,7 +13,9 @@ from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import Adapter, pack_info, unpack_info
 from her.envs.make import Env
 from her.probe.goal_wrappers import GoalChange, find_goal_change, frame_shape
-from her.probe.play import Play
+from her.probe.play import ProbeData
+from her.probe.tolerance import edges
+from her.system.parallel import Parallel
 
 REFUSAL = "This environment cannot be relabelled: "
 PAIRS = 120  # of each kind, to compare batched rewards with single ones
@@ -40,6 +42,11 @@ class RewardProfile:
     reads_state: bool = False  # whether it depends on something that `step` sets and `reset` clears
     drifts: bool = False  # whether it changes as an instance gets older
     changed_by: str = ""  # a wrapper that changes the goals, though no harm was seen
+
+    @property
+    def threshold(self) -> float:
+        """The lowest reward that counts as reaching a goal, until successes show better."""
+        return self.best - (0.5 if self.sparse else 1e-6) * (self.best - self.typical)
 
 
 class GoalReward:
@@ -84,7 +91,14 @@ class GoalReward:
         return flat.astype(self._dtype).reshape(len(flat), *self._shape)
 
 
-def profile_reward(env: Env, play: Play) -> RewardProfile:
+def shared_profile(env: Env, play: ProbeData, parallel: Parallel) -> RewardProfile:
+    """Rank 0's, on every rank."""
+    found = parallel.broadcast(profile_reward(env, play) if parallel.rank == 0 else None)
+    assert found
+    return found
+
+
+def profile_reward(env: Env, play: ProbeData) -> RewardProfile:
     """Find out how to call the reward function and what it returns, or refuse it."""
     reward = GoalReward(env, play.spec, RewardProfile("rows"))
     change = find_goal_change(env, play.spec)
@@ -104,14 +118,14 @@ def profile_reward(env: Env, play: Play) -> RewardProfile:
     return replace(profile, changed_by=change.wrapper)
 
 
-def drifts_when_new(env: Env, play: Play, profile: RewardProfile) -> bool:
+def drifts_when_new(env: Env, play: ProbeData, profile: RewardProfile) -> bool:
     """Whether the reward of a new instance drifts. A long probe can outlast that in its own."""
     Adapter(env, play.spec).reset(len(play.goals))
     ag, g, _ = _pairs(play)
     return _dependence_on_state(env, GoalReward(env, play.spec, profile), play, ag, g)[1]
 
 
-def _profile(env: Env, reward: GoalReward, play: Play) -> RewardProfile:
+def _profile(env: Env, reward: GoalReward, play: ProbeData) -> RewardProfile:
     ag, g, step_of_pair = _pairs(play)
     _find_calling(reward, ag, g, [play.infos[i] for i in step_of_pair])
     entries = reward.profile.info
@@ -167,7 +181,7 @@ def _profile(env: Env, reward: GoalReward, play: Play) -> RewardProfile:
 
 
 def _dependence_on_state(
-    env: Env, reward: GoalReward, play: Play, ag: Array, g: Array
+    env: Env, reward: GoalReward, play: ProbeData, ag: Array, g: Array
 ) -> tuple[bool, bool]:
     """Whether the rewards of fixed goals change within an episode, and whether over time.
 
@@ -207,15 +221,9 @@ def _edge_of_success(reward: GoalReward, ag: Array, g: Array, values: Array) -> 
     Any change in a sparse reward's tolerance shows in one of them.
     """
     row = int(np.argmin(values))
-    achieved, inside, outside = ag[None, row], ag[None, row], g[None, row]
-    at_goal = reward(achieved, inside)
-    for _ in range(0 if reward.entry.is_image else 30):  # no image lies between two keys
-        middle = (inside + outside) / 2
-        if reward(achieved, middle) == at_goal:
-            inside = middle
-        else:
-            outside = middle
-    return np.vstack([achieved, achieved]), np.vstack([inside, outside])
+    achieved, far = ag[None, row], g[None, row]
+    sides = (achieved, far) if reward.entry.is_image else edges(reward, achieved, far)
+    return np.vstack([achieved, achieved]), np.vstack(sides)
 
 
 def _same_rewards(reward: GoalReward, change: GoalChange) -> bool:
@@ -294,7 +302,7 @@ def _info_entries(path: tuple[str, ...], value: Any, needed: bool) -> list[Entry
     return []
 
 
-def _pairs(play: Play) -> tuple[Array, Array, Array]:
+def _pairs(play: ProbeData) -> tuple[Array, Array, Array]:
     """Achieved and desired goals from near to far apart, and the step behind each pair.
 
     In the last `PAIRS` of them, both are the same real goal.
@@ -340,7 +348,7 @@ def _fit_steps(computed: Array, r: Array) -> tuple[float, float]:
     return 1.0, float(np.median(r - computed))
 
 
-def _ends_on_success(env: Env, reward: GoalReward, play: Play) -> bool:
+def _ends_on_success(env: Env, reward: GoalReward, play: ProbeData) -> bool:
     succeeded = play.steps.success == 1
     if succeeded.any():
         return bool(play.steps.terminated[succeeded].mean() > 0.5)

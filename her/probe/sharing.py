@@ -9,7 +9,7 @@ from her.core.data import Array, Step
 from her.core.errors import describe
 from her.envs.adapter import Adapter
 from her.envs.make import Env, Wrapped
-from her.probe.play import Play
+from her.probe.play import ProbeData
 
 REPLAYED = 16  # steps of two instances in turn
 HELD = 3  # steps for which `_follows` holds an action
@@ -27,7 +27,7 @@ class Conflict(NamedTuple):
 
 
 def find_conflict(
-    env: Env, play: Play, make_env: Wrapped, resources: contextlib.ExitStack
+    env: Env, play: ProbeData, make_env: Wrapped, resources: contextlib.ExitStack
 ) -> Conflict | None:
     """Run a second instance beside `env`.
 
@@ -49,7 +49,7 @@ def find_conflict(
     return None
 
 
-def _is_disturbed(first: Adapter, second: Adapter, play: Play) -> bool:
+def _is_disturbed(first: Adapter, second: Adapter, play: ProbeData) -> bool:
     """Replay the start of the probe's first episode, with and without `second` in between."""
     recorded = np.column_stack([*play.steps[:3], play.steps.r])[play.episode == 0][:REPLAYED]
     own, others = _replay(first, second, len(recorded))
@@ -95,7 +95,8 @@ def _follows(first: Adapter, second: Adapter) -> bool:
         if own.terminated or own.truncated:
             first.reset(seed)
         now = first.step(next_u).o
-        misses += bool(np.linalg.norm(now - other.o) >= np.linalg.norm(now - own.o))
+        gaps = [np.linalg.norm((now - step.o)[: first.spec.o_numbers]) for step in (other, own)]
+        misses += bool(gaps[0] >= gaps[1])
         if misses > MISSES:
             return False
     return True

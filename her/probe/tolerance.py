@@ -5,19 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from her.core.data import Array
-from her.probe.play import Play
-from her.probe.reward import GoalReward
+from her.probe.play import ProbeData
 
-Judge = Callable[[Array, Array], Array]  # of achieved goals and goals
+GoalFunction = Callable[[Array, Array], Array]  # of achieved goals and goals
 
-DIRECTIONS, BISECTIONS = 16, 24
+DIRECTIONS, BISECTIONS = 16, 30
 ROUND = 1.5  # the largest ratio of two directions' radii that still counts as a ball
 
 
-def ignored_entries(reward: GoalReward, play: Play) -> list[int]:
+def ignored_entries(reward: GoalFunction, play: ProbeData) -> list[int]:
     """The entries of a goal that differ among achieved goals, and never change the reward."""
     ag, far = _pairs(play)
-    goals = np.vstack([ag, far, *_edges(reward, ag, far)])
+    goals = np.vstack([ag, far, *edges(reward, ag, far)])
     ag = np.tile(ag, (4, 1))
     usual, extent = reward(ag, goals), np.ptp(np.vstack([play.steps.ag, play.goals]), axis=0)
     shifts = extent * np.random.default_rng(0).uniform(-3, 3, goals.shape)
@@ -30,30 +29,25 @@ def ignored_entries(reward: GoalReward, play: Play) -> list[int]:
     return [i for i in np.flatnonzero(np.ptp(play.steps.ag, axis=0)).tolist() if is_ignored(i)]
 
 
-def success_radius(reward: GoalReward, play: Play) -> float | None:
-    """None unless the reward is sparse, and pays within a ball around the goal."""
+def radii(reached: GoalFunction, play: ProbeData) -> Array:
+    """How far the region of success extends, in the directions of some desired goals."""
     ag, far = _pairs(play)
-    misses = reward(ag, far) < reward.profile.best
-    if not reward.profile.sparse or not misses.any():
-        return None
-    radii = np.linalg.norm(_edges(reward, ag, far)[0] - ag, axis=1)[misses]
-    return float(f"{np.median(radii):.3g}") if 0 < radii.max() < ROUND * radii.min() else None
+    return np.linalg.norm(edges(reached, ag, far)[0] - ag, axis=1)[~reached(ag, far)]
 
 
-def largest_radius(reached: Judge, play: Play) -> float:
-    """Of a region of success of any shape, in the directions of real goals."""
-    ag, far = _pairs(play)
-    radii = np.linalg.norm(_edges(reached, ag, far)[0] - ag, axis=1)
-    return float(radii[~reached(ag, far)].max(initial=0))
+def ball_radius(radii: Array) -> float | None:
+    """None unless the region is about as wide in all directions."""
+    is_ball = len(radii) and 0 < radii.max() < ROUND * radii.min()
+    return float(f"{np.median(radii):.3g}") if is_ball else None
 
 
-def _pairs(play: Play) -> tuple[Array, Array]:
-    """Achieved goals, each with a real one."""
+def _pairs(play: ProbeData) -> tuple[Array, Array]:
+    """Achieved goals, each with a desired one."""
     rng = np.random.default_rng(0)
     return rng.choice(play.steps.ag, DIRECTIONS), rng.choice(play.goals, DIRECTIONS)
 
 
-def _edges(reward: Judge, ag: Array, far: Array) -> tuple[Array, Array]:
+def edges(reward: GoalFunction, ag: Array, far: Array) -> tuple[Array, Array]:
     """On each line from `ag` to `far`, goals just before and after the reward first changes."""
     inside, outside, at_goal = ag, far, reward(ag, ag)
     for _ in range(BISECTIONS):

@@ -22,6 +22,7 @@ def row_type(spec: EnvSpec) -> np.dtype[np.void]:
             ("left", np.int32),  # steps until its end
             stored[-1],  # the narrowest
             ("terminated", np.bool_),
+            ("crashed", np.bool_),
             ("priority", np.bool_),
         ],
         align=True,
@@ -44,6 +45,7 @@ def to_rows(
         rows[name] = getattr(batch, name)
     rows["t"], rows["left"] = t, left
     rows["terminated"] = (left == 1) & batch.terminated[:, None]
+    rows["crashed"] = rows["terminated"] & batch.crashed[:, None]
     return rows.ravel().take(np.flatnonzero(left >= 0))
 
 
@@ -58,6 +60,7 @@ def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
         **{name: rows[name].copy() for name in STATE_FIELDS},
         **{name: rows[name][:-1].copy() for name in STEP_FIELDS},
         terminated=bool(rows["terminated"][-2]),
+        crashed=bool(rows["crashed"][-2]),
         frames=frames or Frames(),
     )
 
@@ -94,7 +97,7 @@ class EpisodeBuffer:
     def __init__(
         self, dtype: np.dtype[np.void], capacity: int, layout: Observations | None = None
     ) -> None:
-        """If `layout` has images, the buffer holds the frames whose keys are in its rows."""
+        """If `layout` has images, the buffer holds the frames that its rows name."""
         self.dtype, self._layout = dtype, layout if layout and layout.images else None
         self.clear(capacity)
 
@@ -153,7 +156,7 @@ class EpisodeBuffer:
     def frames_of(self, rows: Array) -> Frames:
         if not self._layout:
             return Frames()
-        return Frames().hold(self._layout.keys_in(rows["o"], rows["g"], rows["ag"]))
+        return self._layout.frames_in(rows["o"], rows["g"], rows["ag"])
 
     @property
     def frame_bytes(self) -> int:

@@ -1,10 +1,10 @@
 """What an object does after it has left the robot is no longer a decision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from her.core.data import STATE_FIELDS, STEP_FIELDS, Array, Episode
+from her.core.data import Array
 
 
 @dataclass(frozen=True)
@@ -21,24 +21,10 @@ class Coasting:
     radius: float  # beyond this distance, the effector cannot move the object
     still: float  # an object that moves less in a step is at rest
 
-    def decisions(self, episode: Episode) -> Array:
-        """Which steps start from a state in which the object is near or at rest."""
-        states = np.hstack([episode.o, episode.ag])
+    def decisions(self, rows: Array) -> Array:
+        """Which of a buffer's rows start from a state in which the object is near or at rest."""
+        states = np.hstack([rows["o"], rows["ag"]])
         target = states[:, self.target]
         near = np.linalg.norm(target - states[:, self.effector], axis=1) <= self.radius
-        at_rest = np.linalg.norm(np.diff(target, axis=0), axis=1) <= self.still
-        return near[:-1] | at_rest | (np.arange(len(episode)) == 0)
-
-
-def only_steps(episode: Episode, kept: Array) -> Episode:
-    """Each kept step leads to the state of the next kept one, and the last to the final state.
-
-    It also takes over the `task_r` of the steps between, such as a penalty for a collision, and
-    the `success` and `info` of the last of them, which belong to the state that it now leads to.
-    """
-    states = {name: getattr(episode, name)[np.append(kept, True)] for name in STATE_FIELDS}
-    steps = {name: getattr(episode, name)[kept] for name in STEP_FIELDS}
-    steps["task_r"] = np.add.reduceat(episode.task_r, np.flatnonzero(kept))
-    last = np.append(kept[1:], True)
-    steps |= {"success": episode.success[last], "info": episode.info[last]}
-    return replace(episode, **states, **steps)
+        at_rest = np.linalg.norm(np.roll(target, -1, axis=0) - target, axis=1) <= self.still
+        return near | at_rest

@@ -7,8 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from her.core.data import Array
+from her.core.needs import Need
 from her.replay.buffer import EpisodeBuffer
-from her.replay.strategies import Future, GoalStrategy, NoHindsight, SampledSteps
+from her.replay.strategies import Future, GoalStrategy, SampledSteps
 
 
 class Relabel(Protocol):
@@ -40,16 +41,16 @@ class Hindsight:
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
     ) -> Array:
         g = rows["g"].copy()
-        if isinstance(self.strategy, NoHindsight):
+        if Need.NEW_GOALS not in self.strategy.provides:
             return g
-        lot = rng.random(len(rows))
-        achieved = lot < self.replay_k / (self.replay_k + 1)
+        draw = rng.random(len(rows))
+        achieved = draw < self.replay_k / (self.replay_k + 1)
         steps = SampledSteps(
             buffer, positions[achieved], rows["t"][achieved], rows["left"][achieved]
         )
         sources = self.strategy.positions(steps, rng)
         g[achieved] = buffer.column("ag", sources)
-        real = ~achieved & (lot >= 1 - self.real_share)
+        real = ~achieved & (draw >= 1 - self.real_share)
         g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))
         if self.noise:
             moved = rng.random(len(g)) < 0.5

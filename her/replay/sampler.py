@@ -67,4 +67,6 @@ def transitions(rows: Array, following: Array, g: Array) -> Batch:
         success=rows["success"],
         relabelled=(g != rows["g"]).any(axis=1),
         info=rows["info"],
+        goal_r=rows["goal_r"],
+        crashed=rows["crashed"],
     )

@@ -8,6 +8,7 @@ from pydantic import Field
 from her.core.components import Component, Count, Section, Share
 from her.core.data import Array
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.replay.buffer import EpisodeBuffer
 
 
@@ -47,6 +48,7 @@ class SampledSteps:
 
 class GoalStrategy(Component):
     required: ClassVar[tuple[str, ...]] = ("choose",)
+    provides = frozenset({Need.NEW_GOALS})
 
     def __init__(self, settings: Section | None = None) -> None:
         self.settings = settings or self.Settings()
@@ -92,8 +94,8 @@ class Geometric(GoalStrategy):
         return np.minimum(steps.t + rng.geometric(1 / self.settings.mean, len(steps)), steps.length)
 
     def positions(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
-        positions, lot = super().positions(steps, rng), rng.random(len(steps))
-        at_next, anywhere = lot < self.settings.next_share, lot >= 1 - self.settings.random_share
+        positions, draw = super().positions(steps, rng), rng.random(len(steps))
+        at_next, anywhere = draw < self.settings.next_share, draw >= 1 - self.settings.random_share
         positions[at_next] = (steps.starts + steps.t + 1)[at_next]
         positions[anywhere] = steps.buffer.draw(rng, int(anywhere.sum())) + 1
         return positions
@@ -122,3 +124,4 @@ class AnyEpisode(GoalStrategy):
 
 class NoHindsight(GoalStrategy):
     required = ()
+    provides = frozenset()

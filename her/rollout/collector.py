@@ -1,5 +1,6 @@
 """The one loop that steps environments."""
 
+import copy
 import logging
 import math
 from collections import deque
@@ -9,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from her.core.carry import Carry, repeating
 from her.core.data import (
+    END_FIELDS,
     STATE_FIELDS,
     STEP_FIELDS,
     Act,
@@ -25,9 +28,8 @@ from her.core.data import (
 from her.core.errors import HerError, describe
 from her.core.fields import episode_fields
 from her.core.frames import Frames
-from her.core.spec import EnvSpec
+from her.core.spec import EnvSpec, Observations
 from her.envs.pool import Pool
-from her.envs.vector_pool import VectorPool
 from her.rollout.crashes import Crash
 from her.rollout.seeds import training_seeds
 
@@ -59,7 +61,7 @@ class StepCollector:
     ) -> None:
         """With `on_frame`, the first environment is rendered after every step.
 
-        Without `keep_frames`, episodes have the keys of their images, and not the images.
+        Without `keep_frames`, episodes have the indices of their images, and not the images.
         Any of the `crashes` terminates an episode.
         """
         self.pool = pool
@@ -72,6 +74,7 @@ class StepCollector:
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
         self._layout, self._keep_frames = spec.observations, keep_frames
         self._frames = [Frames() for _ in range(len(pool))]  # and its images
+        self._carry = Carry(spec, len(pool), spec.action_repeat)
         self._keep_episodes = keep_episodes
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
         self._hook_set_goal = np.zeros(len(pool), bool)
@@ -84,7 +87,7 @@ class StepCollector:
         A vector environment steps as a whole, and so takes about as many.
         """
         size = len(self.pool)
-        if isinstance(self.pool, VectorPool):
+        if self.pool.steps_together:
             return [np.arange(size)] * math.ceil(steps / size)
         if steps < size:  # the environments take turns
             return [np.sort((self.total_steps + np.arange(steps)) % size)] if steps else []
@@ -93,19 +96,13 @@ class StepCollector:
     def send(self, act: Act, slots: Array) -> None:
         """Begin a step in each of `slots`. The caller is free until it calls `receive`."""
         if not self._running[slots].all():
-            idle = np.intersect1d(slots, self._free_slots(), assume_unique=True)
+            idle = np.intersect1d(slots, self.pool.free_slots(self._running), assume_unique=True)
             if len(idle):
                 self._start(idle, training_seeds(self._rng, len(idle)))
             slots = slots[self._running[slots]]
         paths, t = self._paths, self._paths.length[slots]
         before = Observation(paths.o[slots, t], self._goals[slots], paths.ag[slots, t])
-        deciding = t % self._spec.action_repeat == 0
-        if deciding.all():
-            u = np.asarray(act(before, slots), np.float32)
-        else:
-            u = paths.u[slots, t - 1]
-            if deciding.any():
-                u[deciding] = act(Observation(*(x[deciding] for x in before)), slots[deciding])
+        u = self._carry.act(act, before, slots)
         self.pool.send(slots, u)
         self._sent = slots, before, u
 
@@ -113,7 +110,7 @@ class StepCollector:
         """Finish the step. Returns the slots in which it ended an episode, and those episodes."""
         slots, before, u = self._sent
         paths, t = self._paths, self._paths.length[slots]
-        step = self._rewritten(slots, before, t + 1, paths.o[slots, self._last_decision(t)])
+        step = self._rewritten(slots, before, t + 1)
         paths.g[slots, t], paths.u[slots, t] = before.g, u
         paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
         paths.success[slots, t], paths.info[slots, t] = step.success, step.info
@@ -143,7 +140,7 @@ class StepCollector:
         finished: dict[int, Episode] = {}
         started = 0
         while len(finished) < len(seeds):
-            idle = self._free_slots()[: len(seeds) - started]
+            idle = self.pool.free_slots(self._running)[: len(seeds) - started]
             if len(idle):
                 playing[idle] = started + np.arange(len(idle))
                 self._start(idle, seeds[playing[idle]])
@@ -152,11 +149,6 @@ class StepCollector:
             ended, episodes = self.receive()
             finished.update(zip(playing[ended].tolist(), episodes or (), strict=True))
         return [finished[i] for i in range(len(seeds))]
-
-    def _free_slots(self) -> Array:
-        if isinstance(self.pool, VectorPool):
-            return self.pool.free_slots(self._running)
-        return np.flatnonzero(~self._running)
 
     def _start(self, slots: Array, seeds: Array) -> None:
         given = self.pool.reset(slots, seeds)
@@ -168,25 +160,20 @@ class StepCollector:
         self._paths.terminated[slots] = False
         self._seeds[slots] = seeds
         self._running[slots] = True
-        self._hold_frames(slots, *first, afresh=True)
+        self._carry.begin(slots)
+        for slot in slots if self._layout.images else ():
+            self._frames[slot] = Frames()
+        self._hold_frames(slots, *first)
 
-    def _last_decision(self, t: Any) -> Any:
-        return t - t % self._spec.action_repeat
+    def _hold_frames(self, slots: Array, o: Array, g: Array, ag: Array) -> None:
+        for row, slot in enumerate(slots if self._layout.images else ()):
+            self._frames[slot].hold(self._layout.frames_in(o[row], g[row], ag[row]).keys())
 
-    def _hold_frames(self, slots: Array, *seen: Array, afresh: bool = False) -> None:
-        if self._layout.images:
-            for slot, keys in zip(slots, self._layout.keys_in(*seen), strict=True):
-                held = Frames() if afresh else self._frames[slot]
-                self._frames[slot] = held.hold(keys)
-
-    def _rewritten(self, slots: Array, before: Observation, t: Array, decided_on: Array) -> Step:
-        """The pool's step, after the hooks. A goal that a hook set stays until one sets another.
-
-        A stack has one frame per decision, and `decided_on` is `o` at the last.
-        """
+    def _rewritten(self, slots: Array, before: Observation, t: Array) -> Step:
+        """The pool's step, after the hooks. A goal that a hook set stays until one sets another."""
         given = self.pool.receive()
         if self._layout.images:
-            given = given._replace(o=self._layout.stacked(decided_on, given.o))
+            given = given._replace(o=self._carry.stacked(given.o, slots))
         goals = given.g.copy()
         step = self._hooks.rewrite(before, given, t)
         for crash in self._crashes:  # after the hooks, which may take an early end for a success
@@ -277,22 +264,21 @@ class StepCollector:
         self._running[:] = False
         return [
             episode
-            for saved, episode in zip(snapshot["running"], unfinished(snapshot), strict=True)
-            if not self._replay(saved["slot"], saved["seed"], saved["goal"], episode)
+            for saved, goal, episode in unfinished(snapshot, self._layout)
+            if not self._replay(saved["slot"], saved["seed"], goal, episode)
         ]
 
     def _replay(self, slot: int, seed: int, goal: Array, episode: Episode) -> bool:
-        if isinstance(self.pool, VectorPool):  # its episodes have no seeds of their own
+        if not self.pool.takes_seeds:
             return False
         if slot >= len(self.pool) or len(episode) >= self._spec.horizon:
             return False
         slots = np.array([slot])
         self._start(slots, np.array([seed]))
-        for t, u in enumerate(episode.u):
+        for t in range(len(episode)):
             before = Observation(episode.o[None, t], episode.g[None, t], episode.ag[None, t])
-            self.pool.send(slots, u[None])
-            decided_on = episode.o[None, self._last_decision(t)]
-            step = self._rewritten(slots, before, np.array([t + 1]), decided_on)
+            self.pool.send(slots, self._carry.act(repeating(episode.u[t]), before, slots))
+            step = self._rewritten(slots, before, np.array([t + 1]))
             same = np.array_equal(step.o[0].astype(episode.o.dtype), episode.o[t + 1])
             if not same or step.terminated[0] or step.truncated[0]:
                 self._running[slot] = False
@@ -305,10 +291,14 @@ class StepCollector:
         return True
 
 
-def unfinished(snapshot: State) -> Iterator[Episode]:
-    """The episodes that were running when `snapshot` was taken, as far as they had come."""
+def unfinished(snapshot: State, layout: Observations) -> Iterator[tuple[State, Array, Episode]]:
+    """Each running episode of a snapshot: its entry there, its next goal, and its steps so far."""
     for saved in snapshot["running"]:
-        yield Episode(**saved["episode"], frames=Frames.from_state(saved.get("frames", [])))
+        arrays, goal = copy.deepcopy((saved["episode"], saved["goal"]))
+        episode = Episode(**arrays, frames=Frames(saved["frames"]))
+        goals = np.vstack([episode.g, goal])
+        layout.renumber(episode.frames, episode.o, goals, episode.ag)
+        yield saved, goals[-1], replace(episode, g=goals[:-1])
 
 
 def _without_frames(episodes: Episode | Episodes) -> State:
@@ -320,4 +310,5 @@ def _empty_paths(spec: EnvSpec, n: int) -> Episodes:
         field.name: np.zeros((n, spec.horizon + field.per_state, *field.shape), field.dtype)
         for field in episode_fields(spec)
     }
-    return Episodes(**arrays, terminated=np.zeros(n, bool), length=np.zeros(n, np.int64))
+    arrays |= {name: np.zeros(n, bool) for name in END_FIELDS}
+    return Episodes(**arrays, length=np.zeros(n, np.int64))

@@ -6,7 +6,7 @@ import numpy as np
 
 from her.core.data import Array, Episode, Episodes, Observation, State
 from her.core.errors import Diverged
-from her.goals.curriculum import Pursuit
+from her.goals.curriculum import CurriculumGoals
 from her.goals.planner import Planner
 from her.rollout.collector import StepCollector
 from her.rollout.exploration import Exploration
@@ -22,13 +22,13 @@ class EpisodeLearner:
         collector: StepCollector,
         exploration: Exploration,
         behaviour: Behaviour,
-        pursuit: Pursuit | None = None,
+        curriculum: CurriculumGoals | None = None,
         planner: Planner | None = None,
         steer: Callable[[Observation, Array], Array] | None = None,
     ) -> None:
         self.collector = collector
         self.exploration = exploration
-        self._pursuit, self._planner, self._steer = pursuit, planner, steer
+        self._curriculum, self._planner, self._steer = curriculum, planner, steer
         self._behaviour = behaviour
 
     def collect_episodes(self) -> Episodes:
@@ -46,8 +46,8 @@ class EpisodeLearner:
 
     def _explore(self, observation: Observation, slots: Array) -> Array:
         beginning = self.collector.steps_taken(slots) == 0
-        if self._pursuit:
-            observation = self._pursuit(observation, slots, beginning)
+        if self._curriculum:
+            observation = self._curriculum(observation, slots, beginning)
         if self._planner:
             observation = self._planner(
                 observation, slots, beginning | self.exploration.holding[slots]
@@ -55,7 +55,7 @@ class EpisodeLearner:
         u = self._behaviour(observation)
         if not np.isfinite(u).all():  # or the environment would get the blame
             raise Diverged("The policy's action", float("nan"))
-        arrived = self._pursuit.arrived[slots] if self._pursuit else False
+        arrived = self._curriculum.arrived[slots] if self._curriculum else False
         u = self.exploration(observation.o, u, slots, arrived)
         return self._steer(observation, u) if self._steer else u
 
@@ -63,12 +63,12 @@ class EpisodeLearner:
         return {
             "collector": self.collector.snapshot(),
             "exploration": self.exploration.state(),
-            "pursuit": self._pursuit.state() if self._pursuit else None,
+            "curriculum_goals": self._curriculum.state() if self._curriculum else None,
         }
 
     def load(self, state: State) -> list[Episode]:
         """Returns the running episodes that could not be continued."""
         self.exploration.load(state["exploration"])
-        if self._pursuit:
-            self._pursuit.load(state["pursuit"])
+        if self._curriculum:
+            self._curriculum.load(state["curriculum_goals"])
         return self.collector.restore(state["collector"])

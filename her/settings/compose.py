@@ -12,16 +12,16 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from her.core import registry
-from her.core.components import Choice, Named
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.nested import Nested, dotted, is_under, merged, nest
 from her.core.validation import defaults_of, unknown_key, validate
 from her.settings.files import GROUPS, search_path
 from her.settings.presets import Option, read_option
-from her.settings.schema import BATCH_SIZE, BUDGET, N_BATCHES, STEPS_PER_CYCLE, Settings
+from her.settings.schema import BUDGET, Settings
 
 # The settings that hold a `Choice`, and the kinds of component that they choose.
-CHOICES = {k.key: name for name, k in registry.KINDS.items() if name not in GROUPS}
+CHOICES = {k.key: name for name, k in registry.KINDS.items() if k.key and name not in GROUPS}
 
 
 @dataclass
@@ -54,11 +54,13 @@ def compose(request: Request) -> Settings:
 
     layers = [defaults_of(Settings) | {"budget": BUDGET}]
     tuned = [layer for option in options.values() for layer in option.layers]
+    of_plug_ins = []
     for group in GROUPS:
         if group in registry.KINDS:
             component = registry.find(group, _name(chosen, group))
             layers += [{group: defaults_of(component.Settings)}, component.defaults]
             tuned.append(component.defaults)
+            of_plug_ins += [f"{group}.{key}" for key in registry.plug_in_settings(component)]
         layers += options[group].layers
     values = stack(layers)
     for key in request.removed:
@@ -71,26 +73,20 @@ def compose(request: Request) -> Settings:
     if not isinstance(values["budget"], dict):
         raise HerError("budget must map recipes to steps. For one number, set steps instead.")
     recipe = values["recipe"] if values["recipe"] in list(values["budget"]) else "general"
-    # To a setting that refers to one of these, `auto` is its usual number.
-    usual = {"cycle_steps": STEPS_PER_CYCLE, "n_batches": N_BATCHES, "batch_size": BATCH_SIZE}
-    usual = {key: number for key, number in usual.items() if values.get(key) == "auto"}
-    values = resolve({"steps": f"${{budget.{recipe}}}"} | values | usual)
-    values |= dict.fromkeys(usual, "auto")
+    values = resolve({"steps": f"${{budget.{recipe}}}"} | values)
     del values["budget"]
     own = [layer for option in options.values() for layer in option.own]
     typed = dotted(merged(*own, *request.values))
-    if (
-        values.get("dataset")
-        or values.get("demos")
-        or values["agent"]["name"] in ("es", "reinforce")
-    ):
-        for key in ("action_repeat", "action_scale"):  # these cannot use a preset's
+    has_replay = Need.REPLAY in registry.find("agent", values["agent"]["name"]).provides
+    if values.get("dataset") or values.get("demos") or not has_replay:
+        for key in ("action_repeat", "action_scale"):  # a preset's are for its own collecting
             if f"env.{key}" not in typed and isinstance(values["env"], dict):
                 values["env"].pop(key, None)
     settings = checked(values)
     settings.typed.extend(typed)
-    given = [key for key, value in dotted(stack(tuned)).items() if value is not None]
-    settings.chosen.extend([*given, *settings.typed])
+    given = {key: value for key, value in dotted(stack(tuned)).items() if value is not None} | typed
+    given.pop("agent.name", None)
+    settings.chosen.extend([*of_plug_ins, *(key for key in given if given[key] != "auto")])
     return settings
 
 
@@ -100,8 +96,9 @@ def _read_options(request: Request) -> dict[str, Option]:
     choices = dict(request.choices)
     for group in reversed(GROUPS):
         if group == "agent":
-            if given.get("dataset") and "agent" not in request.choices:
-                choices["agent"] = "gciql" if choices.get("agent") == "gciql" else "td3"
+            is_open = given.get("dataset") and "agent" not in request.choices
+            if is_open and not _is_for_datasets(choices.get("agent", "")):
+                choices["agent"] = "td3"
             task = _name(stack([*options["task"].layers, *request.values]), "task")
             usual = "auto" if choices["env"] == "custom" else "ddpg"
             default = registry.find("task", task).defaults.get("agent", {}).get("name", usual)
@@ -115,6 +112,11 @@ def _read_options(request: Request) -> dict[str, Option]:
         elif group != "env":  # a file of the user's need not name the component that it tunes
             option.layers.insert(0, {group: {"name": default}})
     return options
+
+
+def _is_for_datasets(agent: str) -> bool:
+    is_class = ":" in agent or agent in registry.names("agent")
+    return is_class and Need.MADE_FOR_DATASETS in registry.find("agent", agent).provides
 
 
 def _name(values: Nested, group: str) -> str:
@@ -181,20 +183,21 @@ def resolve(values: Nested) -> Nested:
         raise HerError(f"The setting {error.full_key} cannot be read: {cause}.") from error
 
 
-def checked(values: Nested) -> Settings:
-    """Settings in which every component has been found, and has all of its own settings."""
+def checked(values: Nested, origin: Settings | None = None) -> Settings:
+    """Settings in which every component has been found, and has all of its own settings.
+
+    They keep what `origin` knows of who chose each value.
+    """
     known = [*dotted(values), *dotted(defaults_of(Settings))]
     settings = validate(Settings, values, known=known)
-
-    def complete(kind: str, choice: Named) -> Any:
+    for kind, choice in registry.chosen(settings):
         own = registry.settings_of(kind, choice, known).model_dump(mode="json")
-        return type(choice)(name=choice.name, **own)
-
-    for kind, entry in registry.KINDS.items():
-        if choice := getattr(settings, entry.key, None):
-            setattr(settings, entry.key, complete(kind, choice))
-    critic = getattr(registry.settings_of("agent", settings.agent), "critic", None)
-    if isinstance(critic, Choice):
-        update = {"critic": complete("critic", critic).model_dump()}
-        settings.agent = settings.agent.model_copy(update=update)
+        complete = type(choice)(name=choice.name, **own)
+        parent, _, key = registry.KINDS[kind].key.rpartition(".")
+        setattr(
+            getattr(settings, parent, settings), key, complete.model_dump() if parent else complete
+        )
+    if origin:
+        settings.typed.extend(origin.typed)
+        settings.chosen.extend(origin.chosen)
     return settings

@@ -1,6 +1,7 @@
 """The type, range and default of every setting but those that a component declares itself.
 
-A new setting also gets a line in docs/configuration.md, and one in `her/store/migrate.py`.
+The marks of `her/core/needs.py` say when a setting applies. A new one also gets a line in
+docs/configuration.md, and an `Earlier` mark unless its default leaves stored runs as they were.
 """
 
 from typing import Annotated, Any, Literal
@@ -18,32 +19,53 @@ from her.core.components import (
     Section,
     Share,
 )
+from her.core.needs import Knowledge, Need, Operational, Requires, Unused, Uses
+from her.core.nested import is_under
 
 PathLength = Annotated[Count, Field(le=10**6)]
+
+OPERATIONAL = Operational()
+FOR_REPLAY = Uses(Need.REPLAY)
+FOR_COLLECTING = Uses(Need.REPLAY, Need.ONLINE)
+FOR_HINDSIGHT = Uses(Need.REPLAY, Need.NEW_GOALS, Need.RELABELS, Need.USES_STRATEGY)
+FOR_IMAGES = Uses(Need.IMAGES)
+FOR_AN_ID = Unused(lambda s: s.env.id is None, "a factory makes the environment")
+FOR_DEMOS = Unused(lambda s: not s.demos, "no demos are given")
+FOR_SYMMETRIES = Uses(Need.REPLAY, Need.SYMMETRIC_REWARD)
+ON_VECTORS = Requires(Need.CONTINUOUS, Need.NO_IMAGES)
 
 
 class EnvSettings(Section):
     preset: str | None = None
     id: str | None = None
-    kwargs: dict[str, Any] = {}
+    kwargs: Annotated[dict[str, Any], FOR_AN_ID] = {}
     test_kwargs: dict[str, Any] = {}
     wrappers: list[Choice] = []
-    num_envs: Annotated[Count, Field(le=4096)] | Auto = "auto"
-    workers: Annotated[Natural, Field(le=256)] | Auto = "auto"
-    vector: bool = False
+    num_envs: Annotated[
+        Annotated[Count, Field(le=4096)] | Auto,
+        Uses(Need.ONLINE),
+    ] = "auto"
+    workers: Annotated[
+        Annotated[Natural, Field(le=256)] | Auto, OPERATIONAL, Uses(Need.SINGLE_ENVIRONMENTS)
+    ] = "auto"
+    vector: Annotated[bool, FOR_AN_ID] = False
     compute_reward: str | None = None
-    shortcut: bool = True
+    shortcut: Annotated[bool, OPERATIONAL] = True
     max_path_length: PathLength | None = None
-    train_path_length: PathLength | None = None
-    action_repeat: PathLength = 1
-    action_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
+    train_path_length: Annotated[PathLength | None, Uses(Need.ONLINE, Need.GRADIENTS)] = None
+    action_repeat: Annotated[PathLength, Requires(Need.REPLAY, off=(1,))] = 1
+    action_scale: Annotated[
+        float, Field(gt=0, le=1), Requires(Need.CONTINUOUS, Need.NO_RECORDINGS, off=(1,))
+    ] = 1.0
     observation_keys: list[str] | None = None
     image_keys: list[str] | Auto = "auto"
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
     success_key: str | None = None
-    render: bool = False
-    render_kwargs: dict[str, Any] = {}
+    render: Annotated[bool, OPERATIONAL] = False
+    render_kwargs: Annotated[
+        dict[str, Any], Unused(lambda s: not s.env.render, "env.render is false")
+    ] = {}
 
 
 class MirrorSettings(Section):
@@ -79,9 +101,6 @@ class CrashSettings(Section):
     above: float | None = None
 
 
-STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256
-"""What `auto` starts from. The steps and the batch are dealt out to the ranks."""
-
 BUDGET = {"general": 100_000, "fast": "${budget.general}", "paper": 2_000_000}
 """The default of `steps` under each recipe. Presets change it, and runs do not store it."""
 
@@ -91,85 +110,125 @@ class Settings(Section):
     recipe: str = "fast"
     fit_defaults: bool = True
     fitted: list[str] = []
-    steps: Count
-    stop_at_success: Share | None = None
-    run_dir: str | None = None
-    resume: str | None = None
-    drop_lost_replay: bool = False
+    steps: Annotated[Count, OPERATIONAL]
+    stop_at_success: Annotated[Share | None, OPERATIONAL] = None
+    run_dir: Annotated[str | None, OPERATIONAL] = None
+    resume: Annotated[str | None, OPERATIONAL] = None
+    drop_lost_replay: Annotated[bool, OPERATIONAL] = False
     init_from: str | None = None
-    trust: bool = False
-    checkpoint_every: Natural = 0
-    logger: Choice | None = None
-    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?|mps|auto)$")] = "cpu"
-    kernels: Literal["auto", "native", "torch"] = "auto"
-    threads: Count = 1
+    trust: Annotated[bool, OPERATIONAL] = False
+    checkpoint_every: Annotated[Natural, OPERATIONAL] = 0
+    logger: Annotated[Choice | None, OPERATIONAL] = None
+    device: Annotated[
+        str,
+        Field(pattern=r"^(cpu|cuda(:\d+)?|mps|auto)$"),
+        OPERATIONAL,
+        Requires(Need.GRADIENTS, off=("cpu",)),
+    ] = "cpu"
+    kernels: Annotated[Literal["auto", "native", "torch"], OPERATIONAL] = "auto"
+    threads: Annotated[Count, OPERATIONAL] = 1
     env: EnvSettings = EnvSettings()
+    pool: Choice = Choice(name="auto")
     agent: Named = Named(name="ddpg")
     task: Named = Named(name="goal")
 
     # A cycle collects, then updates. An epoch is n_cycles of them and a test.
-    cycle_steps: Count | Auto | None = "auto"
-    n_batches: Count | Auto = "auto"
+    cycle_steps: Annotated[Count | Auto | None, FOR_COLLECTING] = "auto"
+    n_batches: Annotated[Count | Auto, FOR_REPLAY] = "auto"
     n_cycles: Count = 25
-    overlap: bool | Auto = "auto"
-    max_steps_per_update: Positive | None = 4
-    discard_incomplete: bool = False
+    overlap: Annotated[bool | Auto, FOR_COLLECTING] = "auto"
+    discard_incomplete: Annotated[
+        bool,
+        FOR_COLLECTING,
+        Unused(lambda s: not s.cycle_steps, "whole episodes are collected, as cycle_steps is null"),
+    ] = False
 
-    n_test_rollouts: Count = 20
-    n_confirm_rollouts: Natural = 100
-    target_success: Share | None = None
-    video_every: Natural = 0
+    n_test_rollouts: Annotated[Count, OPERATIONAL] = 20
+    n_confirm_rollouts: Annotated[
+        Natural,
+        OPERATIONAL,
+        Unused(
+            lambda s: s.stop_at_success is None and s.target_success is None,
+            "neither stop_at_success nor target_success is set",
+        ),
+    ] = 100
+    target_success: Annotated[Share | None, OPERATIONAL] = None
+    video_every: Annotated[Natural, OPERATIONAL] = 0
 
-    noise_eps: NonNegative = 0.2
-    random_eps: Share = 0.2
-    random_hold: Annotated[float, Field(ge=1)] = 3
-    warmup_steps: Natural = 1000
+    noise_eps: Annotated[NonNegative, FOR_COLLECTING, Uses(Need.CONTINUOUS)] = 0.2
+    random_eps: Annotated[Share, FOR_COLLECTING] = 0.2
+    random_hold: Annotated[float, Field(ge=1), FOR_COLLECTING] = 3
+    warmup_steps: Annotated[Natural, FOR_COLLECTING] = 1000
     curriculum: Choice = Choice(name="auto")
-    planner: Literal["auto", "graph", "none"] = "auto"
-    waypoint_distance: Positive | Auto = "auto"
+    planner: Annotated[
+        Literal["auto", "graph", "none"],
+        Requires(
+            *(Need.REPLAY, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD, Need.ANY_GOAL),
+            Need.SEES_ACHIEVED,
+            off=("none",),
+        ),
+    ] = "auto"
+    waypoint_distance: Annotated[
+        NonNegative | Auto, Unused(lambda s: s.planner != "graph", "the run has no planner")
+    ] = "auto"
 
-    buffer_size: Count | Auto = "auto"
-    batch_size: Annotated[Count, Field(le=2**20)] | Auto = "auto"
-    sample_rows: Annotated[Count, Field(le=2**16)] = 1024
-    replay_strategy: Choice = Choice(name="future")
-    replay_k: NonNegative = 4
-    real_goal_share: Share = 0.1
-    goal_noise: NonNegative = 0.0
-    ignored_goal_entries: list[Natural] = []
-    priority_share: Share = 0.8
-    skip_coasting: bool = False
-    n_step: Annotated[Count, Field(le=100)] = 1
+    buffer_size: Annotated[Count | Auto, FOR_COLLECTING] = "auto"
+    batch_size: Annotated[Annotated[Count, Field(le=2**20)] | Auto, FOR_REPLAY] = "auto"
+    sample_rows: Annotated[Count, Field(le=2**16), FOR_REPLAY] = 1024
+    replay_strategy: Annotated[Choice, Uses(Need.REPLAY, Need.RELABELS)] = Choice(name="future")
+    replay_k: Annotated[NonNegative, FOR_HINDSIGHT] = 4
+    real_goal_share: Annotated[Share, FOR_HINDSIGHT] = 0.1
+    goal_noise: Annotated[NonNegative, FOR_HINDSIGHT, Requires(Need.POINT_GOALS, off=(0,))] = 0.0
+    ignored_goal_entries: Annotated[list[Natural], FOR_HINDSIGHT, Requires(Need.POINT_GOALS)] = []
+    priority_share: Annotated[Share, FOR_REPLAY] = 0.8
+    skip_coasting: Annotated[bool, FOR_COLLECTING, Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT)] = (
+        False
+    )
+    n_step: Annotated[Count, Field(le=100), FOR_REPLAY] = 1
 
-    gamma: Annotated[float, Field(gt=0, lt=1)] | Auto = "auto"
-    lookahead: Positive = 0.4
-    polyak: Annotated[float, Field(ge=0, lt=1)] = 0.95
-    policy_average: Share = 0.05
-    lr_halves_at: Count | None = None
+    gamma: Annotated[Annotated[float, Field(gt=0, lt=1)] | Auto, Uses(Need.DISCOUNT)] = "auto"
+    lookahead: Annotated[
+        Positive, Uses(Need.DISCOUNT), Unused(lambda s: s.is_chosen("gamma"), "gamma is set")
+    ] = 0.4
+    polyak: Annotated[float, Field(ge=0, lt=1), Uses(Need.REPLAY, Need.CRITIC)] = 0.95
+    policy_average: Annotated[Share, Uses(Need.REPLAY, Need.NO_ENCODER)] = 0.05
+    lr_halves_at: Annotated[Count | None, FOR_REPLAY] = None
 
-    encoder: Choice | None = None
+    network: Choice = Choice(name="mlp")
+    encoder: Annotated[Choice | None, Requires(Need.CRITIC)] = None
     input_entries: Annotated[list[Natural], Field(min_length=1)] | None = None
-    relative_goals: bool = True
-    sees_achieved_goal: bool | Auto = "auto"
+    relative_goals: Annotated[bool, Uses(Need.GOALS, Need.POINT_GOALS)] = True
+    sees_achieved_goal: Annotated[bool | Auto, Uses(Need.GOALS)] = "auto"
     min_std: Positive | Auto = "auto"
     norm_clip: Positive = 5.0
     raw_clip: Positive | None = None
 
-    image_encoder: Choice = Choice(name="conv")
-    image_shift: Annotated[Natural, Field(le=64)] | Auto = "auto"
-    frame_stack: Annotated[Count, Field(le=16)] = 3
+    image_encoder: Annotated[Choice, FOR_IMAGES] = Choice(name="conv")
+    image_shift: Annotated[Annotated[Natural, Field(le=64)] | Auto, FOR_IMAGES] = "auto"
+    frame_stack: Annotated[Count, Field(le=16), FOR_IMAGES] = 3
 
     # Knowledge of a task, which presets declare and only recipe=fast uses. `auto` finds it.
-    symmetry: list[SymmetrySettings] | Auto = "auto"
-    translations: list[TranslationSettings] = []
-    guide: GuideSettings | Auto | None = "auto"
-    crashes: list[CrashSettings] = []
+    symmetry: Annotated[list[SymmetrySettings] | Auto, Knowledge(), FOR_SYMMETRIES, ON_VECTORS] = (
+        "auto"
+    )
+    translations: Annotated[list[TranslationSettings], Knowledge(), FOR_SYMMETRIES, ON_VECTORS] = []
+    guide: Annotated[
+        GuideSettings | Auto | None, Knowledge(), FOR_COLLECTING, Requires(Need.CONTINUOUS)
+    ] = "auto"
+    crashes: Annotated[
+        list[CrashSettings],
+        Knowledge(),
+        Uses(Need.CRITIC, Need.ONLINE, Need.GOALS, Need.GOAL_REWARD_ALONE),
+    ] = []
 
-    dataset: str | None = None
-    demos: str | None = None
-    check_dataset: bool = True
-    demo_share: Annotated[float, Field(gt=0, lt=1)] = 0.125
-    demo_weight: NonNegative = 1.0
-    bc_alpha: Positive = 2.5
+    dataset: Annotated[str | None, Requires(Need.REPLAY, Need.CONTINUOUS)] = None
+    demos: Annotated[str | None, Requires(Need.REPLAY, Need.ONLINE)] = None
+    check_dataset: Annotated[bool, OPERATIONAL] = True
+    demo_share: Annotated[float, Field(gt=0, lt=1), FOR_DEMOS] = 0.125
+    demo_weight: Annotated[NonNegative, FOR_DEMOS] = 1.0
+    bc_alpha: Annotated[
+        Positive, Uses(Need.CLONING), Unused(lambda s: not s.dataset, "no dataset is given")
+    ] = 2.5
 
     _typed: list[str] = PrivateAttr([])
     _chosen: list[str] = PrivateAttr([])
@@ -181,17 +240,12 @@ class Settings(Section):
 
     @property
     def chosen(self) -> list[str]:
-        """Those, and the keys to which a preset, a recipe, the agent or the task gave a value."""
+        """The keys to which the user, a preset, a recipe or a plug-in gave a value but `auto`."""
         return self._chosen
 
-
-# Settings that change where and for how long a run goes on, and not what it learns.
-RESUME_MAY_CHANGE = (
-    *("steps", "stop_at_success", "target_success", "n_test_rollouts", "n_confirm_rollouts"),
-    *("video_every", "checkpoint_every", "logger", "trust", "drop_lost_replay", "check_dataset"),
-    *("device", "kernels", "threads", "env.workers", "env.shortcut", "env.render"),
-    *("agent.workers", "agent.address"),
-)
+    def is_chosen(self, key: str) -> bool:
+        """Whether that holds for `key`, or for a key under it."""
+        return any(is_under(other, key) for other in self._chosen)
 
 
 class OtherEnv(Section):

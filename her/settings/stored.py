@@ -1,48 +1,58 @@
 """The settings that a run has stored, and what may change when it is resumed."""
 
+import functools
 import re
 from typing import Any
 
+from pydantic import BaseModel
+
 from her.core import registry
 from her.core.errors import HerError
-from her.core.nested import Nested, dotted, is_under, merged
-from her.core.validation import validate
+from her.core.needs import Earlier, Operational
+from her.core.nested import Nested, dotted, is_under, merged, nest
+from her.core.validation import marks, validate
 from her.settings.compose import Request, checked, resolve, stack
-from her.settings.schema import RESUME_MAY_CHANGE, Settings
-from her.store import migrate
+from her.settings.schema import Settings
 
 
 def from_stored(stored: Nested) -> Settings:
     """Nothing is interpolated, and no plug-in is imported."""
-    return validate(Settings, completed(stored))
+    return validate(Settings, merged(_earlier(Settings), stored))
 
 
-def completed(stored: Nested) -> Nested:
-    """With the settings that have been added since, at the values that keep the run as it was."""
-    try:
-        agent, task = stored["agent"]["name"], stored["task"]["name"]
-        added = {
-            "agent": migrate.AGENT_SETTINGS.get(agent, {}),
-            "task": migrate.TASK_SETTINGS.get(task, {}),
-        }
-    except (KeyError, TypeError) as error:
-        raise HerError("The stored settings name no agent or task. Restore config.yaml.") from error
-    stored = stored | {"image_encoder": stored.get("image_encoder", migrate.IMAGE_ENCODER)}
-    if stored.get("replay_strategy") == "future":
-        stored = stored | {"replay_strategy": migrate.FUTURE_STRATEGY}
-    return merged(stored, migrate.SETTINGS, added, stored)
+def _earlier(model: type[BaseModel]) -> Nested:
+    """For a run that lacks settings which were added since, the values that keep it as it was."""
+    return merged(*(nest(key, mark.value) for key, mark in marks(model, Earlier)))
 
 
-def may_change(key: str) -> bool:
-    return any(is_under(key, free) for free in ("run_dir", "resume", *RESUME_MAY_CHANGE))
+def with_components(stored: Settings) -> Settings:
+    """With each component's own settings checked and complete. This imports the plug-ins."""
+    values = stored.model_dump(mode="json")
+    for kind, entry in registry.KINDS.items():
+        if choice := getattr(stored, entry.key, None):
+            registry.check_stored(kind, choice)
+            earlier = _earlier(registry.find(kind, choice.name).Settings)
+            values[entry.key] = earlier | {"name": choice.name} | choice.given
+    return checked(values)
+
+
+def is_operational(key: str) -> bool:
+    """Whether a setting leaves what a run learns as it is."""
+    group = key.partition(".")[0]
+    return any(is_under(key, other) for other in _operational_keys(group))
+
+
+@functools.cache
+def _operational_keys(group: str) -> list[str]:
+    if group not in ("agent", "task"):
+        return [key for key, _ in marks(Settings, Operational)]
+    models = (registry.find(group, name).Settings for name in registry.KINDS[group].built_in)
+    return [key for model in models for key, _ in marks(model, Operational, f"{group}.")]
 
 
 def resumed(stored: Settings, request: Request) -> Settings:
     """`stored`, with the request's changes. They must not change what is learned."""
-    for kind, entry in registry.KINDS.items():
-        if choice := getattr(stored, entry.key, None):
-            registry.check_stored(kind, choice)
-    old = checked(stored.model_dump(mode="json")).model_dump(mode="json")
+    old = with_components(stored).model_dump(mode="json")
     given = {key: value for key, value in request.given.items() if not key.startswith("budget.")}
     if request.removed:
         raise HerError(f"A resumed run keeps its settings. Leave ~{request.removed[0]} out.")
@@ -57,15 +67,15 @@ def resumed(stored: Settings, request: Request) -> Settings:
         if key in ("agent.name", "task.name", "recipe"):
             if value != "auto":
                 _check_kept(key, dotted(old)[key], value)
-        elif value != "auto" or may_change(key):
+        elif value != "auto" or is_operational(key):
             changes.add(key, value)
     asked = stack([escaped(old), *changes.values])
     settings = checked(resolve(asked))
     before, after = dotted(old), dotted(settings.model_dump(mode="json"))
     for key in after | before:
-        if not may_change(key):
+        if not is_operational(key):
             _check_kept(key, before.get(key), after.get(key))
-    settings.typed.extend(key for key in request.given if may_change(key) or key not in given)
+    settings.typed.extend(key for key in request.given if is_operational(key) or key not in given)
     return settings
 
 

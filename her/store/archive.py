@@ -18,13 +18,14 @@ import numpy as np
 
 from her.core.data import Array, State
 from her.core.errors import HerError
+from her.store import migrate
 from her.system.files import atomic
 
-FORMAT = 2
+FORMAT = 3
 READ_BYTES = 2**20  # how much of a lazily loaded array is read at a time
 # What reading a damaged archive can raise.
 DAMAGE = (
-    *(OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError),
+    *(OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, AttributeError, IndexError),
     *(zipfile.BadZipFile, zlib.error),
 )
 
@@ -60,6 +61,10 @@ def load(path: Path, kind: str, lazy: bool = False) -> State:
             header = json.loads(archive["header"].tobytes(), object_hook=insert)
         check_format(header["format"], path)
         found, content = header["kind"], header["content"]
+        if found == kind == "checkpoint" and header["format"] < 3:
+            migrate.checkpoint(content, path, lazy)
+        elif found == kind and header["format"] < 3:
+            migrate.segment(content)
     if found != kind:
         raise HerError(f"{path} holds a {found}, not a {kind}. Check the path.")
     return content
@@ -115,6 +120,11 @@ class StoredArray:
             np.lib.format.read_magic(member)
             (length,), _, dtype = np.lib.format.read_array_header_1_0(member)
             yield member, length, dtype
+
+
+def whole(arrays: State) -> State:
+    """With each lazily loaded array read."""
+    return {k: v.whole() if isinstance(v, StoredArray) else v for k, v in arrays.items()}
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from her.core.carry import with_stacks
 from her.core.data import Array, Episode, State
 from her.core.errors import HerError, describe, install_hint, require
 from her.core.frames import Frames
@@ -158,8 +159,7 @@ def _from_minari(episode: Any, spec: EnvSpec) -> Episode:
             )
     frames = Frames()
     o, g, ag = layout.read(episode.observations, layout.batch_shape(episode.observations), frames)
-    for t in range(1, len(o)) if layout.images else ():
-        o[t : t + 1] = layout.stacked(o[t - 1 : t], o[t : t + 1])
+    o = with_stacks(spec, o)
     steps = len(o) - 1  # some older datasets lack the last observation, and so lose a step
     g[0] = g[min(1, steps)]  # and some carry the previous episode's goal in their first row
     infos = episode.infos or {}

@@ -25,14 +25,14 @@ OUTPUT = "action"
 class Deployed(nn.Module):
     """What `Policy` does, in torch. It takes one batched tensor per entry of `self.entries`."""
 
-    def __init__(self, actor: Actor, numbered_skills: bool) -> None:
+    def __init__(self, actor: Actor) -> None:
         super().__init__()
         self.actor, spec = actor, actor.spec
         layout = spec.observations
         achieved = layout.ag if actor.inputs.sees_achieved and not spec.vocabulary else ()
         goals = layout.g + achieved if actor.inputs.sees_goals else ()
         width = spec.task_goal_width
-        skill = Entry(SKILL, (), "int64", width) if numbered_skills else Entry(SKILL, (width,))
+        skill = Entry(SKILL, (), "int64", width) if spec.has_skills else Entry(SKILL, (width,))
         self._added = (skill,) if width else ()
         by_path: dict[Any, Entry] = {}
         for entry in layout.o + goals + self._added:  # an achieved goal may be observed as well
@@ -73,7 +73,7 @@ class Deployed(nn.Module):
         return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
 
 
-def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
+def export_onnx(actor: Actor, path: Path) -> list[str]:
     """Write the file, and return the names of its inputs.
 
     What a task adds to `g` is the input `skill`: a skill's number, or else the columns themselves.
@@ -82,7 +82,7 @@ def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:
     if path.suffix != ".onnx":
         raise HerError(f"{path} must end in .onnx.")
     require("onnxscript", "onnx")
-    model = Deployed(actor, numbered_skills).eval()
+    model = Deployed(actor).eval()
     names = _input_names(model.entries)
     examples = [
         torch.ones(2, *[e.stack] * (e.stack > 1), *e.shape, dtype=getattr(torch, e.dtype))

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from her.core.data import State
 from her.core.errors import HerError
-from her.store import archive
+from her.store import archive, migrate
 from her.system.files import atomic, writing
 
 LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
@@ -60,6 +60,9 @@ class RunFolder:
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
 
+    def write_decisions(self, facts: State, decisions: list[State]) -> None:
+        self._write(self.path / "decisions.yaml", {"decisions": decisions, "facts": facts})
+
     def write_symmetries(self, settings: State) -> None:
         """The format is a comment, so that the file is a preset as it stands."""
         text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
@@ -71,7 +74,11 @@ class RunFolder:
             raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
         try:
             config = yaml.safe_load(self.config.read_text(encoding="utf-8-sig"))
-            archive.check_format(config.pop("format"), self.config)
+            archive.check_format(version := config.pop("format"), self.config)
+            if version < 3:
+                latest = self.checkpoint("latest")
+                saved = archive.load(latest, "checkpoint", lazy=True) if latest.exists() else {}
+                config = migrate.settings(config, saved)
         except (yaml.YAMLError, OSError, ValueError, AttributeError, KeyError, TypeError) as error:
             raise HerError(
                 f"{self.config} is damaged, or not a run's. Restore it from a copy."

@@ -3,25 +3,32 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from her.core.components import Component, Section
-from her.core.data import Array, Batch, Episode, Metrics, Observation, Step
+from her.core.data import Array, Batch, Episode, Episodes, Metrics, Observation, Step
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.spec import EnvSpec
 from her.envs.make import Env
 from her.envs.spaces import Keys
 from her.nn.encoders import Encoder
-from her.probe.play import Play
+from her.probe.play import ProbeData
+from her.replay.coasting import Coasting
 from her.replay.goals import Relabel
+from her.replay.joining import join
 from her.system.parallel import Parallel
+
+if TYPE_CHECKING:
+    from her.tasks.goal import GoalTask
 
 
 @dataclass(frozen=True)
 class TaskContext:
     env: Env  # one that nobody steps
-    play: Play
+    play: ProbeData
     gamma: float
     parallel: Parallel
     rng: np.random.Generator  # saved with the run; for the hooks that are called while learning
@@ -32,6 +39,8 @@ class Task(Component):
 
     All arrays have one row per environment or per transition.
     """
+
+    provides = frozenset({Need.USES_STRATEGY})
 
     goal_width = 0
     """Columns that `start` appends to `g`. The policy sees them, and they last for the episode."""
@@ -54,8 +63,22 @@ class Task(Component):
     time_limit: int | None = None
     """Ends episodes sooner than the environment would."""
 
+    stores_env_hindsight = True
+    """Whether the stored `ag` is the environment's, and so may be exported."""
+
+    without_hindsight: str | None = None
+    """Why `relabeller` changes no goal, if one of the task's own settings says so."""
+
+    coasting: Coasting | None = None
+    """Tells the steps in which an object moves by itself. They join the step before them."""
+
     def __init__(self, settings: Section | None = None) -> None:
         self.settings = settings or self.Settings()
+
+    @property
+    def goal_task(self) -> "GoalTask | None":
+        """The task that scores goals with compute_reward: this one, one that it wraps, or none."""
+        return None
 
     def wrapper(self, env: Env) -> Callable[[Env], Env] | None:
         """A function to wrap every environment like `env` in, possibly in a subprocess."""
@@ -92,12 +115,28 @@ class Task(Component):
         """The episode to store, and which of its steps to sample with priority."""
         return episode, False
 
+    def observe_all(self, episodes: Episodes | list[Episode]) -> None:
+        """What a run calls. A task may override this and `prepare_all` to work on whole arrays."""
+        self.observe(list(episodes))
+
+    def prepare_all(self, episodes: Episodes) -> tuple[Episodes, Array]:
+        pairs = [self.prepare(episode) for episode in episodes]
+        prepared = Episodes.stack([episode for episode, _ in pairs])
+        priority = np.zeros(prepared.steps.shape, bool)
+        for row, (episode, flags) in zip(priority, pairs, strict=True):
+            row[: len(episode)] = flags
+        return prepared, priority
+
+    def join(self, rows: Array, starts: Array) -> Array:
+        """The buffer's rows, where several steps make one transition. See `her.replay.joining`."""
+        return join(rows, starts)
+
     def relabeller(self, default: Relabel) -> Relabel | None:
         """How sampled transitions get new goals, if at all."""
         return default if self.has_goals else None
 
     def score(self, batch: Batch) -> Batch:
-        """Rewrite a sampled batch, whose `r` is the `task_r` that was stored."""
+        """Set the `r` and `terminated` to learn from. The batch comes with `task_r` as its `r`."""
         return batch
 
     def update(self, batch: Batch) -> Metrics:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from her.core.components import Count, Natural, Positive, Section, Widths
 from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.needs import Need
 from her.core.spec import EnvSpec
 from her.nn.actor import load_weights, weights
 from her.nn.mlp import MLP
@@ -36,6 +37,7 @@ class Diayn(Task):
         "random_eps": 0.0,
         "warmup_steps": 0,
     }
+    needs = frozenset({Need.REPLAY})
     sees_goals = False
 
     def __init__(self, settings: Settings) -> None:
@@ -50,7 +52,7 @@ class Diayn(Task):
         self._normalizer = Normalizer(len(self._entries))
         self.discriminator = MLP([len(self._entries), *self._hidden, self.goal_width])
         self._optimizer = Optimizer(self.discriminator, self._lr, context.parallel)
-        return spec
+        return replace(spec, has_skills=True)
 
     def start(self, first: Observation, seeds: Array) -> Observation:
         skill = np.eye(self.goal_width)[seeds % self.goal_width]

@@ -1,21 +1,20 @@
 """Reaching goals, scored by the environment's own reward function."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from her.core.components import Auto, Natural, NonNegative, Positive, Section
 from her.core.data import Array, Batch, Episode, Episodes, Observation, State, Step
 from her.core.errors import HerError
+from her.core.needs import Knowledge, Need, Requires, Uses
+from her.core.registry import keeps_methods
 from her.core.spec import EnvSpec
+from her.probe.estimates import GoalInference
 from her.probe.reward import GoalReward, RewardProfile
-from her.probe.tolerance import success_radius
-from her.replay.coasting import Coasting, only_steps
+from her.replay.coasting import Coasting
 from her.tasks.base import Task, TaskContext, check_entries
-from her.tasks.inference import GoalInference
-
-RADII = 3  # of success, in an automatic `dense_scale`
 
 
 class CoastingSettings(Section):
@@ -47,17 +46,38 @@ class GoalTask(Task):
         `dense_scale`, any reward is learned as -d / (d + dense_scale), for a distance d to go.
         """
 
-        sparse_at: float | None = None
-        dense_scale: Positive | Auto | None = None
-        coasting: CoastingSettings | None = None
+        sparse_at: Annotated[float | None, Knowledge(), Uses(Need.REPLAY, Need.GOALS)] = None
+        dense_scale: Annotated[
+            Positive | Auto | None,
+            Knowledge(),
+            Uses(Need.REPLAY, Need.GOALS),
+            Requires(Need.POINT_GOALS, off=(None,)),
+        ] = None
+        coasting: Annotated[CoastingSettings | None, Knowledge(), Uses(Need.REPLAY, Need.GOALS)] = (
+            None
+        )
 
+    settings: Any = Settings()
     may_set_goals = False
-    _sparse_at: float | None = None
-    _dense_scale: Any = None  # a number or None, once `setup` has replaced "auto"
-    _coasting: Coasting | None = None
+    provides = Task.provides | {
+        Need.GOAL_REWARD,
+        Need.GOAL_REWARD_ALONE,
+        Need.UNCHANGED_REWARD,
+        Need.SYMMETRIC_REWARD,
+    }
 
-    def __init__(self, settings: Settings | None = None) -> None:
-        super().__init__(settings)
+    def __init_subclass__(cls) -> None:
+        if not keeps_methods(cls, "prepare_all", "rewrite", "prepare", "score"):
+            cls.provides = cls.provides - {Need.UNCHANGED_REWARD}
+
+    @property
+    def goal_task(self) -> "GoalTask | None":
+        return self if self.has_goals else None
+
+    def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
+        self.has_goals = self.metric_critic = bool(spec.ag_width)
+        if not self.has_goals:
+            return spec
         self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
         if self._sparse_at is not None and self._dense_scale is not None:
             raise HerError("task.sparse_at and task.dense_scale each replace the reward. Give one.")
@@ -66,19 +86,11 @@ class GoalTask(Task):
                 raise HerError(
                     "task.coasting.effector and task.coasting.target must be equally long."
                 )
-            self._coasting = Coasting(**given.model_dump())
-
-    def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
-        self.has_goals = self.metric_critic = bool(spec.ag_width)
-        if not self.has_goals:
-            return spec
-        if spec.observations.goals_are_images and self._dense_scale is not None:
-            raise HerError("task.dense_scale needs goals that are points. Leave it out.")
-        if self._coasting:
-            check_entries(self._coasting.effector + self._coasting.target, spec)
-        self.inferred = inferred = GoalInference(spec, context, self._sparse_at)
-        if self._dense_scale == "auto":
-            self._dense_scale = RADII * self._radius(context)
+            check_entries(given.effector + given.target, spec)
+            self.coasting = Coasting(**given.model_dump())
+        self.inferred = inferred = GoalInference(
+            context.env, spec, context.play, context.gamma, context.parallel, self._sparse_at
+        )
         self._gamma = context.gamma
         nonpositive = spec.nonpositive_values
         if nonpositive is None:
@@ -86,15 +98,6 @@ class GoalTask(Task):
             nonpositive = (inferred.profile.peaks or replaced) and not inferred.probe_saw_bonus
         self.metric_critic = self._nonpositive = nonpositive
         return replace(spec, info=inferred.profile.info, nonpositive_values=nonpositive)
-
-    def _radius(self, context: TaskContext) -> float:
-        radius = success_radius(self.reward, context.play)
-        if radius is None:
-            raise HerError(
-                "task.dense_scale=auto needs a sparse reward that pays within some distance of the "
-                "goal, the same in all directions. Give a number instead."
-            )
-        return radius
 
     @property
     def reward_range(self) -> tuple[float, float]:  # type: ignore[override]
@@ -125,7 +128,7 @@ class GoalTask(Task):
         if self.profile.sparse:
             judged = self.reached(step.ag, before.g)
         else:  # only an episode that ends early and near its goal shows a success
-            early = step.terminated & (t != self.inferred.estimates.longest)
+            early = step.terminated & (t != self.inferred.estimates.longest_episode)
             near = self.inferred.near(self.inferred.nearness(step.ag, before.g))
             judged = np.where(early & near, 1.0, np.nan)
         return step._replace(success=np.where(unknown, judged, step.success))
@@ -134,17 +137,22 @@ class GoalTask(Task):
         if self.has_goals:
             self.inferred.observe(episodes)
 
+    def observe_all(self, episodes: Episodes | list[Episode]) -> None:
+        self.observe(
+            episodes if keeps_methods(type(self), "observe_all", "observe") else [*episodes]
+        )
+
     def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
-        if not self.has_goals:
-            return episode, False
-        batch, priority = self.prepare_all(Episodes.stack([episode]))
-        if not self._coasting:
-            return batch[0], priority[0]
-        decisions = self._coasting.decisions(episode)
-        return only_steps(batch[0], decisions), priority[0, decisions]
+        prepared, priority = self._prepare(Episodes.stack([episode]))
+        return prepared[0], priority[0]
 
     def prepare_all(self, episodes: Episodes) -> tuple[Episodes, Array]:
-        """Keep the part of each reward that holds for any goal.
+        if keeps_methods(type(self), "prepare_all", "prepare"):
+            return self._prepare(episodes)
+        return super().prepare_all(episodes)
+
+    def _prepare(self, episodes: Episodes) -> tuple[Episodes, Array]:
+        """Mark the part of each reward that relabelling replaces, and the endings that it keeps.
 
         Steps get priority if the achieved goal has yet to move out of their success radius. Where
         an object mostly lies still, they are the few from which anything can be learned.
@@ -153,11 +161,11 @@ class GoalTask(Task):
         if not self.has_goals:
             return episodes, priority
         rewards = self.inferred.rewards(episodes)
-        early = episodes.terminated & (episodes.length < self.inferred.estimates.longest)
-        failed = early & ~episodes.last(rewards.at_goal)
+        early = episodes.terminated & (episodes.length < self.inferred.estimates.longest_episode)
+        crashed = early & ~episodes.last(rewards.at_goal)
         final = episodes.last(episodes.ag[:, 1:]).repeat(episodes.length, axis=0)
         priority[steps] = ~self.reached(final, episodes.ag[:, :-1][steps])
-        return replace(episodes, task_r=rewards.extra, terminated=failed), priority
+        return replace(episodes, goal_r=episodes.r - rewards.extra, crashed=crashed), priority
 
     def score(self, batch: Batch) -> Batch:
         """r = (compute_reward + extra - best) / scale - crashed * gamma / (1 - gamma)
@@ -169,15 +177,15 @@ class GoalTask(Task):
         if not self.has_goals:
             return batch
         known, gamma = self.inferred.estimates, self._gamma
-        computed = self.reward(batch.ag2, batch.g, batch.info)
+        computed, extra = self.reward(batch.ag2, batch.g, batch.info), batch.r - batch.goal_r
         if self._dense_scale is not None:
             distance = np.linalg.norm(batch.ag2 - batch.g, axis=1)
-            r = -distance / (distance + self._dense_scale) + batch.r / known.scale
+            r = -distance / (distance + self._dense_scale) + extra / known.scale
         elif self._sparse_at is not None:
-            r = (computed >= self._sparse_at) - 1.0 + batch.r / known.scale
+            r = (computed >= self._sparse_at) - 1.0 + extra / known.scale
         else:
-            r = (computed + batch.r - known.best) / known.scale
-        terminated = crashed = batch.terminated
+            r = (computed + extra - known.best) / known.scale
+        terminated = crashed = batch.crashed
         r -= crashed * gamma / (1 - gamma)
         if self.ends_on_success:
             terminated = crashed | self.inferred.reached(batch.ag2, batch.g, computed)
@@ -190,11 +198,6 @@ class GoalTask(Task):
         if not self.has_goals or episode.success[-1] == 1:
             return 0.0
         return min(0.0, self.profile.step_scale * self.profile.typical + self.profile.step_offset)
-
-    def strip(self, episode: Episode) -> Episode:
-        """Stored episodes leave out terminations that depend on the goal."""
-        won = self.has_goals and self.ends_on_success and episode.success[-1] == 1
-        return replace(episode, terminated=bool(episode.terminated or won))
 
     def state(self) -> State:
         return self.inferred.state() if self.has_goals else {}

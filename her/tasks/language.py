@@ -10,12 +10,13 @@ from pydantic import Field
 from her.core.components import Count, NonNegative, Section, Share
 from her.core.data import Array, Batch, Episode, Metrics, State
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.spec import Entry, EnvSpec
 from her.envs.instructions import EVENT, HINDSIGHT, Language, read_language
 from her.envs.make import Env
 from her.envs.spaces import Keys
 from her.nn.encoders import Encoder, make_encoder
-from her.replay.buffer import EpisodeBuffer
+from her.replay.buffer import EpisodeBuffer, split_rows
 from her.replay.goals import Relabel
 from her.tasks.base import Task, TaskContext
 from her.tasks.hipss import InstructionModel
@@ -79,6 +80,8 @@ class LanguageTask(Task):
     }
     reward_range = (-np.inf, 0.0)
     metric_critic = True
+    needs = frozenset({Need.REPLAY})
+    provides = frozenset({Need.SYMMETRIC_REWARD, Need.SENTENCES})
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -140,8 +143,26 @@ class LanguageTask(Task):
         ahead = steps_to_event(ag)
         return replace(episode, ag=ag, info=ahead[:, None].astype(float)), False
 
+    def join(self, rows: Array, starts: Array) -> Array:
+        """A transition has the last event and any success of its steps, and counts as one step."""
+        joined, index = super().join(rows, starts), np.arange(len(rows))
+        last_event = np.maximum.accumulate(np.where(rows["ag"].any(axis=1), index, 0))[starts]
+        is_new = (last_event > np.roll(starts, 1)) & (joined["t"] > 0)
+        joined["ag"][is_new] = rows["ag"][last_event[is_new]]
+        joined["success"] = np.maximum.reduceat(rows["success"], starts)
+        joined["task_r"] -= (np.diff(starts, append=len(rows)) - 1) * self._step_reward
+        for episode in split_rows(joined):
+            episode["info"][:-1, 0] = steps_to_event(episode["ag"])
+        return joined
+
     def relabeller(self, default: Relabel) -> Relabel:
         return EventGoals(self._replay_k)
+
+    @property
+    def without_hindsight(self) -> str | None:  # type: ignore[override]
+        if self._hindsight == "none":
+            return "task.hindsight is none"
+        return None if self._replay_k else "task.replay_k is 0"
 
     def score(self, batch: Batch) -> Batch:
         was_success, relabelled = batch.success == 1, batch.relabelled
@@ -171,6 +192,6 @@ class LanguageTask(Task):
     def load(self, state: State) -> None:
         self._step_reward, self._success_reward = state["rewards"]
         self._ending_share = float(state["ends_on_success"])
-        self._successes = state.get("successes", 0)  # older runs kept only the latest
+        self._successes = state["successes"]
         if self.instruction_model:
             self.instruction_model.load(state["narrator"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from her.core.data import STATE_FIELDS, STEP_FIELDS, Episode, Observation, Step
+from her.core.data import Episode, Observation, Step
 from her.tasks.base import Task
 
 
@@ -14,7 +14,7 @@ def under_task(episode: Episode, task: Task, seed: int) -> Iterator[Episode]:
     start = 0
     while start < len(episode):
         end = min(len(episode), start + (task.time_limit or len(episode)))
-        part = _until_the_task_ends(_steps(episode, start, end), task, seed)
+        part = _until_the_task_ends(episode.part(start, end), task, seed)
         yield part
         start += len(part)
 
@@ -42,13 +42,4 @@ def _until_the_task_ends(episode: Episode, task: Task, seed: int) -> Episode:
     )
     end = t[step.terminated | step.truncated | last][0]
     rewritten = replace(episode, g=g, task_r=step.task_r, success=step.success)
-    return replace(_steps(rewritten, 0, end), terminated=bool(step.terminated[end - 1]))
-
-
-def _steps(episode: Episode, start: int, end: int) -> Episode:
-    return Episode(
-        **{name: getattr(episode, name)[start : end + 1] for name in STATE_FIELDS},
-        **{name: getattr(episode, name)[start:end] for name in STEP_FIELDS},
-        terminated=episode.terminated and end == len(episode),
-        frames=episode.frames,
-    )
+    return replace(rewritten.part(0, end), terminated=bool(step.terminated[end - 1]))

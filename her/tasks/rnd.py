@@ -1,29 +1,24 @@
 """Novelty by random network distillation (Burda et al. 2018)."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core.components import Natural, Positive, Widths
+from her.core import registry
+from her.core.components import Choice, Natural, Positive, Widths
 from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
+from her.core.needs import Need
 from her.core.spec import EnvSpec
-from her.envs.make import Env
-from her.envs.spaces import Keys
 from her.nn.actor import load_weights, weights
-from her.nn.encoders import Encoder
 from her.nn.mlp import MLP
 from her.nn.normalizer import Normalizer
 from her.nn.optim import Optimizer
-from her.replay.goals import Relabel
 from her.tasks.base import Task, TaskContext, check_entries
-from her.tasks.custom import Custom, make_custom
 from her.tasks.distance import DistanceTask
-from her.tasks.goal import GoalTask
+from her.tasks.wrapper import TaskWrapper
 
 FEATURES = 32
 WAVES = 64
@@ -58,7 +53,7 @@ class FourierFeatures(nn.Module):
         return torch.sin(x @ self.weight + self.phase)
 
 
-class Rnd(Task):
+class Rnd(TaskWrapper):
     """Adds to another task's reward how badly a predictor imitates a fixed random network.
 
     The error is computed anew for every sampled batch, since a state stops being novel. It is
@@ -69,8 +64,8 @@ class Rnd(Task):
     Logged returns are the other task's alone.
     """
 
-    class Settings(DistanceTask.Settings, Custom.Settings):
-        add_to: Literal["goal", "distance", "custom"] | None = None
+    class Settings(DistanceTask.Settings):
+        add_to: Choice | None = None
         weight: Positive = 0.5
         inputs: list[Natural] = []
         hidden: Widths = [64, 64]
@@ -78,18 +73,16 @@ class Rnd(Task):
         frequency: Positive | None = None
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.base = base = _other_task(settings)
+        super().__init__(settings, base := _other_task(settings))
+        self.needs = base.needs | {Need.REPLAY}
+        self.provides = base.provides & {Need.GOAL_REWARD, Need.USES_STRATEGY, Need.SENTENCES}
         self._weight, self._entries = settings.weight, settings.inputs
         self._hidden, self._lr, self._frequency = settings.hidden, settings.lr, settings.frequency
-        self.may_set_goals = base.may_set_goals
-        self.goal_width, self.time_limit = base.goal_width, base.time_limit
-        self.sees_goals = base.sees_goals
-        self._standardised = isinstance(base, NoReward)
+        self._standardised = settings.add_to is None
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         spec = self.base.setup(spec, context)
-        self.has_goals = self.base.has_goals
+        self.has_goals, self.coasting = self.base.has_goals, self.base.coasting
         self._entries, self._parallel = check_entries(self._entries, spec), context.parallel
         self._o_width = spec.o_width
         width, frequency = len(self._entries), self._frequency
@@ -149,49 +142,14 @@ class Rnd(Task):
     def load(self, state: State) -> None:
         self._optimizer.load(state["predictor"])
         load_weights(self._others, state["others"])
-        self._standardised = state.get("standardised", False)  # in older runs it never was
+        self._standardised = state["standardised"]
         self.base.load(state["base"])
-
-    # The remaining hooks are the other task's, unchanged.
-
-    def wrapper(self, env: Env) -> Callable[[Env], Env] | None:
-        return self.base.wrapper(env)
-
-    def keys(self, given: Keys) -> Keys:
-        return self.base.keys(given)
-
-    def encoder(self, goal_width: int) -> Encoder:
-        return self.base.encoder(goal_width)
-
-    def start(self, first: Observation, seeds: Array) -> Observation:
-        return self.base.start(first, seeds)
-
-    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
-        return self.base.rewrite(before, step, t)
-
-    def prepare(self, episode: Episode) -> tuple[Episode, Array | bool]:
-        return self.base.prepare(episode)
-
-    def relabeller(self, default: Relabel) -> Relabel | None:
-        return self.base.relabeller(default)
-
-    def absorbing_reward(self, episode: Episode) -> float:
-        return self.base.absorbing_reward(episode)
-
-    def notes(self) -> dict[str, str]:
-        return self.base.notes()
-
-    def strip(self, episode: Episode) -> Episode:
-        return self.base.strip(episode)
 
 
 def _other_task(settings: Rnd.Settings) -> Task:
-    match settings.add_to:
-        case None:
-            return NoReward()
-        case "goal":
-            return GoalTask()
-        case "distance":
-            return DistanceTask(settings)
-        case "custom":
-            return make_custom(settings)
+    """It shares the settings of task=distance, if it has them."""
+    if not (choice := settings.add_to):
+        return NoReward()
+    known = registry.find("task", choice.name).Settings.model_fields
+    shared = settings.model_dump(include=known.keys() & DistanceTask.Settings.model_fields.keys())
+    return registry.build("task", Choice(name=choice.name, **shared | choice.given))

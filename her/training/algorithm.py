@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 
 from her.core.data import Array, Episode, Metrics, State
 from her.core.errors import Diverged
+from her.discovery.search import Search
+from her.goals.planner import Planner
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
 
@@ -18,6 +20,8 @@ class Algorithm:
     name: str
     actor: Actor  # the policy that is tested and saved
     buffer: EpisodeBuffer | None = None  # saved apart, a little at a time
+    planner: Planner | None = None
+    search: Search | None = None
     running_rows = 0  # the most rows that unfinished episodes could add to it
 
     def __init__(self) -> None:

@@ -31,6 +31,7 @@ class Checkpoints:
 
     def __init__(self, folder: RunFolder, algorithm: Algorithm, parallel: Parallel) -> None:
         self._folder, self._algorithm, self._parallel = folder, algorithm, parallel
+        self._layout = algorithm.actor.spec.observations
         self._segments: list[State] = []
         self._next_number = 0
         self._saved_rows = 0  # the buffer's `rows_added` at the last save
@@ -111,6 +112,10 @@ class Checkpoints:
             if episodes is None:
                 break
             for episode in episodes:
+                if episode.frames.new_indices:  # it was sent here
+                    self._layout.renumber(
+                        episode.frames, *(episode.rows[k] for k in ("o", "g", "ag"))
+                    )
                 buffer.add(episode.rows)
 
         self._next_number = max((segment["number"] + 1 for segment in listed), default=0)
@@ -135,7 +140,9 @@ class Checkpoints:
 
     def _rows_per_rank(self, training: State) -> list[int]:
         rows: Counter[int] = Counter()
-        for rank, episode in dealt_episodes(self._folder, training, self._parallel.size):
+        for rank, episode in dealt_episodes(
+            self._folder, training, self._parallel.size, self._layout
+        ):
             rows[rank] += len(episode.rows)
         return [rows[rank] for rank in range(self._parallel.size)]
 
@@ -144,7 +151,7 @@ class Checkpoints:
         ranks = self._parallel.size
         delivery: list[list[Stored]] = [[] for _ in range(ranks)]
         size = 0
-        for rank, episode in dealt_episodes(self._folder, training, ranks):
+        for rank, episode in dealt_episodes(self._folder, training, ranks, self._layout):
             delivery[rank].append(episode)
             size += episode.rows.nbytes + episode.frames.nbytes
             if size >= PIECE_BYTES:

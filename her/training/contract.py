@@ -13,11 +13,11 @@ from torch.nn import Parameter
 from her.agents.base import Agent, AgentContext, Losses, Trained, Transitions
 from her.agents.cloning import Value
 from her.core.errors import HerError, describe
-from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
-from her.nn.mlp import MLP
+from her.nn.networks import Network
 from her.nn.optim import Target
+from her.system import torch_rng
 from her.system.parallel import Parallel
 
 ROWS = 7
@@ -33,10 +33,10 @@ def check_agent(agent: Agent) -> None:
     if not isinstance(getattr(agent, "actor", None), Actor):
         raise HerError(f"{who}.__init__ must set self.actor to what context.actor(...) returns.")
     net = agent.actor.net
-    if type(net) is not MLP or net.plain_parameters() is None:
+    if not isinstance(net, Network) or ((mlp := net.as_mlp()) and not mlp.plain_parameters()):
         raise HerError(
             f"{who} has changed the layers of self.actor.net, so its policy could not be saved as "
-            "it is. Choose them with the arguments of context.actor(...); weights may be changed."
+            "it is. Choose them with the arguments of context.actor(...), or with network=."
         )
     for field, kind in (("trained", Trained), ("targets", Target)):
         entries = getattr(agent, field)

@@ -1,19 +1,18 @@
 """A task's view of the replay buffer: episodes go in, and batches for an agent come out."""
 
 from dataclasses import dataclass, fields
-from typing import cast
 
 import numpy as np
 import torch
 
 from her.agents.base import AgentContext, Images, Transitions
-from her.core.data import Array, Batch, Episode, Episodes, Observation
+from her.core.data import Array, Batch, Episodes, Observation
 from her.nn.transfer import to_device
 from her.replay.buffer import EpisodeBuffer, to_rows
-from her.replay.coasting import Coasting, only_steps
+from her.replay.coasting import Coasting
+from her.replay.joining import decisions
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
-from her.tasks.goal import GoalTask
 
 Sampled = tuple[Batch, Transitions, Images | None]
 
@@ -27,35 +26,20 @@ class Source:
     rows: int
 
 
-def observe(episodes: Episodes | list[Episode], task: Task) -> None:
-    """A task's hooks take single episodes. The built-in goal task takes a batch at once."""
-    if type(task) is GoalTask:
-        task.observe(episodes)
-    else:
-        task.observe(list(episodes))
-
-
 def store(
-    episodes: Episodes | list[Episode],
+    episodes: Episodes,
     task: Task,
     buffer: EpisodeBuffer,
-    reach: Coasting | None = None,
     action_repeat: int = 1,
+    reach: Coasting | None = None,
 ) -> None:
-    """Steps that repeat an action are left out and, with `reach`, those in which objects coast."""
-    at_once = isinstance(episodes, Episodes) and not reach and action_repeat == 1
-    if at_once and type(task) is GoalTask and not task.settings.coasting:
-        batch, priorities = task.prepare_all(cast(Episodes, episodes))
-        buffer.add(to_rows(batch, buffer.dtype, priorities))
-        return
-    for episode in episodes:
-        kept, priority = task.prepare(episode)
-        if reach or action_repeat > 1:
-            decisions = np.arange(len(kept)) % action_repeat == 0
-            if reach:
-                decisions &= reach.decisions(kept)
-            kept, priority = only_steps(kept, decisions), (priority & decisions)[decisions]
-        buffer.add(to_rows(kept, buffer.dtype, priority))
+    """The steps of a held action make one transition, and so do those in which an object coasts."""
+    prepared, priority = task.prepare_all(episodes)
+    rows = to_rows(prepared, buffer.dtype, priority)
+    coasting = [rule for rule in (task.coasting, reach) if rule]
+    if coasting or action_repeat > 1:
+        rows = task.join(rows, decisions(rows, action_repeat, coasting))
+    buffer.add(rows)
 
 
 class Batches:

@@ -8,26 +8,27 @@ import torch
 from torch import Tensor, nn
 
 from her.agents.base import Losses, Transitions
-from her.agents.ddpg import DDPG
-from her.agents.dqn import DQN
-from her.agents.sac import SAC
-from her.agents.td3 import TD3
+from her.core.registry import keeps_methods
 from her.kernels import library
 from her.kernels.actor_critic import NativeActorCritic
 from her.kernels.mlp import NativeMLP
-from her.nn.critics import MetricCritic, MlpCritic
 from her.nn.mlp import MLP
 from her.nn.optim import gradient_pieces
 
 
 def has_native_update(agent: Any) -> bool:
-    """A subclass may have other losses, so it has none."""
+    net = agent.actor.net.as_mlp()
     return bool(
         library.active
-        and type(agent) in (DDPG, TD3, SAC, DQN)
-        and agent.actor.net.native_shape
-        and agent.actor.net.layers[0].weight.dtype == torch.float32
-        and (type(agent) is DQN or type(agent.critics[0]) in (MlpCritic, MetricCritic))
+        and agent.kernel
+        and keeps_methods(type(agent), "kernel")
+        and net
+        and net.native_shape
+        and net.layers[0].weight.dtype == torch.float32
+        and all(
+            c.has_kernel and keeps_methods(type(c), "has_kernel")
+            for c in vars(agent).get("critics", ())
+        )
         and not agent.context.cloning
         and not agent.context.encoder.vision_description
     )
@@ -41,10 +42,10 @@ class NativeUpdate:
         self._agent, self._gradients = agent, gradients
         self._encoder = list(agent.context.encoder.parameters())
         # The encoder is trained with the critics, and comes last in their gradient.
-        both = gradients["network" if type(agent) is DQN else "critics"]
+        both = gradients["network" if agent.kernel == "dqn" else "critics"]
         size = sum(parameter.numel() for parameter in self._encoder)
         of_critics, self._encoder_gradient = both.split([len(both) - size, size])
-        if type(agent) is DQN:
+        if agent.kernel == "dqn":
             actors = [*_nets(agent.actor.net, of_critics), *_nets(agent.target.net)]
             critics, targets = [], []
         else:
@@ -54,7 +55,7 @@ class NativeUpdate:
             targets = [[*_nets(critic)] for critic in agent.target_critics.net]
         widths = agent.context.widths
         self._kernel = NativeActorCritic(library.active, actors, [critics, targets], widths)
-        self._write = {SAC: self._sac, DQN: self._dqn}.get(type(agent), self._ddpg)
+        self._write = {"sac": self._sac, "dqn": self._dqn}.get(agent.kernel, self._ddpg)
 
     def __call__(self, batch: Transitions, due: list[str]) -> Losses:
         for name in due:
@@ -69,7 +70,7 @@ class NativeUpdate:
 
     def _ddpg(self, batch: Transitions, d_goal: Tensor | None, with_actor: bool) -> Losses:
         agent = self._agent
-        noise2 = agent.smoothing(batch.u, agent.context.noise) if isinstance(agent, TD3) else None
+        noise2 = agent.smoothing(batch.u, agent.context.noise) if agent.kernel == "td3" else None
         arrays, more = (
             [*batch[:-1], noise2, None, d_goal],
             (with_actor, agent.settings.action_penalty),

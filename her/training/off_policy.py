@@ -11,17 +11,16 @@ from her.core.components import Component
 from her.core.data import Episode, Episodes, Metrics, State
 from her.core.errors import Diverged
 from her.discovery.search import Search
-from her.envs.vector_pool import VectorPool
 from her.goals.planner import Planner
-from her.nn import torch_rng
 from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
+from her.system import torch_rng
 from her.tasks.base import Task
 from her.training.algorithm import Algorithm
-from her.training.experience import Batches, Source, observe, store
+from her.training.experience import Batches, Source, store
 from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
@@ -121,7 +120,7 @@ class FromReplay(Algorithm):
     def _load_learned(self, shared: State, local: State) -> None:
         self.env_steps = shared["env_steps"]
         self.updater.load(shared["agent"])
-        self.updater.load_buffers(local.get("buffers", {}))
+        self.updater.load_buffers(local["buffers"])
         for name, plug_in in self._plug_ins.items():
             plug_in.load(local.get(name, {}))
 
@@ -204,12 +203,13 @@ class OffPolicy(FromReplay):
             self.meter.add_all("train/success_rate", episodes.last(episodes.success))
             for name, r in {"return": episodes.task_r, "env_return": episodes.r}.items():
                 self.meter.add_all(f"train/{name}", r.sum(axis=1, where=episodes.steps))
-        observe(episodes or [], self.task)
-        self._add_to_buffer(episodes or [])
+        self.task.observe_all(episodes or [])
+        if episodes:
+            self._add_to_buffer(episodes)
 
-    def _add_to_buffer(self, episodes: Episodes | list[Episode]) -> None:
+    def _add_to_buffer(self, episodes: Episodes) -> None:
         reach = self.search.reach if self.search else None
-        store(episodes, self.task, self.buffer, reach, self.actor.spec.action_repeat)
+        store(episodes, self.task, self.buffer, self.actor.spec.action_repeat, reach)
 
     def _all_have_data(self) -> bool:
         return all(self._parallel.gather(len(self.buffer) > 0))
@@ -234,11 +234,11 @@ class OffPolicy(FromReplay):
             log.warning(
                 "The environment cannot be restored exactly: %s. Its running episodes are kept as "
                 "far as they came, and training goes on with new ones.",
-                "it is a VectorEnv, whose episodes have no seeds of their own"
-                if isinstance(self.learner.collector.pool, VectorPool)
-                else "the same seed and actions gave other observations",
+                "the same seed and actions gave other observations"
+                if self.learner.collector.pool.takes_seeds
+                else "it is a VectorEnv, whose episodes have no seeds of their own",
             )
-            self._add_to_buffer(cut_short)
+            self._add_to_buffer(Episodes.stack(cut_short))
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
         super().adopt(shared, first, inherited)
@@ -247,4 +247,5 @@ class OffPolicy(FromReplay):
             snapshot = state["learner"]["collector"]
             self.learner.collector.total_steps += snapshot["total_steps"]
             self.learner.collector.total_episodes += snapshot["total_episodes"]
-            self._add_to_buffer(list(unfinished(snapshot)))
+            for _, _, episode in unfinished(snapshot, self.actor.spec.observations):
+                self._add_to_buffer(Episodes.stack([episode]))

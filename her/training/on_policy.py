@@ -16,13 +16,12 @@ RECENT = 100  # episodes whose returns are summarised
 
 
 class OnPolicy(Algorithm):
-    name = "reinforce"
-
     def __init__(
         self, agent: Reinforce, task: Task, collector: StepCollector, gamma: float, batch_steps: int
     ) -> None:
         super().__init__()
         self.agent, self.actor, self._task = agent, agent.actor, task
+        self.name = type(agent).__name__.lower()
         self._collector, self._gamma, self._batch_steps = collector, gamma, batch_steps
         self._returns: deque[float] = deque(maxlen=RECENT)
 

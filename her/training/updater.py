@@ -50,8 +50,9 @@ class Updater:
         self._ends = dict(zip(self.optimizers, itertools.accumulate(sizes), strict=True))
         self._policy_average, self._lr_halves_at = policy_average, lr_halves_at or math.inf
         self._targets, self.policy = dict(agent.targets), agent.actor.with_net(agent.actor.net)
-        # Averaged weights would not match an encoder's current features.
-        if policy_average and agent.context.encoder.passes_through:
+        # Averaged weights would not match an encoder's features, or a layer's running means.
+        has_running_means = any(True for _ in agent.actor.net.buffers())
+        if policy_average and agent.context.encoder.passes_through and not has_running_means:
             self._targets[AVERAGE] = Target(agent.actor.net, every=2)
             self.policy = agent.actor.with_net(self._targets[AVERAGE].net)
         self._sources = {name: self._source(name, target) for name, target in self._targets.items()}
@@ -167,7 +168,7 @@ class Updater:
         return {k: v for name, m in modules.items() for k, v in m.named_buffers(prefix=name)}
 
     def load(self, state: State) -> None:
-        self.updates, self._actor_waits = state["updates"], state.get("actor_waits", 0)
+        self.updates, self._actor_waits = state["updates"], state["actor_waits"]
         load_weights(self.agent.context.inputs, state["inputs"])
         flat = {name: optimizer.flat for name, optimizer in self.optimizers.items()}
         for name, w in (flat | {k: t.flat for k, t in self._targets.items()}).items():

@@ -11,7 +11,7 @@ from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
 from her.agents.tqc import quantile_huber_loss
 from her.app.agents import make_context
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.core.data import Observation
 from her.nn.critics import residual_distance
 from her.nn.normalizer import Normalizer, merge, moments

@@ -9,7 +9,6 @@ from helpers import QUICK, ROOT, her, ok, refusal, rows, spawn, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import her as library
-from her.app.knowledge import KNOWLEDGE
 from her.settings.files import options
 
 
@@ -61,15 +60,15 @@ def test_what_a_run_shows_and_leaves():
         ("--steps=5", "steps=VALUE"),
         ("steps=[", "Cannot read steps=["),
         ("env=point device=cuda:99", "Use device=cpu"),
-        ("env=point agent=dqn", "cannot take continuous actions"),
-        ("env=bit_flip agent=ddpg", "Use agent=dqn"),
+        ("env=point agent=dqn", "the actions are continuous. Use agent=ddpg"),
+        ("env=bit_flip agent=ddpg", "use agent=dqn"),
         ("env=point discard_incomplete=true", "cycle_steps=120 or more"),
         ("env=point env.success_key=is_succes", "Did you mean is_success?"),
         ("env=point buffer_size=3", "cannot hold one episode"),
         ("env=point env.goal_key=desired", "Did you mean desired_goal?"),
         ("env=fetch_push env.id=her/Point-v0", "names entry 4, but there are only 2"),
-        ("env=point task=diayn agent=es", "needs a replay buffer"),
-        ("env=point task=custom task.target=os:system", "must be a subclass of her.Task"),
+        ("env=point task=diayn agent=es", "agent=es has no replay buffer"),
+        ("env=point task=os:system", "must be a subclass of her.ext.Task"),
         ("env=point task=language", "task.instruction_key"),
         ("env.id=her/Point-v0 task=distance", "needs task.entries"),
         ("env=point dataset=nothing-v0", "no Minari dataset"),
@@ -95,6 +94,8 @@ def test_what_a_run_shows_and_leaves():
 def test_bad_input_gets_one_line_and_leaves_nothing(arguments, says):
     assert says in refusal(her("train", *arguments.split()))
     assert not list(Path().iterdir())
+    if arguments.startswith("env=point"):
+        assert says in refusal(her("check", *arguments.split()))
 
 
 OGBENCH_DATA = {
@@ -139,46 +140,11 @@ def test_only_the_fast_recipe_knows_the_task():
     assert composed("paper")["agent"]["targets_every"] == 40
 
 
-def test_a_setting_that_refers_to_auto_gets_its_usual_number():
-    words = "env=point", "agent.targets_every=${n_batches}", "--cfg", "job", "--resolve"
-    config = yaml.safe_load(ok(her("train", *words)).stdout)
-    assert (config["n_batches"], config["agent"]["targets_every"]) == ("auto", 50)
+def test_a_number_cannot_refer_to_an_auto():
+    assert "is 'auto'" in refusal(her("train", "env=point", "agent.targets_every=${n_batches}"))
 
 
-def test_yaml_and_paths_as_people_write_them():
-    text = "# @package _global_\nenv:\n  id: her/Point-v0\nsteps: 100\nbuffer_size: {}\n"
-    Path("plain.yaml").write_text(text.format(1000000))
-    odd = Path("Mes réglages 机器人/env/robot.yaml")
-    odd.parent.mkdir(parents=True)
-    odd.write_bytes(text.format("1e6").replace("\n", "\r\n").encode("utf-8-sig"))
-    train("plain", "env=plain.yaml", *QUICK)
-    train("it's run (1), é=ü", f"env={odd}", *QUICK)
-    train("third", "env=robot", "--config-dir", odd.parents[1], *QUICK)
-    assert settings("plain") == settings("it's run (1), é=ü") == settings("third")
-    ok(her("train", "resume=it's run (1), é=ü", "steps=2e2"))
-    Path("typo.yaml").write_text("env: {id: her/Point-v0}\nbufer_size: 5\n")
-    assert "Did you mean buffer_size?" in refusal(her("train", "env=typo.yaml"))
-
-
-def test_the_python_interface_calls_back_stops_and_resumes():
-    import toys
-
-    seen = []
-    make_env = lambda: toys.TruncatesItself()  # noqa: E731
-    quick = {"n_cycles": 1, "n_batches": 2, "steps": 500, "verbose": False}
-    stop_at_second = lambda row: seen.append(row["env_steps"]) or len(seen) == 2  # noqa: E731
-    result = library.train(make_env, run_dir=Path("run"), on_test=stop_at_second, **quick)
-    assert seen == [100, 200] == [row["env_steps"] for row in result.history]
-    assert "needs that factory again" in refusal(her("train", "resume=run"))
-    assert len(library.train(make_env, resume="run", **quick).history) == 5
-    with pytest.raises(library.HerError, match="Did you mean steps"):
-        library.train(make_env, step=5)
-
-
-def test_a_run_can_start_from_a_saved_policy():
-    settings = "steps=100", "n_test_rollouts=10", "env.workers=0"
-    (row,) = train("run", "init_from=fetch_reach", *settings, "noise_eps=0", "random_eps=0")
-    assert row["test/success_rate"] == row["train/success_rate"] == 1
+KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 
 
 @pytest.mark.parametrize("preset", ["fetch_slide", "ant_maze", "lanro_reach"])

@@ -105,7 +105,7 @@ def test_a_policy_takes_single_and_batched_observations_and_acts_in_the_environm
     [
         ("toys:FarAndLarge-v0", "agent=sac"),
         ("toys:SkewedActions-v0", "task=diayn"),
-        ("toys:Reach-v0", "task=custom task.target=toys:Wind"),
+        ("toys:Reach-v0", "task=toys:Wind"),
         ("CartPole-v1", "agent=reinforce"),
         ("her/LanguageReach-v0", "task=language"),
     ],

@@ -25,7 +25,7 @@ def test_the_gripper_and_its_reach_are_found_and_slides_are_left_out():
     reach, episodes = reach_in(90)
     assert (reach.effector, reach.target) == ([0, 1, 2], [25, 26, 27])
     assert reach.radius == pytest.approx(0.07, abs=0.015)
-    left_out = np.concatenate([~reach.decisions(episode) for episode in episodes])
+    left_out = np.concatenate([~reach.decisions(vars(episode))[:-1] for episode in episodes])
     apart = np.concatenate([np.linalg.norm(episode.o[:-1, 6:9], axis=1) for episode in episodes])
     assert left_out.mean() > 0.05
     assert apart[left_out].min() > 0.05

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from her.app.memory import make_buffer
 from her.app.search import make_search
+from her.core.data import Episodes
 from her.discovery.approach import find_approach
 from her.discovery.axes import find_axes
 from her.discovery.forms import from_setting
@@ -34,7 +35,7 @@ def searched(env_id=PUSHER, steps=6000, search=None, **kwargs):
     episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
         lambda seen, slots: explore(seen.o, still[slots], slots), steps // read.spec.horizon
     )
-    store(episodes, read.task, buffer)
+    store(Episodes.stack(episodes), read.task, buffer)
     search = search or make_search(read)
     search.run(buffer, steps)
     return search
@@ -165,7 +166,7 @@ def test_an_object_that_was_never_touched_has_no_axis():
     episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
         lambda seen, slots: rng.uniform([-1, -1, 1, 0], [1, 1, 1, 0], (len(slots), 4)), 20
     )
-    store(episodes, read.task, buffer)
+    store(Episodes.stack(episodes), read.task, buffer)
     assert find_axes(Steps(windows(buffer, 2000, rng))) == []
 
 

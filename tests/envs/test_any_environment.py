@@ -7,7 +7,8 @@ import toys
 from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, refusal, train
 
 import her as library
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
+from her.core.data import Episodes
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -40,7 +41,7 @@ def relabelled(env_id, episodes=60, n=3000):
     # A termination on the very last step reads as the time limit, which TerminatesOnTime covers.
     played = [e for e in played if not (e.terminated and len(e) == read.spec.episode_length)]
     read.task.observe(played)
-    store(played, read.task, buffer)
+    store(Episodes.stack(played), read.task, buffer)
     sampler = Sampler(Hindsight(real_share=0.1), read.task.score, read.gamma)
     return read, *sampler(buffer, n, np.random.default_rng(0))
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import load_policy
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.app.without_replay import make_worker
 from her.nn.actor import weights
 from her.nn.mlp import MLP

@@ -8,7 +8,7 @@ import pytest
 from helpers import curve, problem, random_episodes
 
 import her
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.app.without_replay import make_worker
 from her.nn.actor import weights
 from her.nn.optim import flatten

@@ -23,9 +23,9 @@ from helpers import (
 
 from her import load_policy, load_run
 from her.core.data import Observation, Step
-from her.goals.curriculum import CurriculumContext, Pursuit
+from her.goals.curriculum import CurriculumContext, CurriculumGoals
 from her.goals.omega import Omega, log_density, real_share
-from her.probe.tolerance import largest_radius
+from her.probe.tolerance import radii
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.strategies import Future, Geometric, SampledSteps
 from her.rollout.crashes import Crash
@@ -143,7 +143,7 @@ def test_a_success_within_a_held_action_is_stored():
 def test_waypoints_lie_beyond_a_radius_of_success_of_any_shape():
     play = SimpleNamespace(steps=SimpleNamespace(ag=np.zeros((1, 2))), goals=np.eye(2) * 9)
     in_a_box = lambda ag, g: (np.abs(ag - g) < [1, 2]).all(axis=1)  # noqa: E731
-    assert largest_radius(in_a_box, play) == pytest.approx(2, abs=1e-4)
+    assert radii(in_a_box, play).max() == pytest.approx(2, abs=1e-4)
 
 
 def test_entries_that_are_no_inputs_change_no_action():
@@ -211,7 +211,7 @@ def test_omega_pursues_the_rarest_goal_within_reach_until_real_ones_are_achieved
 def test_arrival_lasts_until_the_episode_ends():
     curriculum, _, buffer = omega([0.0, 9.0])
     curriculum.goals = lambda first: np.array([[0.0, 3.0]])
-    pursuit = Pursuit(curriculum, buffer, 1, 2, lambda ag, g: (ag == g).all(axis=1))
+    pursuit = CurriculumGoals(curriculum, buffer, 1, 2, lambda ag, g: (ag == g).all(axis=1))
     arrived = []
     for t, beginning in [(0, True), (3, False), (4, False), (0, True)]:
         here = np.array([[0.0, t]])

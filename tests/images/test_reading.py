@@ -51,18 +51,20 @@ def test_tables_stay_numbers_unless_they_are_named():
         entry_of((480, 640, 3), np.uint8)
 
 
-def test_a_frame_lives_as_long_as_it_is_held_and_keeps_its_key():
-    frame = np.arange(4, dtype=np.uint8).reshape(1, 2, 2)
-    first, second = Frames([frame]), Frames([frame.copy(), frame.reshape(1, 4, 1)])
-    (key,) = first.keys()
-    assert key == 0.3221770971033677  # stored rows rest on this value
-    assert len(second) == 2
-    assert second[key] is first[key]
+def test_frames_share_an_index_only_if_they_are_equal_and_live_as_long_as_they_are_held():
+    frame, first, second = np.arange(4, dtype=np.uint8).reshape(1, 2, 2), Frames(), Frames()
+    index = first.add(frame)
+    assert second.add(frame.copy()) == index
+    others = [frame.reshape(1, 4, 1), frame.view(np.int8), frame + 1]
+    assert [second.add(other) - index for other in others] == [1, 2, 3]
+    assert second[index] is first[index]
     sent = pickle.dumps(first)
     del first, second
-    with pytest.raises(HerError, match="No image has the key"):
-        find(np.array([key]), (1, 2, 2), "uint8")
-    assert np.array_equal(pickle.loads(sent)[key], frame)
+    with pytest.raises(HerError, match="No image has the index"):
+        find(np.array([index]), (1, 2, 2), "uint8")
+    arrived = pickle.loads(sent)
+    assert arrived.new_indices == {index: index + 4}
+    assert np.array_equal(arrived[index + 4], frame)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from her.core import registry
 from her.core.components import Choice
+from her.core.data import Episodes
 from her.replay.buffer import EpisodeBuffer, row_type, split_rows, to_episode, to_rows
-from her.replay.coasting import Coasting, only_steps
+from her.replay.coasting import Coasting
 from her.replay.goals import Hindsight
+from her.replay.joining import decisions, join
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
 from her.replay.symmetry import Mirror, Mirroring, Symmetry, Translation
@@ -119,7 +121,7 @@ def fetch():
 def test_relabelled_rewards_are_the_environments(fetch, strategy, capacity, seed):
     reach, episodes = fetch
     buffer = EpisodeBuffer(row_type(reach.spec), capacity)
-    store(episodes, reach.task, buffer)
+    store(Episodes.stack(episodes), reach.task, buffer)
     sampler = Sampler(Hindsight(named(strategy)), reach.task.score, 0.9)
     drawn, discount = sampler(buffer, 200, np.random.default_rng(seed))
     compute = reach.env.unwrapped.compute_reward
@@ -199,15 +201,20 @@ def test_coasting_joins_a_strike_to_the_place_of_rest():
     effector = [0.0, 0.0, 0.9, 1.0, 1.0, 1.0, 1.0, 1.0]
     target = [1.0, 1.0, 1.0, 1.4, 2.0, 2.5, 2.7, 2.7]
     episode = replace(labelled_episode(0, 7), o=np.array([effector, target]).T)
-    kept = Coasting([0], [1], radius=0.5, still=0.01).decisions(episode)
-    assert kept.tolist() == [True, True, True, True, False, False, True]
-    assert only_steps(episode, kept).o[:, 1].tolist() == [1, 1, 1, 1.4, 2.7, 2.7]
+    rows = to_rows(episode, row_type(LABELLED))
+    starts = decisions(rows, 1, [Coasting([0], [1], radius=0.5, still=0.01)])
+    assert starts.tolist() == [0, 1, 2, 3, 6, 7]
+    assert join(rows, starts)["o"][:, 1] == pytest.approx([1, 1, 1, 1.4, 2.7, 2.7])
+    assert decisions(rows, 2, [Coasting([0], [1], radius=0.5, still=0.01)]).tolist() == [0, 2, 6, 7]
 
 
-@given(st.lists(st.booleans(), max_size=10))
-def test_each_kept_step_has_its_own_state_and_the_last_leads_to_the_end(rest):
-    kept = np.array([True, *rest])
-    short = only_steps(labelled_episode(0, len(kept)), kept)
-    assert short.u[:, 0].tolist() == np.flatnonzero(kept).tolist()
-    assert short.task_r.sum() == sum(range(len(kept)))
-    assert short.o[:, 1].tolist() == [*np.flatnonzero(kept), len(kept)]
+@given(st.lists(st.integers(1, 10), min_size=1, max_size=4), st.integers(1, 5))
+def test_each_joined_step_has_its_own_state_and_the_last_leads_to_the_end(lengths, repeat):
+    episodes = [labelled_episode(i, length, terminated=True) for i, length in enumerate(lengths)]
+    rows = to_rows(Episodes.stack(episodes), row_type(LABELLED))
+    joined = map(to_episode, split_rows(join(rows, decisions(rows, repeat, []))))
+    for short, length in zip(joined, lengths, strict=True):
+        assert short.u[:, 0].tolist() == [*range(0, length, repeat)]
+        assert short.task_r.sum() == short.r.sum() == sum(range(length))
+        assert short.o[:, 1].tolist() == [*range(0, length, repeat), length]
+        assert short.terminated

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import problem
 
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 
 
 def trained_on(**settings):

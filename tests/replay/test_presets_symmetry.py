@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -18,7 +20,11 @@ TILTING = [11, 12, 18]
 def preset(name, task="goal"):
     config = yaml.safe_load(her("train", f"env={name}", "--cfg", "job", "--resolve").stdout)
     read = problem(config["env"]["id"], task)
-    return validate(Settings, config), read.spec, read.env.unwrapped
+    return (
+        replace(read.situation, settings=validate(Settings, config)),
+        read.spec,
+        read.env.unwrapped,
+    )
 
 
 def collisions(env):

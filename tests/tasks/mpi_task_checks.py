@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from helpers import problem
 
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.system.parallel import connect
 
 world = connect()

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from helpers import QUICK, curve, her, ok, problem, random_episodes, refusal, train
 
 from her import HerError, Task
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.app.recorded import recorded_episodes
 from her.envs.make import Registered
 from her.store.datasets import read_dataset, write_dataset

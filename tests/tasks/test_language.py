@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from her import HerError, load_policy
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.core import sentences
+from her.core.data import Episodes
 from her.envs.builtin.language import HELD_OUT
 from her.envs.instructions import read_language
 from her.envs.make import Registered
@@ -59,7 +60,7 @@ def test_rewards_by_hand(hindsight):
         terminated=True,
     )
     buffer = EpisodeBuffer(row_type(read.spec), 10)
-    store([episode], read.task, buffer)
+    store(Episodes.stack([episode]), read.task, buffer)
     sampler = Sampler(read.task.relabeller(None), read.task.score, 0.9)
     drawn, discount = sampler(buffer, 3000, np.random.default_rng(0))
     seen = set(zip(drawn.o[:, 0], drawn.g[:, 2], drawn.r.round(6), discount, strict=True))
@@ -123,7 +124,7 @@ def test_listed_words_are_split_as_text_is():
 def test_no_replay_strategy_means_no_hindsight(strategy, relabels):
     read = problem(ENV, "language", replay_strategy=strategy)
     (source,) = make_algorithm(read)._sources
-    store(random_episodes(read, 30), read.task, source.buffer)
+    store(Episodes.stack(random_episodes(read, 30)), read.task, source.buffer)
     drawn, _ = source.sampler(source.buffer, 500, np.random.default_rng(0))
     assert drawn.relabelled.any() == relabels
 

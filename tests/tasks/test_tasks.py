@@ -8,7 +8,7 @@ import torch
 from helpers import QUICK, batch, evaluate, her, problem, refusal, train
 
 from her import Task
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.core.data import Observation, Step
 from her.tasks.distance import DistanceTask
 from her.tasks.rnd import Rnd
@@ -139,6 +139,6 @@ def test_the_distance_task_is_learned_and_logged_apart_from_the_environments_rew
 
 
 def test_a_users_own_task():
-    own = "task=custom", "task.target=toys:StayRight", "task.kwargs.sign=-1"
+    own = "task=toys:StayRight", "task.sign=-1"
     train("run", "env=point", *own, "steps=1000")
     assert evaluate("run=run", "episodes=10")["success_rate"] == 1

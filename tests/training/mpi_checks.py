@@ -7,7 +7,7 @@ import torch
 from helpers import problem, updater
 
 from her.agents.base import Transitions
-from her.app.algorithms import make_algorithm
+from her.app.assemble import make_algorithm
 from her.kernels import library
 from her.nn.actor import weights
 from her.nn.optim import Optimizer

@@ -4,9 +4,8 @@ import contextlib
 
 import pytest
 import torch
-from helpers import QUICK, composed, train
+from helpers import QUICK, problem, train
 
-from her.app.devices import choose_device
 from her.app.saved import reopen
 from her.policy import load_actor, read_policy
 from her.system.parallel import Parallel
@@ -32,7 +31,13 @@ def test_each_rank_takes_its_own_gpu_if_that_pays(
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     parallel = Parallel()
     parallel.rank_on_host = rank
-    assert str(choose_device(composed(**settings), parallel, has_images)) == expected
+    monkeypatch.setattr(torch.cuda, "set_device", lambda gpu: None)
+    read = problem(
+        "her/PixelPoint-v0" if has_images else "her/Point-v0", parallel=parallel, **settings
+    )
+    device = read.settings.device
+    assert ("cpu" if device == "cpu" else read.situation.machine.gpu) == expected
+    assert (read.settings.kernels == "torch") == (expected != "cpu")
 
 
 def test_a_policy_is_tested_on_a_machine_that_lacks_its_runs_gpu(monkeypatch):

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
+from helpers import LABELLED, QUICK, curve, her, ok, problem, refusal, spawn, train
 
-from her.app.memory import buffer_steps
 from her.replay.buffer import EpisodeBuffer
 from her.store import archive
 from her.store.run_folder import RunFolder
@@ -31,6 +30,7 @@ class Measuring(Parallel):
 def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
     """A buffer of 100 MB, which has wrapped, may take 20 MB more. MPI limits a message's size."""
     dtype = np.dtype([("o", "u1", 10_000), ("t", "i4"), ("left", "i4"), ("priority", "?")])
+    dtype = np.dtype([*dtype.descr, *((name, "f4", 0) for name in ("g", "ag", "goal_r"))])
     episode = np.zeros(50, dtype)
     episode["t"], episode["left"] = np.arange(50), np.arange(50)[::-1]
     buffer, folder = EpisodeBuffer(dtype, 10_020), RunFolder("run")
@@ -38,6 +38,7 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
         episode["o"] = number
         buffer.add(episode)
     owner = SimpleNamespace(buffer=buffer, local_state=dict, shared_state=dict)
+    owner.actor = SimpleNamespace(spec=LABELLED)
     owner.load = lambda shared, local: None
 
     tracemalloc.start()
@@ -98,7 +99,7 @@ def test_control_groups_of_both_versions(line, folder, limit, stat):
     ],
 )
 def test_the_buffers_size(settings, steps):
-    assert buffer_steps(problem("toys:Reach-v0", **settings)) == steps
+    assert problem("toys:Reach-v0", **settings).settings.buffer_size == steps
 
 
 def test_an_automatic_buffer_grows_with_the_budget_and_drops_nothing():

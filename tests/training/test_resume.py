@@ -11,6 +11,7 @@ import psutil
 import pytest
 from helpers import (
     ENVIRON,
+    LABELLED,
     QUICK,
     assert_resumes_exactly,
     command,
@@ -43,8 +44,8 @@ def stored(folder):
     """For each rank, the rows of each episode."""
     run = RunFolder(folder)
     training = archive.load(run.checkpoint("latest"), "checkpoint")["training"]
-    ranks = range(len(training["ranks"]))
-    return [[held for held, _ in stored_episodes(run, training, rank)] for rank in ranks]
+    ranks, layout = range(len(training["ranks"])), LABELLED.observations  # which has no images
+    return [[held for held, _ in stored_episodes(run, training, rank, layout)] for rank in ranks]
 
 
 def saved_steps(folder):

@@ -124,7 +124,7 @@ def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
 
 def episodes():
     run = RunFolder("run")
-    stored = read_replay(run, archive.load(run.checkpoint("latest"), "checkpoint")["training"])
+    stored = read_replay(run, archive.load(run.checkpoint("latest"), "checkpoint"))
     return [episode.o.tobytes() for episode in stored]
 
 

@@ -1,40 +1,66 @@
 """What earlier releases stored. The folders under tests/data are never written again.
 
-`released_6880c19` has a tiny run of every agent and task. Its `expected.json` holds, for each, the
-settings that made it, one action of its policy, and the curve to which that release resumed it.
+Each `released_COMMIT` has tiny runs of every kind that its format added. Its `expected.json` holds,
+for each, the settings that made it, one action of its policy, and the curve to which that release
+resumed it.
 """
 
 import json
 import shutil
+from typing import Annotated
 
 import numpy as np
 import pytest
-from helpers import TESTS, her, ok, rows, spawn
+from helpers import TESTS, curve, her, ok, rows, spawn
 
-from her import load_policy, load_run
+import her as package
+from her import ext, load_policy, load_run
+from her.core.needs import Earlier
 from her.core.nested import dotted
 from her.policy import pretrained_names, read_policy
-from her.settings.compose import checked
-from her.settings.stored import completed
+from her.settings.stored import from_stored, with_components
 from her.store.run_folder import RunFolder
 
-RELEASED = TESTS / "data" / "released_6880c19"
+FIRST, SECOND = (TESTS / "data" / f"released_{commit}" for commit in ("6880c19", "26e3f14"))
 FORMAT_1 = TESTS / "data" / "format_1"
-EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+EXPECTED = {
+    release / name: expected
+    for release in (FIRST, SECOND)
+    for name, expected in json.loads((release / "expected.json").read_text()).items()
+}
+# The latest critic's value of the policy's action, as commit 26e3f14 gives it.
+VALUES = {"ddpg": -2.2173, "paper": -0.1942, "sac": -0.7742, "dqn": 0.3442, "heir": -2.9805}
+VALUES = {FIRST / name: q for name, q in (VALUES | {"two_ranks": -2.1008}).items()}
+VALUES |= {folder: expected["q"] for folder, expected in EXPECTED.items() if "q" in expected}
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+def label(folder):
+    return f"{folder.parent.name[-7:]}-{folder.name}"
+
+
+def observation_of(folder):
+    """An image is given by its shape and the value of all its pixels."""
+    given = EXPECTED[folder]["observation"]
+    if not isinstance(given, dict):
+        return given
+    return {
+        key: np.full(value["shape"], value["fill"]) if isinstance(value, dict) else value
+        for key, value in given.items()
+    }
+
+
+@pytest.mark.parametrize("folder", EXPECTED, ids=label)
 @pytest.mark.parametrize("kernels", ["torch", "auto"])
-def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, kernels, monkeypatch):
-    expected = EXPECTED[name]
-    shutil.copytree(RELEASED / name, "run")
-    shutil.copytree(RELEASED / "minari", "minari")
-    monkeypatch.syspath_prepend(RELEASED)
-    action = load_policy("run")(expected["observation"], expected["skill"])
+def test_a_released_run_opens_and_resumes_to_its_reference_curve(folder, kernels, monkeypatch):
+    name, expected = folder.name, EXPECTED[folder]
+    shutil.copytree(folder, "run")
+    shutil.copytree(FIRST / "minari", "minari")
+    monkeypatch.syspath_prepend(folder.parent)
+    action = load_policy("run")(observation_of(folder), expected["skill"])
     assert action == pytest.approx(expected["action"], abs=1e-5)
 
     saved_at = rows("run")[-1]["env_steps"]
-    resume = "train", "resume=run", f"steps={expected['steps']}", f"kernels={kernels}"
+    resume = "train", "resume=run", f"steps={expected['steps']}", f"kernels={kernels}", "trust=true"
     ok(spawn(*resume, ranks=2) if name == "two_ranks" else her(*resume))
     for row, reference in zip(rows("run"), expected["curve"], strict=True):
         if name == "diayn" and row["env_steps"] > saved_at:
@@ -42,6 +68,8 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(name, kernels, 
         if name in ("dqn", "heir", "hipss") and row["env_steps"] > saved_at:
             # That release gave equal weight to groups of episodes, and these differ in size.
             reference = {k: v for k, v in reference.items() if k != "train/success_rate"}
+        if "image" in name:  # that release took the hashes of images for positions
+            reference = {k: v for k, v in reference.items() if k != "train/cells_visited"}
         kept = {column: row[column] for column in reference}
         # Processors round differently, and FetchPush's contacts magnify that. That release logged
         # SAC's entropy weight one step of Adam later.
@@ -69,26 +97,55 @@ def test_a_plot_finds_an_old_run_equal_to_its_like_that_names_newer_settings():
     assert "have equal settings" in ok(her("plot", "runs")).stderr
 
 
-@pytest.mark.parametrize("folder", [*(RELEASED / name for name in EXPECTED), FORMAT_1])
-def test_no_setting_of_an_old_run_comes_from_todays_defaults(folder):
-    stored = completed(RunFolder(folder).read_config())
-    assert dotted(checked(stored).model_dump(mode="json")).keys() == dotted(stored).keys()
+@pytest.mark.parametrize("name", ["images", "crashes", "plug_ins"])
+def test_a_run_with_files_of_two_formats_resumes_exactly(name, monkeypatch):
+    monkeypatch.syspath_prepend(SECOND)
+    for run, stops in {"whole": [600], "parts": [500, 600]}.items():
+        shutil.copytree(SECOND / name, run)
+        for steps in stops:
+            ok(her("train", f"resume={run}", f"steps={steps}", "trust=true"))
+    assert curve("parts") == curve("whole")
 
 
-@pytest.mark.parametrize("name", ["ddpg", "paper", "sac", "dqn", "heir", "two_ranks"])
-def test_a_released_run_can_be_looked_into(name):
-    run, observation = load_run(RELEASED / name), EXPECTED[name]["observation"]
-    assert -100 < run.q(observation, run.policy(observation)) < 1
-    assert sum(map(len, run.episodes())) >= run.history[-1]["train/buffer_size"] > 0
+@pytest.mark.parametrize("folder", VALUES, ids=label)
+def test_a_released_run_can_be_looked_into(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder.parent)
+    run, observation = load_run(folder, trust=True), observation_of(folder)
+    assert run.q(observation, run.policy(observation)) == pytest.approx(VALUES[folder], abs=1e-4)
+    if not run.settings["dataset"]:
+        assert sum(map(len, run.episodes())) >= run.history[-1]["train/buffer_size"] > 0
 
 
-@pytest.mark.parametrize("name", pretrained_names())
-def test_no_setting_of_a_pretrained_policy_comes_from_todays_defaults(name):
-    stored = completed(read_policy(name)["settings"])
-    assert dotted(checked(stored).model_dump(mode="json")).keys() == dotted(stored).keys()
+def test_released_episodes_show_the_tasks_reward_and_every_termination():
+    """In this environment a step costs 1 and up to 0.2 of effort, and success ends an episode."""
+    episodes = load_run(SECOND / "crashes").episodes()
+    won = [episode for episode in episodes if episode.success[-1] == 1]
+    fallen = [episode for episode in episodes if episode.o[-1, 0] > 0.8]
+    assert len(won) > 1 < len(fallen)
+    assert {(episode.terminated, episode.crashed) for episode in won} == {(True, False)}
+    assert {(episode.terminated, episode.crashed) for episode in fallen} == {(True, True)}
+    assert fallen[0].task_r == pytest.approx(-1 - 0.1 * np.abs(fallen[0].u).sum(axis=1))
 
 
-def test_a_stored_image_encoder_gains_no_setting_of_another():
-    own = {"name": "mine:Encoder", "depth": 2}
-    stored = RunFolder(FORMAT_1).read_config() | {"image_encoder": own}
-    assert completed(stored)["image_encoder"] == own
+def test_migrated_settings_are_complete(monkeypatch):
+    """Otherwise a change of today's defaults would alter them."""
+    for release in (FIRST, SECOND):
+        monkeypatch.syspath_prepend(release)
+    stored = [RunFolder(folder).read_config() for folder in (*EXPECTED, FORMAT_1)]
+    for settings in stored + [read_policy(name)["settings"] for name in pretrained_names()]:
+        complete = with_components(from_stored(settings)).model_dump(mode="json")
+        assert dotted(complete).keys() == dotted(settings).keys()
+
+
+class Growing(ext.DDPG):
+    pass
+
+
+def test_a_setting_that_is_added_later_has_its_earlier_value_in_a_stored_run(monkeypatch):
+    class Later(ext.DDPG.Settings):
+        weight: Annotated[float, Earlier(0.0)] = 0.5
+
+    package.train("point", agent=Growing, run_dir="run", steps=100)
+    monkeypatch.setattr(Growing, "Settings", Later)
+    ok(her("train", "resume=run", "steps=200"))
+    assert load_run("run").settings["agent"]["weight"] == 0

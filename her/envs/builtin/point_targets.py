@@ -7,6 +7,7 @@ import numpy as np
 
 from her.core.data import Array, Observation, Step
 from her.envs.builtin.plane import Plane
+from her.envs.pool import Pool
 
 
 class Targets(Plane):
@@ -62,7 +63,7 @@ class TwoGoals(Targets):
     points: ClassVar = [(-0.6, 0.5), (0.6, 0.5)]
 
 
-class TargetsPool:
+class TargetsPool(Pool):
     """Any number of these environments as one array of positions."""
 
     def __init__(self, env: Targets, size: int) -> None:
@@ -90,6 +91,3 @@ class TargetsPool:
     def render(self, slot: int, **kwargs: Any) -> Any:
         self._env.position = self._positions[slot]
         return self._env.render()
-
-    def close(self) -> None:
-        pass

@@ -14,11 +14,11 @@ from her.tasks.base import Task
 from her.training.algorithm import Algorithm
 from her.training.evolution import diversity, strategy
 from her.training.evolution.executors import Workers
-from her.training.evolution.worker import Job, Outcome, batched_outputs, features
+from her.training.evolution.worker import Job, Outcome, batched_outputs, features, layer_sizes
 
 
 @dataclass(frozen=True)
-class Search:
+class EvolutionOptions:
     pairs: int  # per member and cycle
     pairs_per_job: int  # fixed, so that results do not depend on the number of workers
     evaluations: int
@@ -44,7 +44,7 @@ class Evolution(Algorithm):
         task: Task,
         table: Array,
         workers: Workers,
-        search: Search,
+        search: EvolutionOptions,
         rng: np.random.Generator,
     ) -> None:
         """The members share one `inputs`."""
@@ -137,7 +137,7 @@ class Evolution(Algorithm):
 
     def _actions(self, thetas: Array, x: Array) -> Array:
         """Each policy's actions in the states `x`; for discrete ones, the softmax of its scores."""
-        outputs = torch.from_numpy(batched_outputs(thetas, self.actor.net.sizes, x[None]))
+        outputs = torch.from_numpy(batched_outputs(thetas, layer_sizes(self.actor), x[None]))
         actions = (
             outputs.softmax(-1) if self.actor.spec.actions.classes else self.actor.head(outputs)
         )

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import torch
 
 from her.core.data import Array, Episode, Observation, State, visited
 from her.nn.actor import Actor, load_weights
+from her.nn.mlp import MLP
 from her.nn.normalizer import Moments, moments
 from her.rollout.collector import StepCollector
 from her.training.evolution.strategy import mirrored
@@ -25,6 +27,10 @@ def batched_outputs(weights: Array, sizes: list[int], x: Array) -> Array:
         x = (np.tanh(x) if layer else x) @ matrix.transpose(0, 2, 1)
         x += weights[:, None, at - outputs : at]
     return x
+
+
+def layer_sizes(actor: Actor) -> list[int]:
+    return cast(MLP, actor.net).sizes
 
 
 def features(actor: Actor, observation: Observation) -> Array:
@@ -101,7 +107,7 @@ class Worker:
 
             def act(observation: Observation, slots: Array, first: int = first) -> Array:
                 x = features(actor, observation)[:, None]
-                outputs = batched_outputs(policies[first + slots], actor.net.sizes, x)[:, 0]
+                outputs = batched_outputs(policies[first + slots], layer_sizes(actor), x)[:, 0]
                 return actor.head(torch.from_numpy(outputs)).numpy()
 
             episodes += self._collector.collect_episodes(act, seeds[first : first + size])

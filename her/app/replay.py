@@ -10,9 +10,8 @@ import numpy as np
 
 from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
-from her.app.agents import build_agent, make_context
-from her.app.far_goals import make_planner, make_pursuit
-from her.app.goal_checks import goal_is_an_object
+from her.app.agents import make_context
+from her.app.far_goals import make_curriculum_goals, make_planner
 from her.app.knowledge import (
     ignored_goal_entries,
     make_guide,
@@ -20,16 +19,17 @@ from her.app.knowledge import (
     make_translations,
 )
 from her.app.memory import make_buffer
-from her.app.problem import Problem
+from her.app.problem import AlgorithmMaker, Problem
 from her.app.recorded import recorded_episodes
 from her.app.search import make_search
 from her.app.trials import trial_buffer
 from her.core import registry
 from her.core.components import Choice, Component
-from her.core.data import Episode
+from her.core.data import Episode, Episodes
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.discovery.search import Search
-from her.nn import torch_rng
+from her.probe.autos import STEPS_PER_CYCLE
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -37,7 +37,8 @@ from her.replay.strategies import GoalStrategy, NoHindsight, SampledSteps
 from her.replay.symmetry import augmentations
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
-from her.settings.schema import BATCH_SIZE, N_BATCHES, STEPS_PER_CYCLE
+from her.system import torch_rng
+from her.training.algorithm import Algorithm
 from her.training.contract import spare, trial, trial_batch, try_out
 from her.training.experience import Source, store
 from her.training.off_policy import Cycle, Offline, OffPolicy
@@ -45,35 +46,38 @@ from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
 
-WITH_SAMPLING = 2.0  # about what sampling and acting make of an update's time
+WITH_SAMPLING = 2.0  # an update with its sampling and acting takes this many times as long
+STORED_AT_ONCE = 64  # episodes of a dataset
+
+
+class ReplayMaker(AlgorithmMaker):
+    def make(self, problem: Problem) -> Algorithm:
+        _check_action_repeat(problem)
+        dataset = problem.settings.dataset
+        return make_offline(problem, dataset) if dataset else make_off_policy(problem)
 
 
 def make_offline(problem: Problem, dataset: str) -> Offline:
     given, strategy = problem.settings, _strategy(problem)
-    if given.demos or problem.spec.actions.classes:
-        raise HerError("Offline training takes one dataset of continuous actions, and no demos.")
     episodes = recorded_episodes(problem, dataset)
     updater = _updater(problem, OfflineCloning(given.bc_alpha))
     buffer = _filled(problem, episodes)
-    sources = _sources(problem, updater.agent, buffer, strategy, _batch_size(problem))
+    sources = _sources(problem, updater.agent, buffer, strategy, int(given.batch_size))
     if planner := make_planner(problem, updater.policy):
         planner.plan_from(episodes)
-    cycle = Cycle(
-        None, N_BATCHES if given.n_batches == "auto" else given.n_batches, given.sample_rows
-    )
+    cycle = Cycle(None, int(given.n_batches), given.sample_rows)
     return Offline(updater, problem.task, sources, cycle, {"strategy": strategy}, planner)
 
 
 def make_off_policy(problem: Problem) -> OffPolicy:
     given, parallel, strategy = problem.settings, problem.parallel, _strategy(problem)
-    batch_size, buffer, search = _batch_size(problem), make_buffer(problem), make_search(problem)
+    batch_size, buffer, search = int(given.batch_size), make_buffer(problem), make_search(problem)
     shown = math.ceil(given.demo_share * batch_size) if given.demos else 0
     updater = _updater(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
     sources = _sources(problem, updater.agent, buffer, strategy, batch_size - shown, search)
     if given.demos:
         demos = _filled(problem, recorded_episodes(problem, given.demos))
         sources.append(Source(demos, sources[0].sampler, shown))
-    _check_action_repeat(problem)
     guide = make_guide(given, problem.spec)
     cycle = _cycle(problem)
     collector = problem.training_collector(_local_envs(problem, updater.agent.context, cycle))
@@ -88,8 +92,8 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         guide=guide,
     )
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
-    if pursuit := make_pursuit(problem, agent, buffer):
-        plug_ins["curriculum"] = pursuit.curriculum
+    if goals := make_curriculum_goals(problem, agent, buffer):
+        plug_ins["curriculum"] = goals.curriculum
     if planner := make_planner(problem, updater.policy):
         plug_ins["planner"] = planner
     steer = functools.partial(search.steer, rng=problem.rng("exploration")) if search else None
@@ -97,7 +101,7 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         collector,
         exploration,
         agent.behave,
-        pursuit=pursuit,
+        curriculum=goals,
         planner=planner,
         steer=steer,
     )
@@ -105,11 +109,9 @@ def make_off_policy(problem: Problem) -> OffPolicy:
 
 
 def _check_action_repeat(problem: Problem) -> None:
-    spec, task = problem.spec, problem.goal_task
+    spec, task = problem.spec, problem.task.goal_task
     if spec.action_repeat == 1:
         return
-    if spec.vocabulary:
-        raise HerError("task=language needs the events of every step. Leave env.action_repeat out.")
     if spec.action_repeat > spec.horizon:
         raise HerError(f"env.action_repeat exceeds an episode's {spec.horizon} steps. Lower it.")
     if task and task.profile.info and problem.parallel.rank == 0:
@@ -121,8 +123,8 @@ def _check_action_repeat(problem: Problem) -> None:
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
     choice, context = problem.settings.agent, replace(make_context(problem), cloning=cloning)
-    make = functools.partial(build_agent, choice)
-    if choice.name not in registry.KINDS["agent"].built_in:
+    make = functools.partial(registry.build, "agent", choice)
+    if not registry.is_built_in(registry.find("agent", choice.name)):
         try_out(make, context)
     given = problem.settings
     return Updater(make(context), given.polyak, given.policy_average, given.lr_halves_at)
@@ -134,32 +136,19 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
     It rests on timings, and no result depends on it. Workers that the user asked for get them all.
     """
     given, count = problem.settings, problem.num_envs
-    if given.env.workers != "auto" or not problem.workers:
+    if problem.stored.env.workers != "auto" or not problem.workers:
         return 0
     learning = 0.0  # seconds per environment step, while the worker steps
     if problem.spec.observations.images:  # updates take far longer than those of the trial below
         return 0
     if cycle.overlap and cycle.steps:
         with torch_rng.forked():
-            updater = Updater(build_agent(given.agent, spare(context)), given.polyak)
-            batch = trial_batch(context, _batch_size(problem))
+            updater = Updater(registry.build("agent", given.agent, spare(context)), given.polyak)
+            batch = trial_batch(context, int(given.batch_size))
             pair = min(timeit.repeat(lambda: updater.run([batch] * 2), number=1, repeat=3))
         learning = WITH_SAMPLING * pair / 2 * cycle.n_batches / cycle.steps
     step = problem.play.step_seconds
     return min(range(count), key=lambda n: max(count * learning + n * step, (count - n) * step))
-
-
-def _n_batches(problem: Problem) -> int:
-    """Where an object seldom moves, the few steps in which it does are worth more updates."""
-    given = problem.settings.n_batches
-    if given != "auto":
-        return given
-    return 2 * N_BATCHES if goal_is_an_object(problem) else N_BATCHES
-
-
-def _batch_size(problem: Problem) -> int:
-    size = problem.settings.batch_size
-    return math.ceil(BATCH_SIZE / problem.parallel.size) if size == "auto" else size
 
 
 def _sources(
@@ -177,7 +166,9 @@ def _sources(
     if given.demos:
         raise HerError(f"agent={given.agent.name} takes no demos. Give them as dataset=.")
     other = registry.build("goal_strategy", Choice.model_validate(agent.actor_strategy))
-    for_actor = sampler if isinstance(strategy, NoHindsight) else _sampler(problem, other, search)
+    for_actor = (
+        sampler if not problem.situation.has(Need.NEW_GOALS) else _sampler(problem, other, search)
+    )
     return [Source(buffer, half, math.ceil(rows / 2)) for half in (sampler, for_actor)]
 
 
@@ -186,39 +177,30 @@ def _filled(problem: Problem, episodes: list[Episode]) -> EpisodeBuffer:
     task = problem.task
     rows = sum(len(episode) + 1 for episode in episodes)
     buffer = EpisodeBuffer(row_type(problem.spec), rows, problem.spec.observations)
-    task.observe(episodes)
-    store(episodes, task, buffer)
+    task.observe_all(episodes)
+    for start in range(0, len(episodes), STORED_AT_ONCE):
+        batch = Episodes.stack(episodes[start : start + STORED_AT_ONCE])
+        store(batch, task, buffer, problem.spec.action_repeat)
     return buffer
 
 
 def _cycle(problem: Problem) -> Cycle:
     given, ranks = problem.settings, problem.parallel.size
-    steps, n_batches = given.cycle_steps, _n_batches(problem)
-    if steps == "auto":
-        steps = max(1, problem.parallel.share(STEPS_PER_CYCLE))
+    steps, n_batches = given.cycle_steps and int(given.cycle_steps), int(given.n_batches)
+    if problem.stored.cycle_steps == "auto":  # each rank takes a step, however many there are
         n_batches = math.ceil(n_batches * max(1, ranks / STEPS_PER_CYCLE))
-        if size := problem.vector_size:  # whole steps of it, with the usual updates for each
-            usual = math.ceil(STEPS_PER_CYCLE / ranks)  # all ranks must update equally often
-            steps = size * math.ceil(usual / size)
-            n_batches = round(n_batches * steps / usual) if given.n_batches == "auto" else n_batches
-    elif steps and given.max_steps_per_update and ranks > 1:
-        # Many ranks collect so much per cycle that a fixed budget would allow too few updates.
-        per_update = max(given.max_steps_per_update, steps / n_batches)
-        n_batches = max(n_batches, math.ceil(steps * ranks / per_update))
     whole = problem.num_envs * problem.training_spec.episode_length
     if given.discard_incomplete and min(problem.parallel.gather(steps or whole)) < whole:
         raise HerError(
             f"With discard_incomplete, a cycle must be able to finish its episodes. Set "
             f"cycle_steps={whole} or more."
         )
-    # With overlap, ranks wait for each other after every step, and so for the slowest step.
-    overlap = ranks == 1 if given.overlap == "auto" else given.overlap
-    return Cycle(steps, n_batches, given.sample_rows, overlap, given.discard_incomplete)
+    return Cycle(steps, n_batches, given.sample_rows, bool(given.overlap), given.discard_incomplete)
 
 
 def _strategy(problem: Problem) -> GoalStrategy:
     choice = problem.settings.replay_strategy
-    if choice.name not in registry.KINDS["goal_strategy"].built_in:
+    if not registry.is_built_in(registry.find("goal_strategy", choice.name)):
         buffer, rng = trial_buffer(problem), np.random.default_rng(0)
         positions = np.arange(len(buffer))
         steps = SampledSteps(buffer, positions, positions, len(buffer) - positions)
@@ -236,9 +218,12 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
         given.goal_noise,
         ignored_goal_entries(given, problem.spec),
     )
-    relabel = None if isinstance(strategy, NoHindsight) else problem.task.relabeller(hindsight)
+    relabel = problem.task.relabeller(hindsight) if Need.NEW_GOALS in strategy.provides else None
     declared = augmentations(
-        [*make_symmetries(given, problem.spec), *make_translations(given, problem.spec)]
+        [
+            *make_symmetries(problem.situation, problem.spec),
+            *make_translations(problem.situation, problem.spec),
+        ]
     )
     found = [search.augment] if search else []
     return Sampler(

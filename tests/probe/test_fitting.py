@@ -1,4 +1,4 @@
-"""Defaults that a run fits to its environment."""
+"""Runs on the defaults that they fitted. `test_rules.py` has the rules themselves."""
 
 from pathlib import Path
 
@@ -7,14 +7,9 @@ import pytest
 import yaml
 from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
 
-import her as package
-from her.app.algorithms import make_algorithm
-from her.app.fitting import fitted
-from her.probe.tolerance import ignored_entries, success_radius
-
 
 def fit(env_id, **settings):
-    return fitted(problem(env_id, **settings))
+    return problem(env_id, may_guess=True, **settings)
 
 
 @pytest.mark.parametrize(
@@ -28,37 +23,13 @@ def fit(env_id, **settings):
     ],
 )
 def test_the_reward_shows_its_radius_and_what_it_ignores(env_id, radius, ignored):
-    read = problem(env_id, **{"env.max_path_length": 30})
-    assert success_radius(read.task.reward, read.play) == radius
-    assert ignored_entries(read.task.reward, read.play) == ignored
+    goals = problem(env_id, **{"env.max_path_length": 30}).situation.facts.goals
+    assert (goals.success_radius, goals.ignored_entries) == (radius, ignored)
 
 
 @pytest.mark.parametrize("env_id", ["toys:Reach-v0", "FetchPush-v4", "her/BitFlip-v0"])
 def test_an_ordinary_task_keeps_the_usual_defaults(env_id):
-    read = problem(env_id)
-    assert fitted(read) is read
-
-
-def test_what_was_chosen_is_kept():
-    given = fit("scenes:Needle-v0", replay_k=4, **{"agent.action_penalty": 0.3}).settings
-    assert (given.task.dense_scale, given.real_goal_share) == ("auto", 0.3)
-    assert (given.replay_k, given.agent.action_penalty) == (4, 0.3)
-    assert not fit("scenes:Needle-v0", fit_defaults=False).fits
-    assert not fit("scenes:Needle-v0", recipe="paper").fits
-
-
-@pytest.mark.parametrize(
-    ("settings", "agent", "gamma"),
-    [
-        ({}, "servo", 0.95),
-        ({"agent": "sac"}, "sac", 0.5),
-        ({"gamma": 0.7}, "auto", 0.7),
-        ({"crashes": [{"entry": 0, "above": 9.0}]}, "auto", 0.5),
-    ],
-)
-def test_a_servo_takes_over_unless_a_critic_was_asked_for(settings, agent, gamma):
-    read = fit("scenes:Stage-v0", **settings)
-    assert (read.settings.agent.name, read.gamma) == (agent, pytest.approx(gamma))
+    assert {decision.basis for decision in fit(env_id).decisions} == {"facts", "start"}
 
 
 def test_the_finer_reward_is_halved_three_radii_away():
@@ -108,7 +79,7 @@ def test_her_check_names_the_fit():
     ("words", "message"),
     [
         ("env.id=toys:Reach-v0 ignored_goal_entries=[2]", "goals have only 2"),
-        ("env.id=toys:Reach-v0 agent=servo relative_goals=false", "relative_goals=true"),
+        ("env.id=toys:Reach-v0 agent=servo relative_goals=false", "Set relative_goals=true"),
         ("env.id=Pendulum-v1 agent=servo", "needs an environment with goals"),
         ("env.id=FetchReachDense-v4 task.dense_scale=auto", "Give a number instead"),
     ],

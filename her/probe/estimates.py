@@ -11,8 +11,10 @@ from pydantic import TypeAdapter
 
 from her.core.data import Array, Episode, Episodes, State
 from her.core.spec import EnvSpec
-from her.probe.reward import NEAR, GoalReward, profile_reward
-from her.tasks.base import TaskContext
+from her.envs.make import Env
+from her.probe.play import ProbeData
+from her.probe.reward import NEAR, GoalReward, shared_profile
+from her.system.parallel import Parallel
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,12 @@ DISAGREEMENT = (
 
 @dataclass
 class Estimates:
-    """Stored in checkpoints under these names. Older files lack the fields with defaults."""
+    """Stored in checkpoints under these names."""
 
     best: float  # the reward that is learned as 0
     scale: float  # and how far below it is the one that is learned as -1
     threshold: float  # the lowest nearness that counts as reaching a goal
-    longest: int  # episode so far
+    longest_episode: int
     bounded: bool  # whether every step so far was learned as 0 or -1
     successes: int  # successful steps
     endings: int  # those of them that terminated
@@ -81,25 +83,28 @@ class _Evidence:
 class GoalInference:
     """Starts from what the probe found, and is corrected by training. All ranks hold the same."""
 
-    def __init__(self, spec: EnvSpec, context: TaskContext, threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        env: Env,
+        spec: EnvSpec,
+        play: ProbeData,
+        gamma: float,
+        parallel: Parallel,
+        threshold: float | None = None,
+    ) -> None:
         """A given `threshold` is kept, and not estimated."""
-        parallel, play = context.parallel, context.play
-        found = parallel.broadcast(
-            profile_reward(context.env, play) if parallel.rank == 0 else None
-        )
-        assert found
-        self.reward, self.profile = GoalReward(context.env, spec, found), found
-        self._gamma, self._parallel = context.gamma, parallel
+        found = play.reward or shared_profile(env, play, parallel)
+        self.reward, self.profile = GoalReward(env, spec, found), found
+        self._gamma, self._parallel = gamma, parallel
         self._has_key = spec.success_key is not None
         self._estimates_threshold = threshold is None and not found.sparse
         self._typical_distance = spec.goal_spread * math.sqrt(2 * spec.ag_width)
         scale = found.best - found.typical
-        below_best = found.best - (0.5 if found.sparse else 1e-6) * scale
         self.estimates = Estimates(
             best=found.best,
             scale=scale,
-            threshold=below_best if threshold is None else threshold,
-            longest=int(np.bincount(play.episode).max()),
+            threshold=found.threshold if threshold is None else threshold,
+            longest_episode=int(np.bincount(play.episode).max()),
             bounded=found.sparse and not found.info,
             successes=0,
             endings=0,
@@ -176,9 +181,7 @@ class GoalInference:
         return asdict(self.estimates)
 
     def load(self, state: State) -> None:
-        # The oldest files also lack these two, which the probe can supply.
-        probed = {"longest": self.estimates.longest, "bounded": self.estimates.bounded}
-        self.estimates = TypeAdapter(Estimates).validate_python(probed | state)
+        self.estimates = TypeAdapter(Estimates).validate_python(state)
 
     def _evidence(self, episodes: Episodes) -> _Evidence:
         known, rewards, steps = self.estimates, self.rewards(episodes), episodes.steps
@@ -217,7 +220,7 @@ class GoalInference:
 
     def _add(self, evidence: _Evidence) -> None:
         known = self.estimates
-        known.longest = max(known.longest, evidence.length)
+        known.longest_episode = max(known.longest_episode, evidence.length)
         known.successes += evidence.successes
         known.endings += evidence.ended
         known.replaced += evidence.replaced
@@ -225,7 +228,8 @@ class GoalInference:
         known.bonus_return = max(known.bonus_return, evidence.bonus_return)
         if evidence.arrivals:
             known.arrivals = (known.arrivals + evidence.arrivals)[-ARRIVALS:]
-            # A quantile outlasts a wrong flag. Successes that we judged ourselves are often wrong.
+            # Use a quantile, not the minimum, so that one wrong success flag cannot move the
+            # threshold. Without a flag, successes are guessed and often wrong, so use the median.
             share = 0.1 if self._has_key else 0.5
             known.threshold = float(np.quantile(known.arrivals, share, method="higher"))
         known.compared += evidence.compared

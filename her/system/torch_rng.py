@@ -22,7 +22,7 @@ def state(device: torch.device) -> State:
 
 def load(saved: State, device: torch.device) -> None:
     """`saved` may come from a run on another device."""
-    if "torch_rng" in saved:
+    if saved["torch_rng"] is not None:
         torch.set_rng_state(torch.tensor(saved["torch_rng"]))
     if "cuda_rng" in saved and device.type == "cuda":
         torch.cuda.set_rng_state(torch.tensor(saved["cuda_rng"]), device)

@@ -1,0 +1,82 @@
+"""From settings to all the parts of a run. `her check` and `her train` both go through here."""
+
+import contextlib
+import copy
+from dataclasses import dataclass, replace
+
+from her.app.epoch_test import make_epoch_test, read_test_problem
+from her.app.memory import check_memory
+from her.app.problem import FromPython, Problem
+from her.app.reading import Resumed, read_problem
+from her.app.saved import check_fit
+from her.core import registry
+from her.core.components import Named
+from her.core.errors import HerError
+from her.core.imports import refusing_code_beside
+from her.core.needs import Need
+from her.kernels import library
+from her.policy import load_actor, read_policy
+from her.probe.autos import why_no_kernels
+from her.settings.schema import Settings
+from her.system.devices import for_small_networks
+from her.system.parallel import Parallel
+from her.training.algorithm import Algorithm
+from her.training.epoch_test import EpochTest
+
+
+@dataclass(frozen=True)
+class Assembly:
+    problem: Problem
+    algorithm: Algorithm
+    tested: Problem  # the one that tests are played on
+    tests: EpochTest
+
+
+def assemble(
+    settings: Settings,
+    parallel: Parallel,
+    resources: contextlib.ExitStack,
+    from_python: FromPython = FromPython(),  # noqa: B008
+    resumed: Resumed | None = None,
+) -> Assembly:
+    """Whatever a run refuses, it refuses here. Nothing is written."""
+    resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
+    spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
+    problem = read_problem(settings, parallel, resources, from_python, resumed)
+    if resumed:
+        check_fit(resumed.spec, problem.spec)
+    resources.enter_context(library.using(_kernels(problem)))
+    algorithm = make_algorithm(problem)
+    tested = read_test_problem(problem, replace(from_python, task=spare_task))
+    tests = make_epoch_test(tested, problem.task)
+    if settings.init_from and not resumed:
+        _start_from_saved(settings.init_from, algorithm, parallel, settings.trust)
+    return Assembly(problem, algorithm, tested, tests)
+
+
+def make_algorithm(problem: Problem) -> Algorithm:
+    given, situation = problem.settings, problem.situation
+    situation.require(f"task={given.task.name}", problem.task.needs)
+    situation.require(f"recipe={given.recipe}", [Need.REPLAY] * (given.recipe == "paper"))
+    situation.check_needs()
+    check_memory(problem)
+    maker = Named(name=registry.find("agent", given.agent.name).algorithm)
+    return registry.build("algorithm", maker).make(problem)
+
+
+def _kernels(problem: Problem) -> library.Library | None:
+    if problem.settings.kernels == "torch":
+        return None
+    if obstacle := why_no_kernels(problem.situation):
+        raise HerError(f"The native kernels cannot be used: {obstacle}. Use kernels=auto.")
+    if not (built := problem.situation.machine.kernels):
+        cause = f"they are not built. {library.HOW_TO_BUILD}"
+        raise HerError(f"The native kernels cannot be used: {cause}")
+    return library.load(built)
+
+
+def _start_from_saved(name: str, algorithm: Algorithm, parallel: Parallel, trust: bool) -> None:
+    with refusing_code_beside(name, trust):
+        start = load_actor(parallel.broadcast(read_policy(name) if parallel.rank == 0 else {}))
+    check_fit(start.spec, algorithm.actor.spec)
+    algorithm.start_from(start)

@@ -1,0 +1,213 @@
+"""From settings to a problem: make the task, probe the environment, decide, and set the task up."""
+
+import contextlib
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+
+from her.app.environment import open_environment
+from her.app.problem import FromPython, Problem
+from her.core import registry
+from her.core.components import Named, Section
+from her.core.errors import HerError
+from her.core.needs import Need
+from her.core.spec import EnvSpec
+from her.core.validation import validate
+from her.envs.make import Env, Wrapped
+from her.envs.shortcut import add_shortcut
+from her.envs.spaces import Keys, refuse_nested_goals
+from her.envs.vector_view import FirstOf
+from her.kernels import library
+from her.probe import autos
+from her.probe.decision import Basis, Decision
+from her.probe.facts import Facts, measure
+from her.probe.play import ProbeData, play
+from her.probe.resolve import applied, decide_autos, resolve
+from her.probe.reward import shared_profile
+from her.probe.sharing import Conflict, find_conflict
+from her.probe.situation import Situation
+from her.probe.vector_checks import check_vector
+from her.replay.goals import Hindsight
+from her.settings.schema import Settings
+from her.system.devices import claim_gpu
+from her.system.machine import Machine
+from her.system.parallel import Parallel
+from her.tasks.base import Task, TaskContext
+
+# What a resumed run takes from its spec, since an unseeded environment may show less now.
+KEPT_ON_RESUME = (
+    *("horizon", "seen_length", "success_key", "o_dtype", "ag_in_o", "goal_spread"),
+    "nonpositive_values",
+)
+
+
+class Resumed(NamedTuple):
+    """What a run that is being resumed had found and decided."""
+
+    spec: EnvSpec
+    facts: Facts | None
+    decisions: list[Decision]
+    generation: int = 0
+
+
+def read_problem(
+    settings: Settings,
+    parallel: Parallel,
+    resources: contextlib.ExitStack,
+    from_python: FromPython = FromPython(),  # noqa: B008
+    resumed: Resumed | None = None,
+    may_guess: bool = True,
+) -> Problem:
+    """Every rank gets what rank 0 found."""
+    task, settings = _task(settings, from_python.task)
+    gpu = claim_gpu(settings.device, parallel.rank_on_host)
+    make_env, env = _environment(settings, task, from_python, resources)
+    shortcut = add_shortcut(env) if settings.env.shortcut else None  # the probe times its steps
+    data = probe(env, settings, task, parallel)
+    conflict = _conflict(env, data, make_env, settings, parallel, resources)
+    spec = _spec(data.spec, settings, task, resumed, conflict)
+
+    sparse_at = settings.task.given.get("sparse_at")
+    facts = parallel.broadcast(measure(env, spec, data, sparse_at) if parallel.rank == 0 else None)
+    assert facts
+    if resumed and resumed.facts:
+        facts = replace(resumed.facts, vector_size=facts.vector_size)
+    kernels = library.common(parallel)
+    machine = Machine(
+        parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
+    )
+    asked = Situation(settings, facts, machine, frozenset(task.provides))
+    situation, decisions = resolve(asked, may_guess and not settings.resume)
+
+    problem = Problem(
+        situation=situation,
+        decisions=decisions,
+        stored=settings,
+        from_python=from_python,
+        make_env=make_env,
+        env=env,
+        spec=spec,
+        play=data,
+        task=task,
+        parallel=parallel,
+        resources=resources,
+        generation=resumed.generation if resumed else 0,
+        conflict=conflict,
+        shortcut=shortcut,
+    )
+    return _with_lasting_decisions(_set_up(problem), resumed)
+
+
+def probe(env: Env, settings: Settings, task: Task, parallel: Parallel, **effort: int) -> ProbeData:
+    """Random play, with the `effort` that `play` takes, and the reward if the task reads it."""
+    given, reads_reward = settings.env, Need.GOAL_REWARD in task.provides
+    images = None if given.image_keys == "auto" else tuple(given.image_keys)
+    if Need.CRITIC not in registry.find("agent", settings.agent.name).provides:
+        images = ()  # nothing would train an encoder
+    observation = tuple(given.observation_keys) if given.observation_keys else None
+    names = given.goal_key, given.achieved_key, given.success_key
+    keys = task.keys(Keys(observation, *names, images, settings.frame_stack))
+    if reads_reward and hasattr(env, "observation_space"):
+        refuse_nested_goals(env.observation_space, keys)
+    limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
+    data = play(env, keys, limit, **effort)
+    if isinstance(env, FirstOf):
+        check_vector(env.batched, data.spec, env.reward_is_wrapped)
+    data = data.shared(parallel)
+    if reads_reward and data.spec.ag_width:
+        data = replace(data, reward=shared_profile(env, data, parallel))
+    return data
+
+
+def _task(settings: Settings, given: Task | None) -> tuple[Task, Settings]:
+    """An object's own settings join the run's, so that rules can read and change them."""
+    if given is None:
+        return registry.build("task", settings.task), settings
+    own, asked = getattr(given, "settings", None), settings.task.given
+    if isinstance(own, Section) and asked.pop("from_python", False):
+        given.settings = validate(type(own), own.model_dump() | asked, "task.")
+        joined = settings.task.model_dump() | given.settings.model_dump(mode="json")
+        settings = settings.model_copy(update={"task": Named(**joined)})
+    return given, settings
+
+
+def _environment(
+    settings: Settings, task: Task, from_python: FromPython, resources: contextlib.ExitStack
+) -> tuple[Wrapped, Env]:
+    make_env, env = open_environment(settings.env, from_python.make_env)
+    resources.callback(env.close)
+    wrap = task.wrapper(env)
+    if wrap and isinstance(env, FirstOf):
+        raise HerError(f"task={settings.task.name} wraps single environments. Give it those.")
+    return Wrapped(make_env, wrap), wrap(env) if wrap else env
+
+
+def _conflict(
+    env: Env,
+    data: ProbeData,
+    make_env: Wrapped,
+    settings: Settings,
+    parallel: Parallel,
+    resources: contextlib.ExitStack,
+) -> Conflict | None:
+    found = find_conflict(env, data, make_env, resources) if parallel.rank == 0 else None
+    conflict = parallel.broadcast(found)
+    if conflict and isinstance(env, FirstOf):
+        raise HerError(f"{conflict.cause} A run needs three independent vector environments.")
+    if conflict and conflict.fatal and settings.env.workers == 0:
+        raise HerError(f"{conflict.cause} Leave out env.workers=0, so that each gets a process.")
+    return conflict
+
+
+def _spec(
+    probed: EnvSpec,
+    settings: Settings,
+    task: Task,
+    resumed: Resumed | None,
+    conflict: Conflict | None,
+) -> EnvSpec:
+    given = settings.env
+    return replace(
+        probed,
+        actions=probed.actions.scaled(given.action_scale),
+        action_repeat=given.action_repeat,
+        task_goal_width=task.goal_width,
+        own_process=bool(conflict) and given.workers != 0,
+        **{name: getattr(resumed.spec, name) for name in KEPT_ON_RESUME if resumed},
+    )
+
+
+def _set_up(problem: Problem) -> Problem:
+    """Give the task its decided settings, set it up, and decide what depends on the result."""
+    task, settings, spec = problem.task, problem.settings, problem.spec
+    decided = {k: v for k, v in settings.task.given.items() if f"task.{k}" in settings.fitted}
+    if decided:
+        task.settings = task.settings.model_copy(update=decided)
+    if Need.NONPOSITIVE_VALUES in problem.situation.needs:
+        spec = replace(spec, nonpositive_values=True)
+    torch.manual_seed(settings.seed)  # for initial weights
+    rng = problem.rng("learning")
+    spec = task.setup(
+        spec, TaskContext(problem.env, problem.play, problem.gamma, problem.parallel, rng)
+    )
+    holds = {
+        Need.ANY_GOAL: task.has_goals and not spec.task_goal_width,
+        Need.RELABELS: task.relabeller(Hindsight()) is not None,
+        Need.DISTANCE_VALUES: task.metric_critic,
+        Need.NONPOSITIVE_VALUES: task.reward_range[1] <= 0,
+    }
+    provides = problem.situation.task_provides.union(filter(holds.get, holds))
+    situation, more = decide_autos(
+        replace(problem.situation, task_provides=provides), autos.AFTER_SETUP
+    )
+    return replace(problem, spec=spec, situation=situation, decisions=problem.decisions + more)
+
+
+def _with_lasting_decisions(problem: Problem, resumed: Resumed | None) -> Problem:
+    """A new run's become part of its settings. A resumed run's are there already."""
+    if not problem.settings.resume:
+        lasting = [made for made in problem.decisions if made.basis is not Basis.START]
+        return replace(problem, stored=applied(problem.stored, lasting))
+    kept = [made for made in resumed.decisions if made.basis is not Basis.START] if resumed else []
+    return replace(problem, decisions=kept + [d for d in problem.decisions if d not in kept])

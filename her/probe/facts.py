@@ -1,0 +1,125 @@
+"""What a run knows of its environment before it trains. Rules decide from this alone."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from her.core.data import Array
+from her.core.spec import EnvSpec
+from her.discovery.steps import seldom_moves
+from her.envs.make import Env
+from her.envs.vector_view import FirstOf
+from her.probe.play import ProbeData
+from her.probe.reward import GoalReward
+from her.probe.tolerance import ball_radius, ignored_entries, radii
+
+PULL = 0.1  # the share of its offset that a step takes off a position whose actions are targets
+COMPARED_FRAMES = 200
+
+
+@dataclass(frozen=True)
+class GoalFacts:
+    """Of goals that are points, and of their reward. Lengths are in the goals' units."""
+
+    is_object: bool  # the achieved goal lies still in most random steps
+    actions_are_targets: bool  # for the achieved goal, as opposed to speeds or forces
+    stride: float  # how far a long random step moves the achieved goal
+    distance: float  # from a start to its goal, on average
+    starts_anywhere: bool  # starts are spread about as widely as goals
+    reward_peaks: bool  # at the goal
+    reward_reads_info: bool
+    reward_is_only_distance: bool  # `step` adds nothing to it, and no episode ends in failure
+    success_radius: float | None  # if the reward is sparse, and pays within a ball
+    largest_radius: float  # of a region of success of any shape; 0 if there is none
+    stays_in_radius: float  # the share of random steps that end within the radius of their start
+    ignored_entries: list[int]  # of the goal: they vary, and never change the reward
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Stored with a run, which goes on with the same ones when it is resumed."""
+
+    episode_length: int
+    discrete_actions: bool
+    observation_width: int
+    goal_width: int  # 0 without goals
+    goal_spread: float
+    goals_are_images: bool
+    hides_achieved_goal: bool  # the environment asks that the policy does not see it
+    image_sides: dict[str, int]  # the shorter side of each image, by its key
+    frame_bytes: int  # of the new images in a step
+    pixel_correlation: float  # between the changes of neighbouring pixels; the highest of any image
+    vector_size: int | None  # the environments in each instance, if that is a `VectorEnv`
+    goals: GoalFacts | None  # if the task learns from compute_reward
+
+    @property
+    def has_object(self) -> bool:
+        return bool(self.goals and self.goals.is_object)
+
+
+def measure(env: Env, spec: EnvSpec, play: ProbeData, sparse_at: float | None = None) -> Facts:
+    """A dense reward counts as a success from `sparse_at` up, if that is given."""
+    layout, hides = spec.observations, "hides_achieved_goal"
+    goals = None
+    if play.reward and not layout.goals_are_images:
+        goals = _goal_facts(GoalReward(env, spec, play.reward), spec, play, sparse_at)
+    return Facts(
+        episode_length=spec.episode_length,
+        discrete_actions=bool(spec.actions.classes),
+        observation_width=spec.o_width,
+        goal_width=spec.ag_width,
+        goal_spread=spec.goal_spread,
+        goals_are_images=layout.goals_are_images,
+        hides_achieved_goal=bool(env.has_wrapper_attr(hides) and env.get_wrapper_attr(hides)),
+        image_sides={entry.name: min(entry.frame_shape[1:]) for entry in layout.images},
+        frame_bytes=layout.frame_bytes,
+        pixel_correlation=_pixel_correlation(spec, play),
+        vector_size=env.batched.size if isinstance(env, FirstOf) else None,
+        goals=goals,
+    )
+
+
+def _goal_facts(
+    reward: GoalReward, spec: EnvSpec, play: ProbeData, sparse_at: float | None
+) -> GoalFacts:
+    profile, before, after = reward.profile, play.before.ag, play.steps.ag
+
+    def reached(ag: Array, g: Array) -> Array:
+        return reward(ag, g) >= (profile.threshold if sparse_at is None else sparse_at)
+
+    extents = radii(reached, play) if profile.sparse or sparse_at is not None else np.zeros(0)
+    ignored: list[int] = []
+    if profile.peaks and not profile.info and not spec.actions.classes:
+        with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
+            ignored = ignored_entries(reward, play)
+    offset = before - before.mean(axis=0)
+    failed = play.steps.terminated & (play.steps.success != 1)
+    return GoalFacts(
+        is_object=seldom_moves(before, after),
+        actions_are_targets=bool(-np.sum(offset * (after - before)) > PULL * np.sum(offset**2)),
+        stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
+        distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),
+        starts_anywhere=bool(play.starts.std(axis=0).mean() > spec.goal_spread / 2),
+        reward_peaks=profile.peaks,
+        reward_reads_info=bool(profile.info),
+        reward_is_only_distance=profile.agreement == 1 and not failed.any(),
+        success_radius=ball_radius(extents) if profile.sparse else None,
+        largest_radius=float(extents.max(initial=0)),
+        stays_in_radius=float(reached(after, before).mean()),
+        ignored_entries=ignored,
+    )
+
+
+def _pixel_correlation(spec: EnvSpec, play: ProbeData) -> float:
+    correlations = []
+    for part in ("o", "ag"):
+        for entry, columns in spec.observations.image_columns(part):
+            sides = (getattr(seen, part) for seen in (play.before, play.steps))
+            frames = (entry.frames(x[:COMPARED_FRAMES, columns.start]) for x in sides)
+            change = np.subtract(*frames, dtype=np.float32)
+            across = np.sum(change[..., 1:] * change[..., :-1])
+            down = np.sum(change[..., 1:, :] * change[..., :-1, :])
+            if change.any():
+                correlations.append(float((across + down) / 2 / np.sum(change**2)))
+    return max(correlations, default=1.0)

@@ -1,0 +1,120 @@
+"""Rules that change defaults to suit what random play showed. `fit_defaults=false` skips them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from her.core import registry
+from her.core.components import is_auto
+from her.core.needs import Need
+from her.core.nested import Nested
+from her.probe.decision import Basis, Decision
+from her.probe.facts import GoalFacts
+from her.probe.situation import Situation
+
+RELATED_PIXELS = 0.1  # the least correlation between the changes of neighbours in a picture
+SELDOM_STAYS = 0.05  # the share of random steps within the success radius, if that is too small
+FAR = 10  # the least distance to a far goal, in long random steps
+WINDOW, SHORT_EPISODE = 50, 150  # decisions
+CRITIC_SETTINGS = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
+FINER_REWARD: Nested = {
+    "task.dense_scale": "auto",
+    "replay_k": 1,
+    "real_goal_share": 0.3,
+    "priority_share": 0.0,
+}
+SMALL_PENALTY = {"agent.action_penalty": 0.01}  # the default outweighs the last bit of distance
+FOR_GOALS = Need.GOAL_REWARD_ALONE, Need.REPLAY, Need.NEW_GOALS, Need.REPLAY_K
+
+
+def _guess(reason: str, values: Nested) -> Decision:
+    return Decision(values, reason, Basis.GUESS)
+
+
+def costly_images(run: Situation) -> Decision | None:
+    reason = "An image encoder makes each row of a batch costly."
+    return _guess(reason, {"batch_size": 64, "agent.lr": 1e-3}) if run.has(Need.IMAGES) else None
+
+
+def unrelated_pixels(run: Situation) -> Decision | None:
+    if run.facts.pixel_correlation >= RELATED_PIXELS:
+        return None
+    reason = "Neighbouring pixels change independently, as in a table of numbers."
+    return _guess(reason, {"image_encoder": "linear", "image_shift": 0})
+
+
+def far_goals(run: Situation) -> Decision | None:
+    """Where the goal is a place for the robot itself to go to, and that takes many steps."""
+    given, goals = run.settings, run.facts.goals
+    if not (goals and run.has(*FOR_GOALS, Need.SEES_ACHIEVED) and run.facts.goal_width in (2, 3)):
+        return None
+    if goals.is_object or goals.actions_are_targets or not goals.reward_peaks:
+        return None
+    if (steps := goals.distance / goals.stride) < FAR:
+        return None
+    reason = f"A goal is about {steps:.0f} steps away, in a straight line."
+    values: Nested = {"planner": "graph"}
+    if given.dataset:
+        return _guess(reason, values)
+    values |= {"curriculum": "omega", "random_hold": int(np.clip(steps / 10, 3, 15))}
+    if given.planner == "none":  # the policy must then learn the whole way
+        return _guess(reason, values)
+    if "window" in given.replay_strategy.given:
+        values["replay_strategy.window"] = WINDOW
+    short = SHORT_EPISODE * given.env.action_repeat
+    if goals.starts_anywhere and run.facts.episode_length > short:
+        values["env.train_path_length"] = short
+    return _guess(reason, values)
+
+
+def ignored_entries(run: Situation) -> Decision | None:
+    if not ((goals := _readable_reward(run)) and goals.ignored_entries):
+        return None
+    reason = "compute_reward ignores some entries of the goal."
+    return _guess(reason, {"ignored_goal_entries": goals.ignored_entries})
+
+
+def small_radius(run: Situation) -> Decision | None:
+    """A hindsight goal is then reached only by the step that made it, which teaches little."""
+    given, goals = run.settings, _readable_reward(run)
+    if not goals or goals.ignored_entries or goals.success_radius is None:
+        return None
+    is_replaced = any(run.value(f"task.{key}") is not None for key in ("sparse_at", "dense_scale"))
+    if is_replaced or goals.stays_in_radius >= SELDOM_STAYS:
+        return None
+    reason = "Nearly every random step is longer than the radius of success"
+    values = FINER_REWARD | (SMALL_PENALTY if run.has(Need.CRITIC) else {})
+    if not goals.actions_are_targets:
+        return _guess(f"{reason}.", values)
+    reason += ", and actions are targets that the robot soon reaches."
+    if _may_use_servo(run, goals):
+        return _guess(reason, {"agent": "servo", **registry.find("agent", "servo").defaults})
+    return _guess(reason, values | ({} if given.is_chosen("lookahead") else {"gamma": 0.5}))
+
+
+def _readable_reward(run: Situation) -> GoalFacts | None:
+    """The facts of goals whose reward peaks at the goal and depends on nothing else."""
+    goals = run.facts.goals
+    if not (goals and run.has(*FOR_GOALS, Need.ONLINE, Need.CONTINUOUS)):
+        return None
+    return goals if goals.reward_peaks and not goals.reward_reads_info else None
+
+
+def _may_use_servo(run: Situation, goals: GoalFacts) -> bool:
+    """A servo reads no rewards, so they must hold nothing but the distance."""
+    given, servo = run.settings, registry.find("agent", "servo")
+    return (
+        is_auto(given.agent)
+        and run.has(*servo.needs, Need.NO_ENCODER, Need.UNCHANGED_REWARD)
+        and goals.reward_is_only_distance
+        and not given.crashes
+        and not any(map(given.is_chosen, CRITIC_SETTINGS))
+    )
+
+
+FOR_GOAL_TASKS: list[Callable[[Situation], Decision | None]] = [
+    far_goals,
+    ignored_entries,
+    small_radius,
+]
+RULES = [costly_images, unrelated_pixels, *FOR_GOAL_TASKS]

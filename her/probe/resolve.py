@@ -1,0 +1,73 @@
+"""From a request and the facts to a run's settings. This reads nothing else, and changes nothing.
+
+`guesses.py` has the rules that change defaults, and `autos.py` one rule for each `auto`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from her.core import registry
+from her.core.components import is_auto
+from her.core.nested import Nested, dotted, nest
+from her.probe import autos, guesses
+from her.probe.decision import Basis, Decision
+from her.probe.situation import Situation
+from her.settings.compose import checked, stack
+from her.settings.schema import Settings
+
+
+def resolve(situation: Situation, may_guess: bool = True) -> tuple[Situation, list[Decision]]:
+    """The situation with every `auto` decided, and the decisions in their order."""
+    decisions = []
+    for guess in guesses.RULES if may_guess and situation.settings.fit_defaults else ():
+        if (made := guess(situation)) and (values := _changes(situation.settings, made.values)):
+            decisions.append(replace(made, values=values))
+            situation = replace(situation, settings=applied(situation.settings, decisions[-1:]))
+    situation, more = decide_autos(situation, autos.RULES)
+    return situation, decisions + more
+
+
+def decide_autos(
+    situation: Situation, rules: Mapping[str, autos.Rule]
+) -> tuple[Situation, list[Decision]]:
+    decisions = []
+    for key, rule in rules.items():
+        if is_auto(situation.value(key)):
+            value, reason, basis = rule(situation)
+            decisions.append(Decision({key: value}, reason, basis))
+            situation = replace(situation, settings=applied(situation.settings, decisions[-1:]))
+    return situation, decisions
+
+
+def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
+    """`fitted` gains the keys of the decisions that last for the whole run."""
+    values = settings.model_dump(mode="json")
+    for decision in decisions:
+        if "agent" in decision.values:
+            values["agent"] = _chosen_for(decision.values["agent"], settings)
+        values = stack([values, *(nest(key, value) for key, value in decision.values.items())])
+        if decision.basis is not Basis.START:
+            values["fitted"] = [*dict.fromkeys([*values["fitted"], *decision.values])]
+    return checked(values, settings)
+
+
+def _chosen_for(agent: str, settings: Settings) -> Nested:
+    """Another agent has its own defaults, and keeps the values that were chosen or fitted."""
+
+    def is_kept(key: str) -> bool:
+        return settings.is_chosen(key) or key in settings.fitted
+
+    known = registry.find("agent", agent).Settings.model_fields
+    kept = (key for key in settings.agent.given if key in known)
+    return {key: settings.agent.given[key] for key in kept if is_kept(f"agent.{key}")}
+
+
+def _changes(settings: Settings, values: Nested) -> Nested:
+    """A guess leaves alone what the user, a preset or a plug-in chose, and what the run lacks."""
+    now = dotted(settings.model_dump(mode="json"))
+
+    def applies(key: str) -> bool:
+        exists = key in now or "." not in key or key.partition(".")[0] not in registry.KINDS
+        return key == "agent" or (exists and not settings.is_chosen(key))
+
+    return {key: value for key, value in values.items() if applies(key) and now.get(key) != value}
