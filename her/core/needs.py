@@ -39,7 +39,7 @@ class Need(Enum):
         "the observation has no keys '{goal_key}' and '{achieved_key}'",
         "It needs an environment with goals.",
     )
-    POINT_GOALS = "the goals are not points", "Leave it out."
+    POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
     CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
     DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."

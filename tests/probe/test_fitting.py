@@ -7,6 +7,9 @@ import pytest
 import yaml
 from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
 
+import her as package
+from her.app.assemble import make_algorithm
+
 
 def fit(env_id, **settings):
     return problem(env_id, may_guess=True, **settings)

@@ -97,7 +97,8 @@ def decided(facts, machine=LAPTOP, **given):
 )
 def test_what_is_decided(facts, given, expected):
     settings = decided(facts, **given)
-    assert {key: settings[key] for key in expected} == pytest.approx(expected)
+    for key, value in expected.items():
+        assert settings[key] == pytest.approx(value), key
 
 
 def test_ranks_divide_the_work():
