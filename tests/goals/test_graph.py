@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from her.planning import graph as graph_module
+from her.goals import graph as graph_module
 from hypothesis import given
 from hypothesis import strategies as st
 
