@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from her.analysis.grouping import Methods
-from her.analysis.runs import AXES, RATES, Run
+from her.analysis.runs import AXES, RATES, Run, episodes_per_test
 from her.analysis.statistics import band
 
 PANELS_PER_ROW, COLOURS = 3, 10
@@ -64,7 +64,8 @@ def draw(panels: dict[str, Methods], x: str, y: str) -> Figure:
 
 def _draw_method(axes: Axes, runs: list[Run], x: str, y: str, style: dict[str, Any]) -> None:
     """The interquartile mean and its interval. The line is dashed where some seeds have ended."""
-    curve, colour = band([run.curve(x, y) for run in runs]), style["color"]
+    curve = band([run.curve(x, y) for run in runs], episodes_per_test(runs, y))
+    colour = style["color"]
     whole = curve.seeds == len(runs)
     marker = style["marker"] or ("o" if whole.sum() == 1 else "")
     axes.plot(curve.x[whole], curve.middle[whole], color=colour, marker=marker, markersize=4)

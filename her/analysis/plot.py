@@ -46,7 +46,8 @@ def plot(
         raise HerError("A list of runs is empty. Give at least one folder, for each label.")
     paths = [(str(label), path) for label in labelled for path in _paths(labelled[label])]
     found = find_runs(paths, completed)
-    x, y = _columns(found, x, y)
+    x = _x_column(found, x)
+    y = _y_column(found, x, y)
     threshold = _threshold(threshold, y)
     panels = group_runs(found)
     results = tables.results(panels, x, y, threshold)
@@ -97,16 +98,38 @@ def _threshold(given: float | None, y: str) -> float | None:
     return given
 
 
-def _columns(runs: list[Run], x: str | None, y: str | None) -> tuple[str, str]:
-    x = x or ("updates" if all(run.settings.get("dataset") for run in runs) else "steps")
-    if x not in COLUMNS:
+def _x_column(runs: list[Run], x: str | None) -> str:
+    offline = [run for run in runs if run.is_offline]
+    if x and x not in COLUMNS:
         raise HerError(f"x is '{x}'. It must be one of {', '.join(COLUMNS)}.")
-    lacking = [run for run in runs if not len(run.curve(COLUMNS[x], "test/success_rate")[0])]
-    if not y and 0 < len(lacking) < len(runs):
-        log.warning("%s has no success rate, so all runs show their return.", lacking[0].folder)
-    y = str(y or ("test/return" if lacking else "test/success_rate"))
+    if x == "steps" and offline:
+        raise HerError(
+            f"{offline[0].folder} learned from a dataset, and took no steps. Use --x updates or "
+            "--x time."
+        )
+    if not x and 0 < len(offline) < len(runs):
+        log.warning("%s learned from a dataset, so all runs show updates.", offline[0].folder)
+    return COLUMNS[x or ("updates" if offline else "steps")]
+
+
+def _y_column(runs: list[Run], x: str, y: str | None) -> str:
+    y = str(y or _default_y(runs, x))
     for run in runs:
-        if not len(run.curve(COLUMNS[x], y)[0]):
+        if not len(run.curve(x, y)[0]):
             fix = nearest(y, run.rows[-1].keys() - {y}) or " Choose another column with --y."
             raise HerError(f"{run.folder} has no values of {y}.{fix}")
-    return COLUMNS[x], y
+    return y
+
+
+def _default_y(runs: list[Run], x: str) -> str:
+    if lacking := [run for run in runs if not len(run.curve(x, "test/success_rate")[0])]:
+        if len(lacking) < len(runs):
+            log.warning("%s has no success rate, so all runs show their return.", lacking[0].folder)
+        return "test/return"
+    if replacing := [run for run in runs if run.replaces_goals]:
+        log.warning(
+            "In %s a goal that is reached is replaced, so all runs show success at any step.",
+            replacing[0].folder,
+        )
+        return "test/any_step_success_rate"
+    return "test/success_rate"

@@ -12,6 +12,7 @@ import numpy as np
 from her.core.data import Array, Metrics, State
 from her.core.errors import HerError
 from her.core.nested import dotted
+from her.core.success import GOALS_REACHED
 from her.store.progress import read_progress
 from her.store.run_folder import RunFolder
 
@@ -37,11 +38,26 @@ class Run:
         )
         return is_object or self.settings.get("env.id", "") is None
 
+    @property
+    def is_offline(self) -> bool:
+        return bool(self.settings.get("dataset"))
+
+    @property
+    def replaces_goals(self) -> bool:
+        """Whether its environment gives a new goal for each that is reached."""
+        return any(f"test/{GOALS_REACHED}" in row for row in self.rows)
+
     def curve(self, x: str, y: str) -> tuple[Array, Array]:
         points = np.array([(row.get(x, np.nan), row.get(y, np.nan)) for row in self.rows])
         points = points[np.isfinite(points).all(axis=1)]
         points = points[points[:, 0].argsort(kind="stable")]
         return points[:, 0], points[:, 1]
+
+
+def episodes_per_test(runs: list[Run], y: str) -> int:
+    """The episodes in the shortest test, if `y` is a rate; otherwise 0."""
+    sizes = [row.get("test/episodes", 1) for run in runs for row in run.rows]
+    return int(min(sizes)) if y.endswith(RATES) else 0
 
 
 def find_runs(paths: list[tuple[str, Path]], complete: Callable[[State], State]) -> list[Run]:

@@ -10,11 +10,11 @@ import numpy as np
 from pylatexenc.latexencode import unicode_to_latex
 
 from her.analysis.grouping import Methods
-from her.analysis.runs import AXES, Run
+from her.analysis.runs import AXES, Run, episodes_per_test
 from her.analysis.statistics import (
-    bootstrap_interval,
     first_reaching,
     interquartile_mean,
+    mean_interval,
     probability_of_improvement,
 )
 from her.core.data import Array
@@ -51,7 +51,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
                 "environment": environment,
                 "runs": label,
                 "seeds": len(runs),
-                f"final {y}": _estimate(_scores(runs, x, y, np.inf)),
+                f"final {y}": _estimate(runs, x, y, np.inf),
             }
             if threshold is not None:
                 needed = np.array([first_reaching(*curve, threshold) for curve in curves])
@@ -60,7 +60,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
             row["ended at"] = ends[0] if ends[0] == ends[-1] else f"{ends[0]:,} to {ends[-1]:,}"
             if uneven:
                 row["common budget"] = round(budget)
-                row[f"{y} within it"] = _estimate(_scores(runs, x, y, budget))
+                row[f"{y} within it"] = _estimate(runs, x, y, budget)
             rows.append(row)
     return rows
 
@@ -111,11 +111,12 @@ def _scores(runs: list[Run], x: str, y: str, budget: float) -> Array:
     return np.array([np.interp(budget, *curve) for curve in curves] if tested else [])
 
 
-def _estimate(scores: Array) -> Cell:
+def _estimate(runs: list[Run], x: str, y: str, budget: float) -> Cell:
+    scores = _scores(runs, x, y, budget)
     if not len(scores):
         return "first tested later"
-    interval = bootstrap_interval(scores) if len(scores) > 1 else None
-    return Estimate(float(interquartile_mean(scores)), interval)
+    interval = mean_interval(scores, episodes_per_test(runs, y)) if len(scores) > 1 else None
+    return Estimate(interquartile_mean(scores), interval)
 
 
 def as_markdown(table: Table) -> str:

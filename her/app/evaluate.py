@@ -16,12 +16,13 @@ from her.core import sentences
 from her.core.data import Act, Array, Episode, Observation, State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
+from her.core.success import wilson_interval
 from her.envs import rendering
 from her.envs.make import EnvFactory
 from her.nn.actor import Actor
 from her.policy import load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds
-from her.rollout.test_worker import summarise, wilson_interval
+from her.rollout.test_worker import summarise
 from her.settings.schema import EvaluateSettings
 from her.tasks.base import Task
 from her.tasks.diayn import Diayn

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--x",
         choices=("steps", "time", "updates"),
-        help="default: steps, or updates for offline runs",
+        help="default: steps, or updates if a run is offline",
     )
     parser.add_argument("--y", help="a column of progress.csv; default: success, or else return")
     parser.add_argument("--threshold", type=float, help="for the table; default: 0.9 for a rate")

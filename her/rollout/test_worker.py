@@ -36,10 +36,3 @@ def summarise(episodes: list[Episode]) -> Metrics:
         "episodes": len(episodes),
         "any_step_success_rate": math.nan if undefined and not ever.any() else float(ever.mean()),
     }
-
-
-def wilson_interval(rate: float, n: int, z: float = 1.959964) -> tuple[float, float]:
-    """The 95% score interval of a success rate (Wilson 1927), which also holds at 0 and 1."""
-    centre = rate + z**2 / (2 * n)
-    half = z * math.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2))
-    return max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))

@@ -8,8 +8,8 @@ from helpers import her, ok, refusal
 from her import HerError, plot
 from her.analysis.statistics import (
     band,
-    bootstrap_interval,
     interquartile_mean,
+    mean_interval,
     probability_of_improvement,
 )
 
@@ -30,8 +30,36 @@ def test_interquartile_mean_by_hand():
     assert interquartile_mean(np.array([1.0, 2, 6])) == 3
 
 
-def test_the_bootstrap_of_two_seeds_spans_them():
-    assert bootstrap_interval(np.array([0.2, 0.6])) == (0.2, 0.6)
+def test_the_interval_by_hand():
+    """With one degree of freedom, Student's 97.5% quantile is 12.706."""
+    assert mean_interval(np.array([2.0, 6])) == pytest.approx((4 - 25.412, 4 + 25.412), abs=1e-3)
+    assert mean_interval(np.array([0.2, 0.6]), episodes=20) == (0, 1)
+    assert mean_interval(np.ones(2), episodes=20) == pytest.approx((40 / 43.8415, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_intervals_cover_the_truth_95_times_in_100(seeds):
+    rng, trials = np.random.default_rng(0), 200
+    returns, rates = rng.normal(size=(trials, seeds)), rng.binomial(10, 0.5, (trials, seeds)) / 10
+    rivals = rng.normal(-(2**0.5), size=(trials, seeds))  # a return is higher with P = 0.841
+    cases = {
+        0.0: [mean_interval(scores) for scores in returns],
+        0.5: [mean_interval(scores, episodes=10) for scores in rates],
+        0.841: [probability_of_improvement([p])[1] for p in zip(returns, rivals, strict=True)],
+    }
+    for truth, intervals in cases.items():
+        assert np.mean([low <= truth <= high for low, high in intervals]) >= 0.92
+
+
+def test_an_offline_run_is_not_said_to_need_no_steps():
+    for name, extra, steps in (("online", "", 500), ("offline", "dataset: d-v0", 0)):
+        fake_run(name, [], extra)
+        table = f"env_steps,updates,test/success_rate\n{steps},250,1\n"
+        Path(name, "progress.csv").write_text(table)
+    printed = ok(her("plot", "online", "offline")).stdout
+    assert "updates to 0.9" in printed
+    assert printed.count("| 1 | 1 | 250 | 1 of 1 |") == 2
+    assert "took no steps" in refusal(her("plot", "online", "offline", "--x", "steps"))
 
 
 def test_a_run_counts_only_as_far_as_it_came():
@@ -52,7 +80,7 @@ def test_runs_are_grouped_by_what_differs(suffix, magic):
     fake_run("s/c", [0.1], "recipe: $x|<b>^$\nlr: 2")
     fake_run("s/d", [])
     result = ok(her("plot", "s", "--out", f"curves.{suffix}"))
-    assert "| recipe=fast | 2 | 0.9 [0.8, 1] | 250 | 2 of 2 |" in result.stdout
+    assert "| recipe=fast | 2 | 0.9 [0, 1] | 250 | 2 of 2 |" in result.stdout
     assert r"| recipe=$x\|\<b>^$ | 1 | 0.1 | over 100 | 0 of 1 |" in result.stdout
     assert "s/d has had no test yet" in result.stderr
     assert Path(f"curves.{suffix}").read_bytes().startswith(magic)
@@ -66,7 +94,8 @@ def test_the_probability_of_improvement_by_hand():
     )
     assert probability_of_improvement([first])[0] == (0.5 + 0 + 1 + 1) / 4
     assert probability_of_improvement([first, second])[0] == (0.625 + 1) / 2
-    assert probability_of_improvement([second]) == (1, (1, 1))
+    # At p = 0.3856, 1 - p is 1.96 * sqrt(p (1 - p) (1 + (1 - p) / (2 - p) + p / (1 + p)) / 4).
+    assert probability_of_improvement([second]) == (1, pytest.approx((0.3856, 1), abs=1e-3))
     assert probability_of_improvement([(np.array([1.0]), np.array([0.0, 2]))]) == (0.5, None)
 
 
@@ -132,7 +161,7 @@ def test_a_linked_run_counts_and_one_without_a_table_is_named():
     Path("runs/b/progress.csv").rename("runs/b/versions.yaml")
     Path("runs/link").symlink_to("../elsewhere")
     result = ok(her("plot", "runs"))
-    assert "| 2 | 0.5 [0.5, 0.5] |" in result.stdout
+    assert "| 2 | 0.5 [0.0945, 0.905] |" in result.stdout
     assert "runs/b has had no test" in result.stderr
 
 

@@ -6,9 +6,10 @@ import pytest
 from helpers import problem
 
 from her.core.spec import Actions
+from her.core.success import wilson_interval
 from her.rollout.exploration import Exploration, Guide
 from her.rollout.learner import EpisodeLearner
-from her.rollout.test_worker import summarise, wilson_interval
+from her.rollout.test_worker import summarise
 
 
 def still(seen, slots=None):
