@@ -5,6 +5,7 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from her.envs.builtin.point import Point
+from her.envs.vector import each_array
 
 
 class Ragged(Point):
@@ -56,6 +57,30 @@ class OnTorch(VectorEnv):
     def _observe(self, copy=lambda x: x):
         here, goal = copy(self.here), copy(self.goal)
         return {"observation": here, "achieved_goal": here, "desired_goal": goal}
+
+
+class Silent(OnTorch):
+    """Takes a time limit, and has no public attribute for it."""
+
+    def __init__(self, num_envs, max_episode_steps):
+        super().__init__(num_envs)
+        self._limit, self.max_episode_steps = max_episode_steps, None
+
+    def step(self, actions):
+        self.max_episode_steps = self._limit
+        observation, *rest = super().step(actions * 0)
+        self.max_episode_steps = None
+        return observation, *rest
+
+
+class AsTensors(gym.vector.VectorWrapper):
+    """What Gymnasium's NumpyToTorch does, without the package that it needs."""
+
+    def reset(self, **kwargs):
+        return each_array(torch.as_tensor, self.env.reset(**kwargs))
+
+    def step(self, actions):
+        return each_array(torch.as_tensor, self.env.step(actions.numpy()))
 
 
 class Mislabelled(gym.vector.VectorWrapper):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -68,14 +69,12 @@ class Adapter:
             raise HerError(f"The environment returned {r} as its reward. Make it finite.")
         ends: Any = bool(terminated), bool(truncated)
         packed = pack_info(self.spec.info, self.info)
-        return Step(seen.o, seen.g, seen.ag, r, r, self._success(), ends[0], ends[1], packed)
+        success: Any = float(read_success(self.spec.success_key, self._flag))
+        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed)
 
-    def _success(self) -> Any:
-        key = self.spec.success_key
-        for name in (key,) if key else SUCCESS_KEYS:
-            if self.info.get(name) is not None:
-                return float(_number(self.info[name], f"info['{name}']") > 0.5)
-        return 0.0 if key else math.nan
+    def _flag(self, key: str) -> float:
+        value = self.info.get(key)
+        return math.nan if value is None else _number(value, f"info['{key}']")
 
     def _read(self, observation: Any) -> Observation:
         layout = self.spec.observations
@@ -84,6 +83,20 @@ class Adapter:
         seen = layout.read(observation, (), self.frames)
         check_finite(layout, seen, observation)
         return seen
+
+
+def read_success(key: str | None, flag: Callable[[str], Any]) -> Any:
+    """1 or 0 for one environment or for many, and NaN where nothing defines success.
+
+    `flag(name)` gives the entry of `info`, or NaN where that is absent. An environment that has a
+    known `key` may leave it out until it succeeds.
+    """
+    if key:
+        return (flag(key) > 0.5) * 1.0
+    found = flag(SUCCESS_KEYS[0])
+    if np.isnan(found).any():
+        found = np.where(np.isnan(found), flag(SUCCESS_KEYS[1]), found)
+    return np.where(np.isnan(found), np.nan, found > 0.5)
 
 
 def check_finite(layout: Observations, seen: Observation, observation: Any) -> None:

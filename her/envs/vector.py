@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from her.core.data import Array
 from her.core.errors import HerError, describe
+from her.system.signals import survive_signals
 
 FINAL_KEYS = ("final_obs", "final_observation")
 
@@ -28,6 +29,8 @@ class Batched:
         self.fresh, self._ended = np.zeros((2, self.size), bool)
         self.latest: Any = None
         self._device: Any = None  # if the environment's observations are torch's
+        if isinstance(venv.unwrapped, AsyncVectorEnv):
+            _shield_workers(venv.unwrapped)
 
     def reset(self, seed: int | None) -> dict[str, Any]:
         """Start all environments anew, and return the info."""
@@ -102,6 +105,14 @@ class Batched:
             return now
 
         return each_array(merged, observation, final)
+
+
+def _shield_workers(venv: AsyncVectorEnv) -> None:
+    """Ctrl-C and schedulers signal every process, and the trainer needs these to end its cycle."""
+    venv.set_attr("her_survive_signals", survive_signals)
+    venv.call("her_survive_signals")
+    for process in venv.processes:
+        process.terminate = process.kill  # SIGTERM no longer ends it
 
 
 def _mode(declared: Any) -> AutoresetMode:

@@ -8,7 +8,7 @@ from her.core.data import Array, Observation, Step
 from her.core.errors import HerError
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
-from her.envs.adapter import SUCCESS_KEYS, check_finite
+from her.envs.adapter import check_finite, read_success
 from her.envs.vector import Batched, as_numpy, each_array, info_column
 
 
@@ -49,10 +49,9 @@ class VectorPool:
         seen, r = self._read(observation, slots), r[slots]
         if not np.isfinite(r).all():
             raise HerError("The environment returned NaN or infinity as a reward. Make it finite.")
-        success = np.full(size, 0.0 if spec.success_key else np.nan)
-        for key in (spec.success_key,) if spec.success_key else SUCCESS_KEYS[::-1]:
-            flag = info_column(info, (key,), size, 1)[:, 0]
-            success = np.where(np.isnan(flag), success, flag > 0.5)
+        success = read_success(
+            spec.success_key, lambda key: info_column(info, (key,), size, 1)[:, 0]
+        )
         columns = [info_column(info, entry.path, size, entry.width) for entry in spec.info]
         packed = np.hstack([np.zeros((size, 0)), *columns])
         return Step(

@@ -1,5 +1,6 @@
 """The first environment of a `VectorEnv` as an ordinary one, for the probe and for videos."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +41,10 @@ class FirstOf(gym.Env[Any, Any]):
         self.action_space = venv.single_action_space
         self._single = single = _single_env(venv.unwrapped)
         limits = [getattr(venv.unwrapped, "max_episode_steps", None)]
-        limits += [declared_limit(single) if single else venv.spec and venv.spec.max_episode_steps]
+        if single:
+            limits.append(declared_limit(single))
+        elif venv.spec:  # make_vec keeps the limit that it was given among the kwargs
+            limits += [venv.spec.kwargs.get("max_episode_steps"), venv.spec.max_episode_steps]
         self._max_episode_steps = next(map(int, filter(None, limits)), None)
 
         def found(name: str) -> Any:
@@ -61,15 +65,18 @@ class FirstOf(gym.Env[Any, Any]):
                 self.reward_from = single
 
     def _on_own_arrays(self, reward: Reward) -> Reward:
+        """Where observations are tensors, the reward gets tensors, or else NumPy's arrays."""
         own = self.batched.own
 
         def call(achieved: Any, desired: Any, info: Any) -> Any:
             try:
                 return as_numpy(reward(own(achieved), own(desired), info))
-            except (TypeError, AttributeError):  # it may lie beneath a wrapper that makes tensors
-                if own(achieved) is achieved or not self.reward_is_wrapped:
+            except Exception as error:
+                if own(achieved) is achieved:
                     raise
-                return reward(achieved, desired, info)
+                with contextlib.suppress(Exception):
+                    return reward(achieved, desired, info)
+                raise error
 
         return call
 

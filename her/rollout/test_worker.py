@@ -15,12 +15,14 @@ class TestWorker:
         self._collector, self._parallel = collector, parallel
 
     def play(self, policy: Behaviour, seeds: Array) -> list[Episode]:
-        """One episode per seed. The ranks share the work, and each gets all the episodes."""
-        own = seeds[self._parallel.rank :: self._parallel.size]
+        """One episode per seed. The ranks share the work, and each gets all the episodes.
+
+        A rank's seeds are consecutive, because a `VectorEnv` gives its members `seed + i`.
+        """
+        own = np.array_split(seeds, self._parallel.size)[self._parallel.rank]
         episodes = self._collector.collect_episodes(lambda seen, _: policy(seen), own)
         self._collector.end_epoch()
-        parts, ranks = self._parallel.gather(episodes), self._parallel.size
-        return [parts[i % ranks][i // ranks] for i in range(len(seeds))]
+        return [episode for part in self._parallel.gather(episodes) for episode in part]
 
 
 def summarise(episodes: list[Episode]) -> Metrics:

@@ -1,5 +1,10 @@
 """Gymnasium's vector environments."""
 
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import batches
 import gymnasium as gym
 import numpy as np
@@ -19,9 +24,11 @@ from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.envs.vector import Batched
 from her.envs.vector_pool import VectorPool
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
+from her.rollout import test_worker
 from her.rollout.collector import StepCollector
 
 POINTS = ["env.id=her/Point-v0", "env.vector=true"]
+FEW = {"n_batches": 2, "n_test_rollouts": 2, "n_confirm_rollouts": 0, "cycle_steps": 20}
 
 
 class Logged(gym.Wrapper):
@@ -198,3 +205,69 @@ def test_one_instance_cannot_serve_for_all():
     venv = batches.OnTorch()
     with pytest.raises(her.HerError, match="three independent"):
         her.train(lambda: venv, settings={"env.compute_reward": batches.reward})
+
+
+def test_ranks_play_different_test_episodes():
+    def goals_of(rank):
+        parallel = SimpleNamespace(rank=rank, size=2, gather=lambda own: [own])
+        venv, spec, _ = collected(NEXT, 4, 30, 0)
+        pool, rng = VectorPool(Batched(venv), spec), np.random.default_rng(0)
+        tester = test_worker.TestWorker(StepCollector(pool, spec, her.Task(), rng), parallel)
+        episodes = tester.play(lambda seen: 0 * seen.g, 1000 + np.arange(20))
+        return {tuple(episode.g[0]) for episode in episodes}
+
+    assert len(goals_of(0) | goals_of(1)) == 20
+
+
+def test_the_limit_given_to_make_vec_holds():
+    gym.register("Silent-v0", vector_entry_point=batches.Silent, max_episode_steps=10)
+    settings = {"env.compute_reward": batches.reward}
+    make = lambda: gym.make_vec("Silent-v0", 2, max_episode_steps=25)  # noqa: E731
+    assert her.train(make, steps=50, settings=settings, **FEW).last["train/length_max"] == 25
+
+
+def in_numpy(achieved, desired, info):
+    return (np.sum((achieved - desired) ** 2, axis=-1) <= 0.01).astype(float) - 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"env.compute_reward": in_numpy}])
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_a_numpy_reward_serves_an_environment_that_gives_tensors(mode, settings):
+    def make():
+        venv = gym.make_vec("her.envs.builtin:her/Point-v0", 2, vectorization_mode=mode)
+        return batches.AsTensors(venv)
+
+    her.train(make, steps=100, settings=settings, run_dir="run", **FEW)
+    assert her.load_run("run").history[-1]["updates"] > 0
+
+
+SIGNALLED = """
+import os, signal, gymnasium, her
+
+class Signalling(gymnasium.vector.VectorWrapper):
+    countdown = -1
+
+    def step(self, actions):
+        Signalling.countdown -= 1
+        if Signalling.countdown == 0:  # the job has a process group of its own
+            os.killpg(0, signal.SIGINT)
+            os.killpg(0, signal.SIGTERM)
+        return self.env.step(actions)
+
+def make():
+    return Signalling(gymnasium.make_vec("her.envs.builtin:her/Point-v0", 2, "async"))
+
+def on_test(row):
+    Signalling.countdown = 5
+
+result = her.train(make, steps=900, n_cycles=2, n_test_rollouts=2, run_dir="run", on_test=on_test)
+print(result.signal, result.env_steps < 400)
+"""
+
+
+def test_signals_to_the_whole_job_spare_gymnasiums_subprocesses():
+    Path("job.py").write_text(SIGNALLED)
+    words = [sys.executable, "job.py"]
+    job = subprocess.run(words, capture_output=True, text=True, timeout=120, start_new_session=True)
+    assert ok(job).stdout.endswith("2 True\n")
+    assert her.load_run("run").episodes()
