@@ -71,7 +71,7 @@ def _pool(problem: Problem, mode: str, workers: int) -> contextlib.closing[Pool]
             pool.close()
         cause = str(error).rstrip(".") if isinstance(error, HerError) else describe(error)
         uses_opengl = hasattr(problem.env.unwrapped, "data") or "mujoco" in cause.lower()
-        advice = f" {rendering.OPENGL_ADVICE}." if uses_opengl else ""
+        advice = f" {rendering.opengl_advice()}" if uses_opengl else ""
         raise HerError(f"Rendering failed: {cause}.{advice}") from error
     return contextlib.closing(pool)
 

@@ -16,6 +16,7 @@ import gymnasium as gym
 
 from her.core.errors import HerError, describe, nearest
 from her.core.imports import EXTRAS, import_user_module
+from her.envs.rendering import prepare_offscreen
 
 Env = gym.Env[Any, Any]
 EnvFactory = Callable[[], Env]
@@ -37,6 +38,7 @@ class Registered:
         # OGBench causes these harmless warnings, the first of them at every reset.
         warnings.filterwarnings("ignore", ".*precision lowered by casting")
         warnings.filterwarnings("ignore", ".*DISPLAY environment variable is missing")
+        prepare_offscreen()  # the environment may open a renderer as soon as it is made
         name = _register(self.id)
         try:
             with warnings.catch_warnings(), clean_stdout():

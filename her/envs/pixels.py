@@ -9,7 +9,7 @@ from PIL import Image
 
 from her.core.errors import HerError, describe
 from her.envs.make import Env
-from her.envs.rendering import OPENGL_ADVICE, prepare_offscreen
+from her.envs.rendering import opengl_advice, prepare_offscreen
 from her.envs.spaces import Keys
 
 KEY = "pixels"
@@ -47,7 +47,7 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
             image = Image.fromarray(np.asarray(self.env.render()))
         except Exception as error:
             fix = "Make the environment with render_mode='rgb_array'."
-            fix = OPENGL_ADVICE if self._made_to_render else fix
+            fix = opengl_advice() if self._made_to_render else fix
             raise HerError(f"Rendering failed: {describe(error)}. {fix}") from error
         small = image.convert(self._mode).resize(self._size, Image.Resampling.BOX)
         return {key: observation[key] for key in self._kept} | {KEY: np.asarray(small)}

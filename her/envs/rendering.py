@@ -1,6 +1,8 @@
 """Frames from environments, with or without a display, and videos of them."""
 
+import contextlib
 import ctypes.util
+import importlib
 import io
 import os
 import sys
@@ -15,10 +17,9 @@ from her.core.errors import HerError
 from her.system.files import atomic
 
 VIDEO_SUFFIXES = (".mp4", ".gif")
-OPENGL_ADVICE = (
-    "Rendering without a display needs EGL and Mesa. On Debian or Ubuntu, run: "
-    "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri"
-)
+INSTALL_OPENGL = "On Debian or Ubuntu, run: sudo apt-get install libegl1 libgl1 libgl1-mesa-dri"
+# The modules in which MuJoCo keeps its choice of an OpenGL.
+MUJOCO_CONTEXTS = {"mujoco", "mujoco.gl_context", "mujoco.rendering.classic.gl_context"}
 
 
 def has_display() -> bool:
@@ -27,12 +28,29 @@ def has_display() -> bool:
 
 def prepare_offscreen() -> None:
     """Point MuJoCo at an OpenGL that needs no display, unless there is one or the user chose."""
-    if has_display() or "MUJOCO_GL" in os.environ:
+    if has_display() or "MUJOCO_GL" in os.environ or not (library := _offscreen_library()):
         return
-    for library in ("EGL", "OSMesa"):
-        if ctypes.util.find_library(library):
-            os.environ["MUJOCO_GL"] = library.lower()
-            return
+    os.environ["MUJOCO_GL"] = library
+    if "mujoco" in sys.modules:  # it read the variable when it was imported
+        with contextlib.suppress(ImportError, AttributeError):
+            offscreen = importlib.import_module(f"mujoco.{library}").GLContext
+            for name in MUJOCO_CONTEXTS & sys.modules.keys():
+                vars(sys.modules[name])["GLContext"] = offscreen
+
+
+def opengl_advice() -> str:
+    if has_display():
+        return "Check the display, or set MUJOCO_GL=egl to render without it."
+    if not (library := _offscreen_library()):
+        return f"Rendering without a display needs EGL and Mesa. {INSTALL_OPENGL}"
+    if (chosen := os.environ.get("MUJOCO_GL")) != library:
+        return f"There is no display, so set MUJOCO_GL={library}, and not {chosen}."
+    return f"{library.upper()} is installed, but it may lack a driver. {INSTALL_OPENGL}"
+
+
+def _offscreen_library() -> str | None:
+    found = filter(ctypes.util.find_library, ("EGL", "OSMesa"))
+    return next((library.lower() for library in found), None)
 
 
 def captioned(frame: Array, text: str) -> Array:

@@ -82,6 +82,7 @@ def _as_numbers(space: Space, keys: Keys) -> Observations:
 
 def describe_actions(space: Space) -> Actions:
     if isinstance(space, spaces.Discrete):
+        _check_choices(space, int(space.n))
         return Actions(classes=int(space.n), first_class=int(space.start), dtype="int64")
     if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
         return _combinations(space)
@@ -131,13 +132,17 @@ def _combinations(space: Space) -> Actions:
         )
     lows, highs = (tuple(map(int, bound.ravel())) for bound in (low, high))
     count = math.prod(b - a + 1 for a, b in zip(lows, highs, strict=True))
+    _check_choices(space, count)
+    return Actions(low.shape, lows, highs, str(space.dtype), classes=count)
+
+
+def _check_choices(space: Space, count: int) -> None:
     if count > MAX_COMBINATIONS:
         raise HerError(
             f"The action space {space} has {count:,} combinations, and the limit is "
             f"{MAX_COMBINATIONS}. Offer fewer, or a Box of floats, through a "
             "gymnasium.ActionWrapper."
         )
-    return Actions(low.shape, lows, highs, str(space.dtype), classes=count)
 
 
 def _entries(space: Space, path: tuple[str | int, ...], one_hot: bool = True) -> tuple[Entry, ...]:
@@ -177,6 +182,11 @@ def _checked(observations: Observations) -> Observations:
             raise HerError(
                 f"The image '{entry.name}' has the shape {entry.shape}, and the limit is "
                 f"{MAX_IMAGE_SIDE} pixels on a side. Shrink it in a wrapper; 48 to 96 are usual."
+            )
+        if entry.frame_shape[0] > MAX_CHANNELS:
+            raise HerError(
+                f"The image '{entry.name}' has the shape {entry.shape}, and the limit is "
+                f"{MAX_CHANNELS} channels. Drop some in a wrapper."
             )
     width = sum(math.prod(entry.shape) for entry in observations.o if not entry.is_image)
     if width > MAX_OBSERVATION_WIDTH:

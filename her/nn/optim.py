@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
@@ -33,11 +34,12 @@ def flatten(module: nn.Module) -> Tensor:
 @contextlib.contextmanager
 def flushing_denormals() -> Iterator[None]:
     """Adam's averages decay into denormals, which are slow. Environments must still see them."""
+    was_on = sys.float_info.min / 2 == 0  # torch has no way to ask
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_on)
 
 
 def gradient_pieces(

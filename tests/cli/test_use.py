@@ -1,7 +1,9 @@
 """Evaluating, loading and exporting policies."""
 
 import json
+import os
 import subprocess
+import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -43,6 +45,32 @@ def test_json_is_all_of_the_output_and_video_needs_no_display():
     assert len(frames) == 50
     assert frames[0].std() > 20
     assert not np.array_equal(frames[0], frames[-1])
+
+
+OWN_RENDERER = """
+import gymnasium, mujoco
+from her.envs.builtin.point import Point
+
+class Filmed(Point):
+    def render(self):
+        xml = "<mujoco><worldbody><light/><geom size='1'/></worldbody></mujoco>"
+        model = mujoco.MjModel.from_xml_string(xml)
+        with mujoco.Renderer(model, 32, 32) as renderer:
+            return renderer.render()
+
+gymnasium.register("Filmed-v0", Filmed, max_episode_steps=2)
+if __name__ == "__main__":
+    import her
+    her.train("Filmed-v0", steps=4, n_test_rollouts=1, n_confirm_rollouts=0, run_dir="run")
+    her.evaluate("run", episodes=1, video="first.gif", video_episodes=1)
+"""
+
+
+def test_an_environment_that_imports_mujoco_at_its_top_is_filmed_without_a_display():
+    Path("filmed.py").write_text(OWN_RENDERER)
+    headless = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
+    ok(subprocess.run([sys.executable, "filmed.py"], env=headless, capture_output=True, text=True))
+    assert Image.open("first.gif").size == (32, 32)
 
 
 def test_a_broken_opengl_names_the_packages():

@@ -96,6 +96,9 @@ def test_several_discrete_actions_are_one_choice(space, choices):
 def test_too_many_combinations_are_refused():
     with pytest.raises(HerError, match="1,000 combinations, and the limit is 256"):
         describe_actions(gym.spaces.MultiDiscrete([10, 10, 10]))
+    assert describe_actions(gym.spaces.Discrete(256)).classes == 256
+    with pytest.raises(HerError, match="the limit is 256"):
+        describe_actions(gym.spaces.Discrete(257))
 
 
 @pytest.mark.parametrize("name", ["Buttons", "Stacked"])

@@ -49,6 +49,9 @@ def test_tables_stay_numbers_unless_they_are_named():
     assert entry_of((32, 32, 3), np.uint8, images=()).width == 3072
     with pytest.raises(HerError, match="limit is 512 pixels"):
         entry_of((480, 640, 3), np.uint8)
+    assert entry_of((80, 80, 64), np.uint8).frame_shape == (64, 80, 80)
+    with pytest.raises(HerError, match="limit is 64 channels"):
+        entry_of((80, 80, 65), np.uint8, images=("observation",))
 
 
 def test_a_frame_lives_as_long_as_it_is_held_and_keeps_its_key():

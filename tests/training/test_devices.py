@@ -1,13 +1,17 @@
 """Choosing a device, on a machine that is said to have two GPUs."""
 
 import contextlib
+import sys
 
 import pytest
 import torch
 from helpers import QUICK, composed, train
+from torch.overrides import TorchFunctionMode
 
 from her.app.devices import choose_device
 from her.app.saved import reopen
+from her.nn.optim import flushing_denormals
+from her.nn.vision import Standardise
 from her.policy import load_actor, read_policy
 from her.system.parallel import Parallel
 
@@ -43,3 +47,30 @@ def test_a_policy_is_tested_on_a_machine_that_lacks_its_runs_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with contextlib.ExitStack() as resources:
         assert reopen(saved, load_actor(saved), resources).settings.device == "cpu"
+
+
+def test_no_float64_reaches_a_gpu_since_apples_have_none():
+    types = set()
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, _, arguments=(), keywords=None):
+            result = function(*arguments, **keywords or {})
+            if isinstance(result, torch.Tensor) and result.is_meta:
+                types.add(result.dtype)
+            return result
+
+    standardise = Standardise((2,)).to("meta")
+    with Watch():
+        standardise(torch.zeros(3, 2, dtype=torch.float64))
+    assert types == {torch.float32}
+
+
+@pytest.mark.parametrize("flushing", [False, True])
+def test_the_callers_choice_about_denormals_stays(flushing):
+    torch.set_flush_denormal(flushing)
+    try:
+        with flushing_denormals():
+            assert sys.float_info.min / 2 == 0
+        assert (sys.float_info.min / 2 == 0) == flushing
+    finally:
+        torch.set_flush_denormal(False)
