@@ -8,9 +8,11 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from her.core.data import Array
 from her.core.errors import HerError, require
 from her.core.spec import Entry
 from her.nn.actor import Actor
@@ -40,6 +42,21 @@ class Deployed(nn.Module):
         self.entries = list(by_path.values())
 
     def forward(self, *tensors: Tensor) -> Tensor:
+        """A graph cannot raise an error, so a row that is not finite gets the idle action."""
+        rows, actions = tensors[0].shape[0], self.actor.spec.actions
+        cleaned = [x.where(x.isfinite(), 0) if x.is_floating_point() else x for x in tensors]
+        u = self._greedy(*cleaned)
+        floats = [x.reshape(rows, -1) for x in (*tensors, u) if x.is_floating_point()]
+        finite = torch.cat([x.isfinite() for x in floats], dim=1).all(dim=1, keepdim=True)
+        if actions.classes:
+            choice = u.where(finite, _idle_choice(actions.choices))[:, 0].long()
+            return torch.from_numpy(actions.choices).index_select(0, choice)
+        low, high = map(torch.from_numpy, actions.bounds)
+        action = ((high + low) / 2 + (high - low) / 2 * u.double()).clamp(low, high)
+        action = action.where(finite, torch.from_numpy(_idle(*actions.bounds)))
+        return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
+
+    def _greedy(self, *tensors: Tensor) -> Tensor:
         given = {entry.path: tensor for entry, tensor in zip(self.entries, tensors, strict=True)}
         spec, rows = self.actor.spec, tensors[0].shape[0]
 
@@ -61,16 +78,20 @@ class Deployed(nn.Module):
             x = x.reshape(rows, -1, *entry.frame_shape[1:])
             return x[:, -entry.stack * entry.frame_shape[0] :]
 
-        layout, actions = spec.observations, spec.actions
-        encoder = self.actor.encoder
+        layout, encoder = spec.observations, self.actor.encoder
         seen = [entry for _, entry, _ in encoder.sources] if isinstance(encoder, Vision) else []
         o = join(layout.o).to(getattr(torch, spec.o_dtype))
-        u = self.actor(o, join(layout.g + self._added), join(layout.ag), *map(images, seen))
-        if actions.classes:
-            return torch.from_numpy(actions.choices).index_select(0, u[:, 0].long())
-        low, high = map(torch.from_numpy, actions.bounds)
-        action = ((high + low) / 2 + (high - low) / 2 * u.double()).clamp(low, high)
-        return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
+        return self.actor(o, join(layout.g + self._added), join(layout.ag), *map(images, seen))
+
+
+def _idle_choice(choices: Array) -> int:
+    """The one that is nearest to zero."""
+    return int(np.abs(choices).reshape(len(choices), -1).sum(axis=1).argmin())
+
+
+def _idle(low: Array, high: Array) -> Array:
+    """Zero, or the middle of bounds that exclude it."""
+    return np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
 
 
 def export_onnx(actor: Actor, path: Path, numbered_skills: bool) -> list[str]:

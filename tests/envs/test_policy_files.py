@@ -83,3 +83,10 @@ def test_onnx_agrees_with_the_policy(name, kwargs, inputs):
     assert inputs.keys() <= feed.keys()
     (action,) = session.run(["action"], feed)
     assert action == pytest.approx(load_policy("run")(seen), abs=1e-5)
+
+    feed["desired_goal"][0, 0], next(iter(feed.values()))[1] = np.nan, np.inf
+    (guarded,) = session.run(["action"], feed)
+    assert np.isfinite(guarded).all()
+    assert np.array_equal(guarded[0], guarded[1])
+    assert env.action_space.contains(guarded[0])
+    assert np.array_equal(guarded[2:], action[2:])
