@@ -2,17 +2,16 @@
 
 import itertools
 import logging
+from functools import partial
 
 import numpy as np
 
 from her.app.problem import Problem
 from her.core.data import Array, Episode
-from her.store.datasets import Dataset, read_dataset, unusable
+from her.store.datasets import Dataset, outside_space, read_dataset, unusable
 from her.store.ogbench import read_npz
 from her.store.origin import difference, origin_of
-from her.tasks.goal import GoalTask
 from her.tasks.recorded import under_task
-from her.tasks.rnd import Rnd
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ CHECKED_EPISODES = 100  # spread evenly over the dataset
 
 def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
     if name.lower().endswith(".npz"):
-        episodes, env_id = read_npz(name, problem.spec, problem.env)
+        episodes, env_id = read_npz(name, problem.spec, problem.env, partial(_step_reward, problem))
         if problem.settings.check_dataset:
             _check_id(name, env_id, problem)
     else:
@@ -30,8 +29,23 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
         if problem.settings.check_dataset:
             _check(name, dataset, problem)
         episodes = dataset.episodes
+    if problem.settings.check_dataset:
+        cause = outside_space(_sample(episodes), problem.spec, problem.env, problem.play.steps.o)
+        if cause:
+            raise unusable(name, None, f"{cause} {FIX}")
     parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
     return list(itertools.chain(*parts))
+
+
+def _sample(episodes: list[Episode]) -> list[Episode]:
+    return episodes[:: max(1, len(episodes) // CHECKED_EPISODES)]
+
+
+def _step_reward(problem: Problem, ag: Array, g: Array, info: Array | None = None) -> Array:
+    """What the environment's `step` pays, as far as its `compute_reward` tells."""
+    if not (task := problem.goal_task):
+        return problem.env.get_wrapper_attr("compute_reward")(ag, g, {})
+    return task.profile.step_scale * task.reward(ag, g, info) + task.profile.step_offset
 
 
 def _check_id(name: str, env_id: str, problem: Problem) -> None:
@@ -66,15 +80,10 @@ def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
     effort. Rewards of another kind would be learned as such a cost, so a dataset's must not add
     much more than the environment's own steps do. Steps at the goal may add a bonus.
     """
-    task = problem.task.base if isinstance(problem.task, Rnd) else problem.task
-    if not (isinstance(task, GoalTask) and task.has_goals):
+    if not (task := problem.goal_task):
         return None
-    profile, play = task.profile, problem.play
-
-    def expected(ag: Array, g: Array, info: Array | None = None) -> Array:
-        return profile.step_scale * task.reward(ag, g, info) + profile.step_offset
-
-    sample = episodes[:: max(1, len(episodes) // CHECKED_EPISODES)]
+    profile, play, sample = task.profile, problem.play, _sample(episodes)
+    expected = partial(_step_reward, problem)
     away = np.concatenate([episode.success != 1 for episode in sample])
     if not away.any():
         return None

@@ -66,16 +66,18 @@ class FirstOf(gym.Env[Any, Any]):
 
     def _on_own_arrays(self, reward: Reward) -> Reward:
         """Where observations are tensors, the reward gets tensors, or else NumPy's arrays."""
-        own = self.batched.own
+        own, needs_numpy = self.batched.own, False
 
         def call(achieved: Any, desired: Any, info: Any) -> Any:
+            nonlocal needs_numpy
+            if needs_numpy or own(achieved) is achieved:
+                return as_numpy(reward(achieved, desired, info))
             try:
                 return as_numpy(reward(own(achieved), own(desired), info))
             except Exception as error:
-                if own(achieved) is achieved:
-                    raise
                 with contextlib.suppress(Exception):
-                    return reward(achieved, desired, info)
+                    result, needs_numpy = reward(achieved, desired, info), True
+                    return result
                 raise error
 
         return call

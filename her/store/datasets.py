@@ -1,14 +1,16 @@
 """Episodes to and from Minari datasets."""
 
 import contextlib
+import functools
 import json
+import operator
 import os
 import re
 import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,9 @@ from her.envs.make import Env
 from her.store import archive
 from her.store.origin import Origin, origin_of, stated_origin
 from her.system.files import writing
+
+MOST_OVERSHOOT = 2  # of an observation beyond its bounds, in widths of those bounds
+MOST_STRAYS = 0.1  # the share of observations that may lie farther out
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,32 @@ def read_dataset(name: str, spec: EnvSpec, env: Env) -> Dataset:
 def unusable(name: str, origin: Origin | None, cause: str) -> HerError:
     recorded = f", recorded in {origin.name}," if origin else ""
     return HerError(f"The dataset {name}{recorded} cannot be used. {cause}")
+
+
+def outside_space(episodes: list[Episode], spec: EnvSpec, env: Env, seen: Array) -> str | None:
+    """Describes an entry that often lies far beyond its bounds, as it does in other units.
+
+    Environments may break their own bounds, so these first grow to hold `seen`, their own rows `o`.
+    """
+    recorded, start = np.concatenate([episode.o for episode in episodes]), 0
+    for entry in spec.observations.o:
+        columns, start = slice(start, start + entry.width), start + entry.width
+        space = functools.reduce(operator.getitem, entry.path, env.observation_space)  # type: ignore[arg-type]
+        if entry.is_image or not isinstance(space, spaces.Box):
+            continue
+        low, high = replace(entry, path=()).read([space.low, space.high], (2,))
+        low = np.minimum(low, seen[:, columns].min(axis=0))
+        high = np.maximum(high, seen[:, columns].max(axis=0))
+        margin = MOST_OVERSHOOT * (high - low) + 1e-6 * np.abs(high)  # a constant may be rounded
+        values = recorded[:, columns]
+        far = ((values < low - margin) | (values > high + margin)).mean(axis=0)
+        if far[i := far.argmax()] > MOST_STRAYS:
+            return (
+                f"Its {entry.name}[{i}] lies from {values[:, i].min():.3g} to "
+                f"{values[:, i].max():.3g}, and the environment's from {low[i]:.3g} to "
+                f"{high[i]:.3g}. Check its units."
+            )
+    return None
 
 
 def _check_vocabulary(metadata: State, spec: EnvSpec) -> None:

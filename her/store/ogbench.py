@@ -1,9 +1,11 @@
 """Episodes to and from the `.npz` files of OGBench (Park et al. 2025).
 
 A file has flat `observations`, `actions` and `terminals`. A terminal row ends its episode, and
-only supplies the last observation.
+only supplies the last observation. For an environment with goals of its own, the file also has
+`achieved_goals` and `desired_goals`, with a row for each observation.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from her.store.origin import origin_of
 from her.system.files import atomic
 
 ARRAYS = ("observations", "actions", "terminals")
+GOALS = ("achieved_goals", "desired_goals")
 MOST_OVERSHOOT = 3  # of the actions' bounds. Less may be noise that the environment clipped
 
 
@@ -36,35 +39,27 @@ def write_npz(path: Path, env_id: str, episodes: list[tuple[Array, Array]]) -> N
         )
 
 
-def read_npz(name: str, spec: EnvSpec, env: Env) -> tuple[list[Episode], str]:
+def read_npz(
+    name: str, spec: EnvSpec, env: Env, reward: Callable[[Array, Array], Array]
+) -> tuple[list[Episode], str]:
     """The episodes, and the id of their environment if the file has one.
 
-    The file holds no goals or rewards, so each episode's goal is where it ends.
+    `reward(ag, g)` is what a step of the environment pays. If the file holds no goals, each
+    episode's goal is where it ends.
     """
-    if not env.has_wrapper_attr("with_goal"):
-        raise unusable(name, None, "It holds no goals. Add her.ext:GoalFromInfo to env.wrappers.")
-    (observations, actions, terminals), env_id = _contents(Path(name).expanduser(), env)
-    shapes = {
-        "observations": (observations.shape, (terminals.size, spec.o_width)),
-        "actions": (actions.shape, (terminals.size, spec.actions.width)),
-    }
-    for what, (found, needed) in shapes.items():
-        if found != needed:
-            raise unusable(name, None, f"Its {what} have the shape {found}, and not {needed}.")
-    if not (np.isfinite(observations).all() and np.isfinite(actions).all()):
-        raise unusable(name, None, "It holds NaN or infinity.")
-    low, high = spec.actions.bounds
-    if (np.abs(actions - (low + high) / 2) > MOST_OVERSHOOT * (high - low) / 2).any():
-        raise unusable(name, None, "Some of its actions lie far outside the action space.")
-    ends = np.flatnonzero(terminals) + 1
-    parts = zip(np.split(observations, ends), np.split(actions, ends), strict=True)
-    episodes = [_episode(o, u[:-1], spec, env) for o, u in parts if len(o) > 1]
+    arrays, env_id = _contents(Path(name).expanduser(), env)
+    if cause := _missing_goals(arrays, spec, env) or _fault(arrays, spec):
+        raise unusable(name, None, cause)
+    ends = np.flatnonzero(arrays["terminals"]) + 1
+    parts = zip(*(np.split(array, ends) for array in arrays.values()), strict=True)
+    named = (dict(zip(arrays, part, strict=True)) for part in parts if len(part[0]) > 1)
+    episodes = [_episode(rows, spec, env, reward) for rows in named]
     if not episodes:
         raise HerError(f"The dataset {name} has no steps. Choose another.")
     return episodes, env_id
 
 
-def _contents(path: Path, env: Env) -> tuple[list[Array], str]:
+def _contents(path: Path, env: Env) -> tuple[dict[str, Array], str]:
     if not path.is_file():
         raise HerError(
             f"There is no dataset at {path}. Check the path, or make one with `her dataset "
@@ -73,7 +68,9 @@ def _contents(path: Path, env: Env) -> tuple[list[Array], str]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
             archive.check_format(int(npz.get("her_format", 1)), path)
-            arrays = [npz[key].astype(np.float32, copy=False) for key in ARRAYS]
+            arrays = {key: npz[key].astype(np.float32, copy=False) for key in ARRAYS}
+            if all(key in npz for key in GOALS):
+                arrays |= {key: npz[key].astype(np.float64, copy=False) for key in GOALS}
             return arrays, str(npz.get("env_id", ""))
     except archive.DAMAGE as error:
         raise HerError(
@@ -82,18 +79,53 @@ def _contents(path: Path, env: Env) -> tuple[list[Array], str]:
         ) from error
 
 
-def _episode(observations: Array, actions: Array, spec: EnvSpec, env: Env) -> Episode:
-    with_goal = env.get_wrapper_attr("with_goal")(observations)
-    o, g, ag = spec.observations.read(with_goal, (len(observations),))
-    r, steps = env.get_wrapper_attr("compute_reward")(ag[1:], g[1:], {}), len(actions)
+def _missing_goals(arrays: dict[str, Array], spec: EnvSpec, env: Env) -> str | None:
+    if not spec.ag_width:
+        return "The environment has no goals. Add her.ext:GoalFromInfo to env.wrappers."
+    if spec.info or spec.observations.images:
+        return "It cannot hold the images or the info that this run needs. Use a Minari dataset."
+    if GOALS[0] not in arrays and not env.has_wrapper_attr("with_goal"):
+        return f"It needs the arrays {' and '.join(GOALS)}, with a row for each observation."
+    return None
+
+
+def _fault(arrays: dict[str, Array], spec: EnvSpec) -> str | None:
+    rows = arrays["terminals"].size
+    widths = {"observations": spec.o_width, "actions": spec.actions.width}
+    for key, width in (widths | dict.fromkeys(GOALS, spec.ag_width)).items():
+        if key in arrays and arrays[key].shape != (rows, width):
+            return f"Its {key} have the shape {arrays[key].shape}, and not {(rows, width)}."
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        return "It holds NaN or infinity."
+    if rows and not arrays["terminals"].any():
+        return "Its terminals mark no end of an episode. Set them to 1 in the last row of each."
+    low, high = spec.actions.bounds
+    reach = MOST_OVERSHOOT * (high - low) / 2
+    if low.size and (np.abs(arrays["actions"] - (low + high) / 2) > reach).any():
+        return "Some of its actions lie far outside the action space."
+    return None
+
+
+def _episode(
+    rows: dict[str, Array], spec: EnvSpec, env: Env, reward: Callable[[Array, Array], Array]
+) -> Episode:
+    steps = len(rows["actions"]) - 1
+    if GOALS[0] in rows:
+        o, ag, g = rows["observations"], rows["achieved_goals"], rows["desired_goals"]
+        success = np.full(steps, np.nan)  # the task judges it by the reward
+    else:
+        with_goal = env.get_wrapper_attr("with_goal")(rows["observations"])
+        o, g, ag = spec.observations.read(with_goal, (steps + 1,))
+        success = np.zeros(steps)  # nothing was pursued
+    r = reward(ag[1:], g[:-1])
     return Episode(
         o=o.astype(spec.o_dtype),
         ag=ag,
-        g=g[1:],
-        u=spec.actions.from_env(actions),
+        g=g[:-1],
+        u=spec.actions.from_env(rows["actions"][:-1]),
         r=r,
         task_r=r,
-        success=np.zeros(steps),  # nothing was pursued
-        info=np.zeros((steps, spec.info_width)),
+        success=success,
+        info=np.zeros((steps, 0)),
         terminated=False,
     )

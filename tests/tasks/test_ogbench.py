@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import curve, evaluate, her, ok, refusal, spawn, train
+from helpers import QUICK, curve, evaluate, her, ok, problem, refusal, spawn, train
 
 from her.agents.gciql import expectile_loss
+from her.app.recorded import recorded_episodes
 from her.envs.goal_from_info import GoalFromInfo
 from her.envs.make import Registered
 
@@ -104,11 +105,52 @@ class Bomb:
         ({"actions": np.full((4, 2), 10)}, "far outside"),
         ({"env_id": "pointmaze-large-v0"}, "recorded in pointmaze-large-v0"),
         ({"terminals": np.ones(4)}, "has no steps"),
+        ({"terminals": np.zeros(4)}, "mark no end of an episode"),
         ({"her_format": 99}, "Upgrade"),
     ],
 )
 def test_a_bad_file_is_refused(changes, says, tmp_path):
-    good = {"observations": np.zeros((4, 2)), "actions": np.zeros((4, 2)), "terminals": np.zeros(4)}
+    good = {
+        "observations": np.zeros((4, 2)),
+        "actions": np.zeros((4, 2)),
+        "terminals": [0, 0, 0, 1],
+    }
     np.savez("bad.npz", **good | changes)
     assert says in refusal(her("train", *MAZE, "dataset=bad.npz"))
     assert not (tmp_path / "exploded").exists()
+
+
+def random_walks(scale=1):
+    """Episodes of her/Point-v0, which moves by a tenth of the action, with goals of their own."""
+    rng = np.random.default_rng(0)
+    actions = rng.uniform(-1, 1, (20, 11, 2))
+    places = scale * 0.1 * (actions.cumsum(axis=1) - actions).reshape(-1, 2)
+    return {
+        "observations": places,
+        "achieved_goals": places,
+        "desired_goals": places[5::11].repeat(11, axis=0),
+        "actions": actions.reshape(-1, 2),
+        "terminals": np.arange(220) % 11 == 10,
+    }
+
+
+def test_a_file_with_goals_is_read_for_a_goal_environment():
+    arrays = random_walks()
+    np.savez("walks.npz", **arrays)
+    episodes = recorded_episodes(problem("her/Point-v0"), "walks.npz")
+    assert [len(episode) for episode in episodes] == [10] * 20
+    assert np.array_equal(episodes[1].ag, arrays["achieved_goals"][11:22])
+    assert np.array_equal(episodes[1].g, arrays["desired_goals"][11:21])
+    assert {(episode.r[4], episode.success[4]) for episode in episodes} == {(0, 1)}
+    assert min(episode.r.min() for episode in episodes) == -1
+    assert train("run", "env=point", "dataset=walks.npz", *QUICK, "steps=4")[-1]["updates"] == 4
+
+    del arrays["desired_goals"]
+    np.savez("walks.npz", **arrays)
+    message = refusal(her("train", "env=point", "dataset=walks.npz"))
+    assert "needs the arrays achieved_goals and desired_goals" in message
+
+
+def test_observations_in_other_units_are_refused():
+    np.savez("walks.npz", **random_walks(scale=100))
+    assert "Check its units" in refusal(her("train", "env=point", "dataset=walks.npz"))
