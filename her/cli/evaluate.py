@@ -5,6 +5,7 @@ import json
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_flat
 from her.core.data import State
+from her.core.success import GOALS_REACHED, wilson_interval
 from her.settings.schema import EvaluateSettings
 from her.system.watchdog import watched
 
@@ -25,7 +26,12 @@ def _job(arguments: Arguments) -> None:
 
 def _in_words(figures: State) -> str:
     lines = [f"mean return {figures['mean_return']:.4g} over {figures['episodes']} episodes"]
-    if figures["success_rate"] is not None:
+    if GOALS_REACHED in figures:
+        rate = figures["any_step_success_rate"]
+        low, high = wilson_interval(rate, figures["episodes"])
+        success = f"success at any step {rate:.1%} (95% interval {low:.1%} to {high:.1%})"
+        lines[0] = f"{success}, {figures[GOALS_REACHED]:.3g} goals per episode, {lines[0]}"
+    elif figures["success_rate"] is not None:
         low, high = figures["success_interval"]
         success = f"success {figures['success_rate']:.1%} (95% interval {low:.1%} to {high:.1%})"
         lines[0] = f"{success}, {lines[0]}"

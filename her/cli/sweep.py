@@ -17,6 +17,7 @@ from her.cli import hydra_app
 from her.cli.overrides import Arguments, key_of, quoted, read_request
 from her.core.data import Metrics
 from her.core.errors import HerError, require
+from her.core.success import counted_success
 from her.settings.schema import Settings
 from her.system.failure import report
 from her.system.parallel import connect
@@ -114,7 +115,10 @@ def score(history: list[Metrics], objective: Path) -> float:
         if not objective.exists():
             objective.write_text("test/success_rate" if measured else "test/return")
         column = objective.read_text()
-    return sum(row[column] for row in history if not math.isnan(row[column])) / len(history)
+    values = [
+        row[column] if column == "test/return" else counted_success(row, "test/") for row in history
+    ]
+    return sum(value for value in values if not math.isnan(value)) / len(history)
 
 
 def _job_name(arguments: Arguments, swept: list[str], earlier: list[str]) -> str:

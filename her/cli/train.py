@@ -92,10 +92,12 @@ def train(settings: Settings, started: float, in_sweep: bool = False) -> "Result
     done = f"{result.env_steps:,} steps"
     if settings.dataset:
         done = f"{result.last['updates']:,.0f} updates"
+    figures = result.final or result.last
+    tested, kind = ("best policy", "new episodes") if result.final else ("last test", "episodes")
     print(
-        f"Finished at {done} and {result.last['wall_s']:.0f} s: "
-        f"{outcome(result.last)} over {result.last['test/episodes']:.0f} episodes. To test it "
-        f"again, or with video=policy.mp4 to watch it:\n  {program} evaluate run={folder}",
+        f"Finished at {done} and {result.last['wall_s']:.0f} s. The {tested} has "
+        f"{outcome(figures)} over {figures['test/episodes']:.0f} {kind}. To test it again, or "
+        f"with video=policy.mp4 to watch it:\n  {program} evaluate run={folder}",
         flush=True,
     )
     return result

@@ -1,6 +1,9 @@
 """Success rates: which one counts, and how far it can be trusted."""
 
+import math
 from collections.abc import Mapping
+
+from her.core.data import Array
 
 GOALS_REACHED = "goals_reached"
 """A figure that a test has only if the environment replaces each goal that is reached."""
@@ -9,7 +12,13 @@ GOALS_REACHED = "goals_reached"
 def counted_success(figures: Mapping[str, float], prefix: str = "") -> float:
     """The rate at the last step; or at any step, where nobody can stay at a goal."""
     name = "any_step_success_rate" if prefix + GOALS_REACHED in figures else "success_rate"
-    return figures[prefix + name]
+    return figures.get(prefix + name, math.nan)
+
+
+def replacements(won: Array, goal_changed: Array) -> int:
+    """The successful steps after which the goal was another; 0 if it moves on by itself."""
+    moves_anyway = (goal_changed & ~won).sum() > (~won).sum() / 2
+    return 0 if moves_anyway else int((won & goal_changed).sum())
 
 
 def wilson_interval(rate: float, episodes: int) -> tuple[float, float]:

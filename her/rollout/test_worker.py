@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from her.core.data import Array, Episode, Metrics
+from her.core.success import GOALS_REACHED, replacements
 from her.rollout.collector import StepCollector
 from her.rollout.learner import Behaviour
 from her.system.parallel import Parallel
@@ -37,4 +38,12 @@ def summarise(episodes: list[Episode]) -> Metrics:
         "length": float(np.mean([len(episode) for episode in episodes])),
         "episodes": len(episodes),
         "any_step_success_rate": math.nan if undefined and not ever.any() else float(ever.mean()),
-    }
+    } | _goals_reached(episodes)
+
+
+def _goals_reached(episodes: list[Episode]) -> Metrics:
+    won = np.concatenate([episode.success[:-1] == 1 for episode in episodes])
+    changed = np.concatenate([(e.g[1:] != e.g[:-1]).any(axis=1) for e in episodes])
+    if replacements(won, changed) <= won.sum() / 2:
+        return {}
+    return {GOALS_REACHED: float(np.mean([(episode.success == 1).sum() for episode in episodes]))}

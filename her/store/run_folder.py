@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from her.core.data import State
+from her.core.data import Metrics, State
 from her.core.errors import HerError
 from her.store import archive
 from her.system.files import atomic, writing
@@ -26,6 +26,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.progress = self.path / "progress.csv"
         self.symmetries = self.path / "symmetries.yaml"
+        self.final = self.path / "final.yaml"
         self.replay = self.path / "replay"
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
@@ -59,6 +60,22 @@ class RunFolder:
 
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
+
+    def write_final(self, figures: Metrics) -> None:
+        self._write(self.final, {name: float(value) for name, value in figures.items()})
+
+    def read_final(self) -> Metrics:
+        """The best policy's figures on new episodes; none if the run has not ended."""
+        if not self.final.exists():
+            return {}
+        try:
+            figures = yaml.safe_load(self.final.read_bytes())
+            archive.check_format(figures.pop("format"), self.final)
+        except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
+            raise HerError(
+                f"{self.final} is damaged. Delete it, and resume the run to write it again."
+            ) from error
+        return figures
 
     def write_symmetries(self, settings: State) -> None:
         """The format is a comment, so that the file is a preset as it stands."""

@@ -7,6 +7,7 @@ import time
 from tqdm import tqdm
 
 from her.core.data import Metrics
+from her.core.success import GOALS_REACHED
 from her.training.epoch_test import TestResult
 from her.training.log import Log
 from her.training.loop import Observer
@@ -18,7 +19,9 @@ def outcome(row: Metrics) -> str:
     """A test in a few words."""
     success, mean_return = row["test/success_rate"], row["test/return"]
     words = [] if math.isnan(success) else [f"success {success:.0%}"]
-    if row.get("test/any_step_success_rate", 0) > success:
+    if f"test/{GOALS_REACHED}" in row:
+        words = [f"success {row['test/any_step_success_rate']:.0%} at any step"]
+    elif row.get("test/any_step_success_rate", 0) > success:
         words[0] += f" ({row['test/any_step_success_rate']:.0%} at any step)"
     if "test/skill_accuracy" in row:
         words.append(f"skill accuracy {row['test/skill_accuracy']:.0%}")

@@ -1,16 +1,43 @@
-"""The test that ends each epoch."""
+"""The test that ends each epoch, and the longer ones that end a run."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from her.core.data import Episode, Metrics
+import numpy as np
+
+from her.core.data import Episode, Metrics, State
+from her.core.success import counted_success
 from her.nn.actor import Actor
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker, summarise
 from her.tasks.base import Task
 
 NEAR = 0.1  # a test this close to the target is worth more episodes
+LONGEST = 5  # a test at the end of a run is at most this many times as long as an epoch's
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a test says of a policy."""
+
+    success: float  # 0 also where nothing defines it
+    mean_return: float
+    return_error: float  # the mean's standard error
+    episodes: int
+
+    @classmethod
+    def of(cls, episodes: list[Episode]) -> "Score":
+        success = counted_success(summarise(episodes))
+        returns = np.array([episode.task_r.sum() for episode in episodes])
+        error = float(returns.std()) / math.sqrt(len(returns))
+        return cls(float(np.nan_to_num(success)), float(returns.mean()), error, len(episodes))
+
+    @property
+    def key(self) -> tuple[float, float]:
+        """Higher is better: by success, or by return as long as there is none."""
+        return (self.success, 0.0) if self.success else (0.0, self.mean_return)
 
 
 @dataclass(frozen=True)
@@ -18,6 +45,10 @@ class TestResult:
     metrics: Metrics
     best_member: int
     episodes: list[list[Episode]]  # of each member
+
+    @property
+    def score(self) -> Score:
+        return Score.of(self.episodes[self.best_member])
 
 
 @dataclass(frozen=True)
@@ -37,8 +68,9 @@ class EpochTest:
         seeds = seeds_for_test(self.seed, progress, max(short, self.n_confirm_rollouts))
         played = [self.tester.play(member.greedy, seeds[:short]) for member in members]
         scores = [summarise(episodes) for episodes in played]
-        best = max(range(len(members)), key=lambda i: (sort_key(scores[i]), scores[i]["return"]))
-        if target is not None and scores[best]["success_rate"] >= target - NEAR - 1e-9:
+        ranks = [(score.key, score.mean_return) for score in map(Score.of, played)]
+        best = ranks.index(max(ranks))
+        if target is not None and counted_success(scores[best]) >= target - NEAR - 1e-9:
             played[best] += self.tester.play(members[best].greedy, seeds[short:])
             scores[best] = summarise(played[best])
         metrics = scores[best] | self.task.assess(played[best])
@@ -47,8 +79,19 @@ class EpochTest:
                 metrics |= {f"member_{i}/{key}": score[key] for key in ("success_rate", "return")}
         return TestResult({f"test/{key}": value for key, value in metrics.items()}, best, played)
 
+    @property
+    def final_episodes(self) -> int:
+        """Of a test at the end of a run. With 0, there is none."""
+        short, long = self.n_test_rollouts, self.n_confirm_rollouts
+        return min(max(short, long), LONGEST * short) if long else 0
 
-def sort_key(score: Metrics, prefix: str = "") -> tuple[float, float]:
-    """Higher is better: by success, or by return as long as there is none."""
-    success = score[f"{prefix}success_rate"]
-    return (0.0, score[f"{prefix}return"]) if math.isnan(success) or not success else (success, 0.0)
+    def of_saved(self, policy: State, progress: int, draw: int) -> TestResult:
+        """Test a policy file's content as `her evaluate` would, on the seeds of another `draw`."""
+        actor = Actor.from_state(policy["members"][policy["best_member"]])
+        present = copy.deepcopy(self.task.state())
+        self.task.load(copy.deepcopy(policy["task"]))
+        seeds = seeds_for_test(self.seed, progress, self.final_episodes, draw)
+        played = self.tester.play(actor.greedy, seeds)
+        metrics = summarise(played) | self.task.assess(played)
+        self.task.load(present)
+        return TestResult({f"test/{key}": value for key, value in metrics.items()}, 0, [played])

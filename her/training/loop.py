@@ -1,5 +1,6 @@
 """The training loop: cycles, a test after every `n_cycles` of them, and checkpoints."""
 
+import copy
 import logging
 import math
 import time
@@ -8,13 +9,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from her.core.data import Metrics, State
+from her.core.success import counted_success
 from her.store import archive
 from her.store.run_folder import RunFolder
 from her.system.parallel import Parallel
 from her.system.signals import deferred_signals, stops_training
 from her.training.algorithm import Algorithm
 from her.training.checkpoints import Checkpoints
-from her.training.epoch_test import EpochTest, TestResult, sort_key
+from her.training.epoch_test import EpochTest, Score, TestResult
+from her.training.finalists import Finalist, after_test, leader, winner
 from her.training.log import Log
 from her.training.logger import Logger
 from her.training.statistics import merge_ranks, per_dimension
@@ -42,6 +45,7 @@ class Result:
     last: Metrics  # the last test
     env_steps: int
     signal: int | None = None  # the one that stopped it, if any
+    final: Metrics = field(default_factory=dict)  # the best policy on new episodes, if tested
 
 
 class Observer:
@@ -65,7 +69,6 @@ class _Position:
     cycles: int = 0
     wall_s: float = 0.0
     tested_at: int = 0  # the steps at the last test; offline, the updates
-    best: list[float] | None = None  # the `sort_key` of the best test
     best_member: int = 0
     target_met: bool = False
     last: Metrics = field(default_factory=dict)
@@ -91,6 +94,7 @@ class Loop:
         self._folder, self._parallel, self._policy_state = folder, parallel, policy_state
         self._checkpoints = Checkpoints(folder, algorithm, parallel)
         self._at = _Position()
+        self._finalists: list[Finalist] = []
         self._log_state: State | None = None
         self._origin = 0.0  # the `time.monotonic()` at which `wall_s` would have been 0
         self._saved_at = self._save_took = 0.0
@@ -100,6 +104,10 @@ class Loop:
     def restore(self, training: State, drop_lost_replay: bool = False) -> None:
         self._checkpoints.restore(training, drop_lost_replay)
         self._at, self._log_state = _Position(**training["run"]["at"]), training["run"]["log"]
+        self._finalists = [
+            Finalist(saved["policy"], Score(**saved["score"]))
+            for saved in training["run"]["finalists"]
+        ]
         self._algorithm.clock.seconds.update(training["run"]["seconds"])
 
     def open_log(self, hyperparameters: State, logger: Logger | None = None) -> None:
@@ -119,6 +127,8 @@ class Loop:
         with deferred_signals() as signals:
             if at.cycles == 0:
                 self._save()
+            if self.log:
+                self._folder.final.unlink(missing_ok=True)
             while algorithm.progress < schedule.steps and not stop and not stopped_by:
                 algorithm.cycle(schedule.steps - algorithm.progress)
                 at.cycles += 1
@@ -133,12 +143,13 @@ class Loop:
                 stop = asked_to_stop or self._succeeded()
                 if stop or save_is_due or budget_spent:
                     self._save()
-        if not stopped_by:  # a signal during the last save must still stop a sweep
+            final = {} if stopped_by else self._final_test()
+        if not stopped_by:  # a signal during the last save or test must still stop a sweep
             _, _, stopped_by = self._agree(False, False, signals)
         if self.log and not stopped_by:
             self._warn_if_success_undefined()
         history = self.log.rows if self.log else []
-        return Result(self._folder.path, history, at.last, algorithm.env_steps, stopped_by)
+        return Result(self._folder.path, history, at.last, algorithm.env_steps, stopped_by, final)
 
     def _agree(self, stop: bool, save: bool, signals: list[int]) -> tuple[bool, bool, int | None]:
         """Whether to stop, whether to save, and the signal that stops the run, if any.
@@ -159,10 +170,10 @@ class Loop:
 
     def _succeeded(self) -> bool:
         goal = self._schedule.stop_at_success
-        return goal is not None and self._at.last.get("test/success_rate", -1) >= goal
+        return goal is not None and counted_success(self._at.last, "test/") >= goal
 
     def _test(self, observers: list[Observer]) -> bool:
-        """Test, log, and keep the policy if it is the best so far. True if asked to stop."""
+        """Test, log, and save the policy if it is the best so far. True if asked to stop."""
         algorithm, at, schedule = self._algorithm, self._at, self._schedule
         unmet = None if at.target_met else schedule.target_success
         targets = [target for target in (unmet, schedule.stop_at_success) if target is not None]
@@ -170,7 +181,7 @@ class Loop:
             result = self._tests(
                 algorithm.members(), algorithm.progress, min(targets, default=None)
             )
-        at.target_met |= unmet is not None and result.metrics["test/success_rate"] >= unmet
+        at.target_met |= unmet is not None and counted_success(result.metrics, "test/") >= unmet
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes(), algorithm.actor.spec.o_numbers)
         own_figures = algorithm.end_epoch()
@@ -187,20 +198,39 @@ class Loop:
             "time/steps_per_s": speed,
             **{f"time/{name}_s": seconds for name, seconds in algorithm.clock.seconds.items()},
         }
-        score = list(sort_key(result.metrics, "test/"))
-        is_best = at.best is None or score >= at.best  # of equals, the later has trained longer
-        at.best = score if is_best else at.best
+        latest = Finalist(copy.deepcopy(self.policy_file()), result.score)
+        self._finalists = after_test(self._finalists, latest, self._tests.final_episodes)
         if not self.log:
             return False
         with algorithm.clock("log"):
             self.log.row(algorithm.progress, at.last, details)
             for tag, text in self._tests.task.notes().items():
                 self.log.text(algorithm.progress, tag, text)
-        if is_best:
+        if leader(self._finalists, self._tests.final_episodes) is latest:
             with algorithm.clock("checkpoint"):
-                archive.save(self._folder.checkpoint("best"), "checkpoint", self.policy_file())
+                archive.save(self._folder.checkpoint("best"), "checkpoint", latest.policy)
         stops = [o.test(dict(at.last), result, self.log, algorithm.progress) for o in observers]
         return any(stops)
+
+    def _final_test(self) -> Metrics:
+        """Settle which policy is best, and test it on episodes that had no say in that.
+
+        This comes after the last save and changes no state, so a resumed run is not affected.
+        """
+        tests, progress = self._tests, self._algorithm.progress
+        if not (tests.final_episodes and self._finalists):
+            return {}
+        best = winner(
+            self._finalists,
+            tests.final_episodes,
+            retest=lambda policy: tests.of_saved(policy, progress, draw=1).score,
+        )
+        if self.log:
+            archive.save(self._folder.checkpoint("best"), "checkpoint", best.policy)
+        final = tests.of_saved(best.policy, progress, draw=2).metrics
+        if self.log:
+            self._folder.write_final(final)
+        return final
 
     def _save_is_due(self, epoch_ended: bool) -> bool:
         """After a test, or once a minute, unless saving would then take too much of the time."""
@@ -213,6 +243,7 @@ class Loop:
         self._at.wall_s = before - self._origin
         run = {
             "at": asdict(self._at),
+            "finalists": [{"policy": f.policy, "score": asdict(f.score)} for f in self._finalists],
             "progress": algorithm.progress,
             "log": self.log.state() if self.log else None,
             "seconds": dict(algorithm.clock.seconds),
