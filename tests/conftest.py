@@ -1,9 +1,12 @@
 import logging
 import os
 import sys
+import tempfile
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Runs are signed with a secret in this folder. Workers of pytest-xdist each make their own.
+os.environ["XDG_CONFIG_HOME"] = (CONFIG_HOME := tempfile.TemporaryDirectory()).name
 
 import pytest
 from hypothesis import settings

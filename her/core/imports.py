@@ -1,15 +1,16 @@
-"""Importing what settings name."""
+"""Importing what settings name, and refusing to where the settings are a stranger's."""
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
 import os
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
-from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,13 +25,39 @@ _INSTALLED = (
     Path(__file__).parents[1],
 )
 _given: dict[str, Any] = {}  # what was passed from Python, and may not be importable
+_limit: ContextVar[tuple[str, Collection[str] | None]] = ContextVar("limit", default=("", None))
+_record: ContextVar[set[str] | None] = ContextVar("record", default=None)
+
+
+@contextlib.contextmanager
+def importing_only(allowed: Collection[str] | None, stored: str) -> Iterator[None]:
+    """Inside the block, settings may name installed modules and those that are `allowed`.
+
+    None allows all. `stored` is the run or the file that the settings come from.
+    """
+    token = _limit.set((stored, allowed))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@contextlib.contextmanager
+def recording_imports() -> Iterator[set[str]]:
+    """Collects the modules that settings name inside the block, unless they are installed."""
+    modules: set[str] = set()
+    token = _record.set(modules)
+    try:
+        yield modules
+    finally:
+        _record.reset(token)
 
 
 def import_user_module(name: str) -> ModuleType:
     """Import a module that is installed, or lies in the working folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     try:
+        if not _is_installed(name):
+            _admit(name)
         return importlib.import_module(name)
     except HerError:
         raise
@@ -40,6 +67,40 @@ def import_user_module(name: str) -> ModuleType:
             fix = install_hint(EXTRAS[name]) if name in EXTRAS else fix
             raise HerError(f"There is no module named {name}. {fix}") from error
         raise HerError(f"Importing {name} failed: {describe(error)}.") from error
+
+
+def _is_installed(name: str) -> bool:
+    """Whether it lies among Python's own modules or in site-packages. Nothing is imported."""
+    try:
+        spec = importlib.util.find_spec(name.partition(".")[0])
+    except ValueError:  # it was made in this process, as `__main__` is
+        return False
+    if spec is None or spec.origin in ("built-in", "frozen"):
+        return spec is not None
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return all(any(map(Path(place).is_relative_to, _INSTALLED)) for place in places)
+
+
+def _admit(name: str) -> None:
+    """Only now does the working folder join the path, so that nothing else is found there."""
+    (stored, allowed), package = _limit.get(), name.partition(".")[0]
+    if allowed is not None and name not in allowed and name not in sys.modules:
+        exists = package in sys.modules or importlib.util.find_spec(package)
+        if not (exists or PathFinder.find_spec(package, [os.getcwd()])):
+            raise ModuleNotFoundError(name=package)
+        raise HerError(
+            f"{stored} asks for the module {name}, which is not installed and may have come with "
+            "it. The run is not signed as yours: it is from another person, another machine or an "
+            "earlier release. If you trust that code, add trust=true, or --trust to `her export`."
+        )
+    _note(name)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+def _note(name: str) -> None:
+    if (modules := _record.get()) is not None:
+        modules.add(name)
 
 
 def name_of(given: Callable[..., Any]) -> str:
@@ -68,9 +129,10 @@ def find_reward_function(path: str) -> Callable[..., Any]:
 
 
 def _find(path: str, what: str, example: str) -> Any:
-    if path in _given:
-        return _given[path]
     module_name, _, name = path.rpartition(":")
+    if path in _given:
+        _note(module_name)
+        return _given[path]
     if not module_name or module_name.endswith(".py") or "/" in module_name:
         raise HerError(
             f"{path} names no {what}. Write module:{example}, with no folder and no .py."
@@ -84,48 +146,3 @@ def _find(path: str, what: str, example: str) -> Any:
     if not hasattr(module, name):
         raise HerError(f"{module_name} has no {what} {name}.{nearest(name, dir(module))}")
     return getattr(module, name)
-
-
-@contextlib.contextmanager
-def refusing_code_beside(stored: str | os.PathLike[str], trust: bool = False) -> Iterator[None]:
-    """Inside the block, no module is imported that may have come with the run or file `stored`."""
-    finder = _Refusing(Path(stored).expanduser())
-    if not trust:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
-    try:
-        yield
-    finally:
-        if not trust:
-            sys.meta_path.remove(finder)
-
-
-class _Refusing(MetaPathFinder):
-    """A run `a/b/run` may have brought any module in `a`.
-
-    A run that holds the working folder, or a lone file in it, may have brought any module there.
-    """
-
-    def __init__(self, stored: Path) -> None:
-        self._stored, self._folders, here = stored, set[Path](), Path.cwd()
-        for path in (Path(os.path.abspath(stored)), stored.resolve()):
-            whole = path.parents[1] if path.parent.name == "checkpoints" else path  # a file's run
-            if here.is_relative_to(whole) or (whole.is_file() and whole.parent == here):
-                self._folders.add(here)
-            for root in {here, *(Path(entry).resolve() for entry in sys.path)} & {*path.parents}:
-                top = (root / path.relative_to(root).parts[0]).resolve()
-                if not here.is_relative_to(top):
-                    self._folders.add(top)
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target)
-        if spec and spec.origin and self._came_along(Path(spec.origin).resolve()):
-            raise HerError(
-                f"{self._stored} asks for the code in {spec.origin}, which may have come with it. "
-                "If you trust that code, add trust=true."
-            )
-        return spec
-
-    def _came_along(self, file: Path) -> bool:
-        if any(file.is_relative_to(Path(place).resolve()) for place in _INSTALLED):
-            return False
-        return any(file.is_relative_to(folder) for folder in self._folders)
