@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -34,7 +35,32 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
         if cause:
             raise unusable(name, None, f"{cause} {FIX}")
     parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
-    return list(itertools.chain(*parts))
+    return _with_held_actions(list(itertools.chain(*parts)), name, problem)
+
+
+def _with_held_actions(episodes: list[Episode], name: str, problem: Problem) -> list[Episode]:
+    """Under `env.action_repeat`, the steps of one transition all get their mean action."""
+    repeat = problem.spec.action_repeat
+    if repeat == 1:
+        return episodes
+
+    def held(u: Array) -> Array:
+        starts = np.arange(0, len(u), repeat)
+        lengths = np.diff(starts, append=len(u))
+        means = np.add.reduceat(u, starts, dtype=float) / lengths[:, None]
+        return means.repeat(lengths, axis=0).astype(u.dtype)
+
+    new = [replace(episode, u=held(episode.u)) for episode in episodes]
+    if all(np.array_equal(a.u, b.u) for a, b in zip(episodes, new, strict=True)):
+        return episodes
+    if problem.spec.actions.classes:
+        cause = (
+            f"Its discrete actions are not held for {repeat} steps. Leave env.action_repeat out."
+        )
+        raise unusable(name, None, cause)
+    if problem.parallel.rank == 0:
+        log.warning("%s does not hold its actions, so every %d of them are averaged.", name, repeat)
+    return new
 
 
 def _sample(episodes: list[Episode]) -> list[Episode]:
@@ -43,7 +69,7 @@ def _sample(episodes: list[Episode]) -> list[Episode]:
 
 def _step_reward(problem: Problem, ag: Array, g: Array, info: Array | None = None) -> Array:
     """What the environment's `step` pays, as far as its `compute_reward` tells."""
-    if not (task := problem.goal_task):
+    if not (task := problem.task.goal_task):
         return problem.env.get_wrapper_attr("compute_reward")(ag, g, {})
     return task.profile.step_scale * task.reward(ag, g, info) + task.profile.step_offset
 
@@ -80,7 +106,7 @@ def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
     effort. Rewards of another kind would be learned as such a cost, so a dataset's must not add
     much more than the environment's own steps do. Steps at the goal may add a bonus.
     """
-    if not (task := problem.goal_task):
+    if not (task := problem.task.goal_task):
         return None
     profile, play, sample = task.profile, problem.play, _sample(episodes)
     expected = partial(_step_reward, problem)
