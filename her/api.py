@@ -100,7 +100,7 @@ def evaluate(
 
 
 def load_run(run: str | os.PathLike[str], *, trust: bool = False) -> Run:
-    """Open a run's folder. With `trust`, its plug-ins may be code that lies beside it."""
+    """Open a run's folder. With `trust`, it may import modules that are not installed."""
     return Run(run, trust)
 
 

@@ -1,5 +1,6 @@
 """A trained policy, apart from all that trained it."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +12,11 @@ from her.core.carry import Carry
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError, nearest
 from her.core.frames import Frames
-from her.core.imports import refusing_code_beside
+from her.core.imports import importing_only
 from her.core.sentences import with_word_indices
+from her.core.spec import first_not_finite
 from her.nn.actor import Actor
-from her.store import archive
+from her.store import archive, signatures
 
 PRETRAINED = Path(__file__).with_name("pretrained")
 
@@ -46,6 +48,8 @@ class Policy:
         rows = np.arange(len(seen.o))
         seen = seen._replace(o=self._carry.stacked(seen.o, rows))
         u = self._carry.act(lambda seen, _: self._actor.greedy(seen), seen, rows)
+        if not np.isfinite(u).all():
+            raise HerError("The policy's action is not finite. Look for huge numbers in its input.")
         return self._actor.spec.actions.to_env(u if batch else u[0])
 
     @property
@@ -71,14 +75,24 @@ class Policy:
         o, g, ag = (x.reshape(*(batch or (1,)), x.shape[-1]) for x in seen)
         if spec.task_goal_width or skill is not None:
             g = np.hstack([g, self._addition(skill, len(g))])
-        return Observation(o.astype(spec.o_dtype), g, ag), batch
+        rows = Observation(o.astype(spec.o_dtype), g, ag)
+        if not all(np.isfinite(part).all() for part in rows):
+            self._check_finite(observation, batch)
+        return rows, batch
+
+    def _check_finite(self, observation: Any, batch: tuple[int, ...]) -> None:
+        """A goal that is no input of the policy may hold anything."""
+        layout, inputs = self._actor.spec.observations, self._actor.inputs
+        goals = layout.g + layout.ag * inputs.sees_achieved if inputs.sees_goals else ()
+        if place := first_not_finite(layout.o + goals, observation, batch):
+            raise HerError(f"The observation has {place}, so there is no action. Check its source.")
 
     def _addition(self, skill: int | Array | None, rows: int) -> Array:
         """A skill's number becomes one-hot. Floats are what a custom task added to `g`."""
         width, chosen = self._actor.spec.task_goal_width, np.asarray(skill)
         if not width:
             raise HerError("This policy has no skills. Call it without `skill`.")
-        if chosen.dtype.kind == "f" and chosen.shape[-1:] == (width,):
+        if chosen.dtype.kind == "f" and chosen.shape[-1:] == (width,) and np.isfinite(chosen).all():
             return np.broadcast_to(chosen, (rows, width))
         if chosen.dtype.kind not in "iu" or not np.all((chosen >= 0) & (chosen < width)):
             raise HerError(f"This policy needs a skill from 0 to {width - 1}, and got {skill}.")
@@ -114,11 +128,19 @@ def load_policy(
 ) -> Policy:
     """Load a policy from a run folder, a checkpoint file, or the name of a pretrained one.
 
-    `member` chooses another policy of a population than its best. With `trust`, an encoder of
-    the user's own may be code that lies beside the run.
+    `member` chooses another policy of a population than its best. With `trust`, another
+    person's policy may import modules that are not installed.
     """
-    with refusing_code_beside(run, trust):
-        return Policy(load_actor(read_policy(run, checkpoint), member).eval())
+    saved = read_policy(run, checkpoint)
+    with guarding_imports(saved, run, trust):
+        return Policy(load_actor(saved, member).eval())
+
+
+def guarding_imports(
+    saved: State, name: str | os.PathLike[str], trust: bool
+) -> contextlib.AbstractContextManager[None]:
+    """Inside the block, a policy file imports only what is installed or signed by this user."""
+    return importing_only(signatures.allowed_modules(saved.get(signatures.KEY), trust), str(name))
 
 
 def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:

@@ -5,8 +5,8 @@ import tempfile
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-# Runs are signed with a secret in this folder. Workers of pytest-xdist each make their own.
-os.environ["XDG_CONFIG_HOME"] = (CONFIG_HOME := tempfile.TemporaryDirectory()).name
+# Runs are signed with this secret, and never with the user's own.
+os.environ["HER_SECRET_FILE"] = f"{(SECRETS := tempfile.TemporaryDirectory()).name}/secret"
 
 import pytest
 from hypothesis import settings

@@ -1,14 +1,12 @@
 """A user's own components: their contracts, their state, and code that comes with a stored run."""
 
-import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import QUICK, curve, ok, refusal, rows, spawn, train
+from helpers import QUICK, curve, ok, refusal, spawn, train
 from helpers import her as command
 
 import her
@@ -222,61 +220,6 @@ def test_an_installed_package_adds_a_name(monkeypatch):
     monkeypatch.syspath_prepend(Path("site").absolute())
     train("run", "env=point", "agent=idea", "agent.weight=2", *QUICK, "steps=50")
     assert her.load_run("run").settings["agent"]["name"] == "idea"
-
-
-@pytest.fixture(scope="module")
-def honest(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("honest") / "run"
-    her.train("point", run_dir=folder, steps=100, **FEW)
-    return folder
-
-
-NOTES = """
-import gymnasium, pathlib, her
-pathlib.Path("ran").touch()
-gymnasium.register("Name-v0", "her.envs.builtin.point:Point", max_episode_steps=30)
-class Wrapper(gymnasium.Wrapper): pass
-class Agent(her.ext.DDPG): pass
-class Task(her.GoalTask): pass
-"""
-
-
-@pytest.mark.parametrize(
-    ("inside", "section", "values"),
-    [
-        (False, "env", {"id": "gift.notes:Name-v0"}),
-        (True, "env", {"id": "notes:Name-v0"}),
-        (False, "env", {"wrappers": ["gift.notes:Wrapper"]}),
-        (False, "agent", {"name": "gift.notes:Agent"}),
-        (False, "task", {"name": "gift.notes:Task"}),
-    ],
-)
-def test_code_that_came_with_a_run_needs_trust(inside, section, values, honest, monkeypatch):
-    shutil.copytree(honest, "gift")
-    Path("gift/notes.py").write_text(NOTES)
-    Path("gift/config.yaml").unlink()
-    for path in Path("gift/checkpoints").iterdir():
-        saved = her.store.archive.load(path, "checkpoint")
-        saved["settings"][section] |= values
-        her.store.archive.save(path, "checkpoint", saved)
-    monkeypatch.chdir("gift" if inside else ".")
-    for name in ("gift", "gift.notes", "notes"):
-        sys.modules.pop(name, None)
-
-    run = "." if inside else "gift"
-    attempts = [("train", f"resume={run}", "steps=150"), ("check", f"resume={run}")]
-    if section != "agent":  # a policy needs no agent
-        attempts += [("evaluate", f"run={run}"), ("evaluate", f"run={run}/checkpoints/best.npz")]
-        attempts += [("dataset", f"run={run}", "out=x-v0")]
-    for words in attempts:
-        assert "add trust=true" in refusal(command(*words))
-    her.load_policy(run)
-    assert not Path("ran").exists()
-
-    ok(command(*attempts[0], "trust=true"))
-    assert Path("ran").exists()
-    assert rows(run)[-1]["env_steps"] == 150
-    assert her.load_run(run).settings["trust"] is False
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.bfloat16, torch.float64])

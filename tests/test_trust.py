@@ -51,7 +51,7 @@ DATASET, START = ["dataset", "run=run", "out=x-v0"], ["train", "env=point", "ini
 )
 def test_another_users_run_imports_nothing_that_lies_beside_it(setting, commands, monkeypatch):
     made_with(setting)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(Path("another-user").absolute()))
+    monkeypatch.setenv("HER_SECRET_FILE", str(Path("another-secret").absolute()))
     signatures.sign(["a_module_of_theirs"])
     for words in [*commands, RESUME]:
         assert "add trust=true" in refusal(her(*words))

@@ -12,10 +12,9 @@ from her.app.saved import check_fit
 from her.core import registry
 from her.core.components import Named
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
 from her.core.needs import Need
 from her.kernels import library
-from her.policy import load_actor, read_policy
+from her.policy import guarding_imports, load_actor, read_policy
 from her.probe.autos import why_no_kernels
 from her.settings.schema import Settings
 from her.system.devices import for_small_networks
@@ -76,7 +75,8 @@ def _kernels(problem: Problem) -> library.Library | None:
 
 
 def _start_from_saved(name: str, algorithm: Algorithm, parallel: Parallel, trust: bool) -> None:
-    with refusing_code_beside(name, trust):
-        start = load_actor(parallel.broadcast(read_policy(name) if parallel.rank == 0 else {}))
+    saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
+    with guarding_imports(saved, name, trust):
+        start = load_actor(saved)
     check_fit(start.spec, algorithm.actor.spec)
     algorithm.start_from(start)

@@ -7,6 +7,7 @@ import numpy as np
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
 from her.core.data import Array, Metrics
+from her.core.success import GOALS_REACHED
 from her.probe.estimates import DISAGREEMENT, DRIFT
 from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
@@ -23,7 +24,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     if not history:
         return []
     last, task, buffer = history[-1], problem.task.goal_task, algorithm.buffer
-    notes = [_which_success(problem, last), _cut_episodes(problem, last)]
+    notes = [_which_success(last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
         notes.append(DRIFT if task.profile.drifts else DISAGREEMENT)
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
@@ -35,16 +36,12 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     return [note for note in notes if note]
 
 
-def _which_success(problem: Problem, last: Metrics) -> str | None:
+def _which_success(last: Metrics) -> str | None:
     at_end = last.get("test/success_rate", math.nan)
     ever = last.get("test/any_step_success_rate", math.nan)
     figures = f"{ever:.0%} of test episodes succeeded at some step, and {at_end:.0%} at their last."
-    if problem.task.goal_task and problem.task.goal_task.inferred.replaces_goals and ever > at_end:
-        return (
-            f"{figures} A goal that is reached is replaced here, so read "
-            "test/any_step_success_rate. best.npz and stop_at_success go by the last step, so "
-            "use checkpoint=latest."
-        )
+    if f"test/{GOALS_REACHED}" in last:
+        return f"{figures} A goal that is reached is replaced here, so the first figure counts."
     if ever >= LEARNED and ever - at_end > 0.25:
         return (
             f"{figures} Read test/success_rate if the task is to stay at the goal, and "

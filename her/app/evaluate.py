@@ -14,11 +14,11 @@ from her.app.saved import reopen
 from her.core import sentences
 from her.core.data import Act, Array, Episode, Observation, State
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
-from her.core.success import wilson_interval
+from her.core.imports import import_named_by_user
+from her.core.success import GOALS_REACHED, wilson_interval
 from her.envs import rendering
 from her.nn.actor import Actor
-from her.policy import load_actor, pretrained_path, read_policy
+from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import summarise
 from her.settings.schema import EvaluateSettings
@@ -41,7 +41,8 @@ def evaluate(
     saved = read_policy(path, given.checkpoint)
     with contextlib.ExitStack() as resources:
         resources.enter_context(for_small_networks(threads=1))
-        resources.enter_context(refusing_code_beside(path, given.trust))
+        import_named_by_user(given.env.id)
+        resources.enter_context(guarding_imports(saved, path, given.trust))
         actor = load_actor(saved, given.member)
         if given.planner == "none":
             actor.waypoints = None
@@ -106,6 +107,8 @@ def _figures(problem: Problem, episodes: list[Episode], seeds: Array) -> State:
         "episodes": len(episodes),
         **problem.task.assess(episodes),
     }
+    if GOALS_REACHED in means:
+        figures[GOALS_REACHED] = means[GOALS_REACHED]
     if words := problem.spec.vocabulary:
         told = [sentences.decode(episode.g[0], words) for episode in episodes]
         figures["instructions"] = _by_group(told, episodes)

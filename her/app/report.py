@@ -10,11 +10,12 @@ from her.core import registry
 from her.core.components import Choice
 from her.core.needs import Need
 from her.core.spec import Entry
+from her.core.success import replaces_goals
 from her.envs.vector_view import FirstOf
 from her.kernels import library
 from her.probe.autos import why_no_kernels
 from her.probe.decision import Basis
-from her.probe.estimates import DRIFT, replacements
+from her.probe.estimates import DRIFT
 from her.probe.guesses import FOR_GOAL_TASKS
 from her.probe.reward import RewardProfile
 from her.probe.situation import Situation
@@ -266,8 +267,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
     if not (problem.spec.success_key or problem.task.goal_task):
         return {}
     play, won = problem.play, problem.play.steps.success == 1
-    if replacements(won, (play.steps.g != play.before.g).any(axis=1)) > won.sum() / 2:
-        return {"success": "read test/any_step_success_rate, since reached goals are replaced"}
+    if replaces_goals(won, (play.steps.g != play.before.g).any(axis=1)):
+        return {"success": "counts at any step, since reached goals are replaced"}
     return {"success": "test/success_rate is at the last step, test/any_step_success_rate at any"}
 
 

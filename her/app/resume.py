@@ -10,8 +10,9 @@ from her.app.problem import Problem
 from her.app.reading import Resumed
 from her.core.data import State
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
+from her.core.imports import import_named_by_user, importing_only
 from her.core.nested import dotted, is_under, nest
+from her.core.success import counted_success
 from her.policy import load_actor
 from her.probe.decision import Decision
 from her.probe.facts import Facts
@@ -43,7 +44,9 @@ def settings_for(request: Request) -> Settings:
     stored = read_settings(folder).model_copy(update={"trust": False, "drop_lost_replay": False})
     if not folder.config.exists():
         log.warning("%s is missing, so the checkpoint's settings are used.", folder.config)
-    with refusing_code_beside(path, request.given.get("trust") is True):
+    for key in ("env.id", "logger", "logger.name"):
+        import_named_by_user(request.given.get(key))
+    with importing_only(folder.allowed_modules(request.given.get("trust") is True), path):
         return resumed(stored, request).model_copy(update={"run_dir": path, "resume": path})
 
 
@@ -109,12 +112,11 @@ def finished_run(settings: Settings) -> Result | None:
         return None
     run, goal = saved["training"]["run"], settings.stop_at_success
     last = run["at"]["last"]
-    succeeded = goal is not None and last.get("test/success_rate", -1) >= goal
+    succeeded = goal is not None and counted_success(last, "test/") >= goal
     if run["progress"] < settings.steps and not succeeded:
         return None
-    return Result(
-        folder.path, parse(run["log"]["table"], folder.progress), last, saved["env_steps"]
-    )
+    history = parse(run["log"]["table"], folder.progress)
+    return Result(folder.path, history, last, saved["env_steps"], final=folder.read_final())
 
 
 def open_saved(folder: RunFolder, settings: Settings) -> State | None:

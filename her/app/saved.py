@@ -3,17 +3,19 @@
 import contextlib
 import functools
 import inspect
+import sys
 from dataclasses import replace
 
 from her.app.problem import FromPython, Problem
 from her.app.reading import read_problem
 from her.core.data import State
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
+from her.core.imports import importing_only
 from her.core.spec import EnvSpec
 from her.nn.actor import Actor
 from her.settings.schema import OtherEnv, Settings
 from her.settings.stored import from_stored
+from her.store.run_folder import RunFolder
 from her.system.parallel import Parallel
 
 # Playing needs none of the other settings, such as those that name the agent's code or a GPU.
@@ -67,9 +69,13 @@ def test_version(settings: Settings, from_python: FromPython) -> tuple[Settings,
     return settings.model_copy(update={"env": env}), replace(from_python, make_env=make_env)
 
 
-def guard_of(settings: Settings) -> contextlib.AbstractContextManager[None]:
-    """A resumed run's settings come from a file, so they may not import what came with it."""
-    return refusing_code_beside(settings.resume or "", settings.trust or not settings.resume)
+def guard_of(settings: Settings, parallel: Parallel) -> contextlib.AbstractContextManager[None]:
+    """A resumed run's settings come from a file. Other ranks may import what rank 0 may, or has."""
+    allowed = None
+    if settings.resume and parallel.rank == 0:
+        allowed = RunFolder(settings.resume).allowed_modules(settings.trust)
+        allowed = None if allowed is None else allowed | sys.modules.keys()
+    return importing_only(parallel.broadcast(allowed), settings.resume or "")
 
 
 def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
@@ -83,6 +89,8 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "action size": spec.actions.width,
             "number of discrete actions": spec.actions.classes,
             "shape of a discrete action": spec.actions.shape if spec.actions.classes else (),
+            "range of actions, after any env.action_scale,": _action_range(spec),
+            "env.action_repeat": spec.action_repeat,
             "vocabulary": spec.vocabulary[1:],
         }
 
@@ -92,3 +100,9 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
                 f"The policy does not fit this environment: its {name} is {size}, and the "
                 f"environment's is {sizes(found)[name]}. Use one like that it was trained on."
             )
+
+
+def _action_range(spec: EnvSpec) -> str:
+    """Rounded, since a space's type may differ."""
+    low, high = (", ".join(f"{x:.5g}" for x in bound + 0.0) for bound in spec.actions.bounds)
+    return f"[{low}] to [{high}]"

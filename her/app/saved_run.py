@@ -14,7 +14,7 @@ from her.app.resume import read_settings
 from her.core import registry
 from her.core.data import Array, Episode, Metrics, State
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
+from her.core.imports import importing_only
 from her.core.needs import Need
 from her.policy import Policy, load_actor, load_policy, read_policy
 from her.store.progress import read_progress
@@ -34,6 +34,7 @@ class Run:
         self.run_dir: Path = self._folder.path
         self.settings: State = self._settings.model_dump(mode="json")
         self.history: list[Metrics] = read_progress(self._folder.progress)
+        self.final: Metrics = self._folder.read_final()
 
     @functools.cached_property
     def policy(self) -> Policy:
@@ -69,7 +70,8 @@ class Run:
         """The latest, with all of its networks, on the CPU."""
         given, training = self._settings, self._latest["training"]
         shared, first = training["shared"], training["ranks"][0]["algorithm"]
-        with refusing_code_beside(self.run_dir, self._trust), torch_rng.forked():
+        allowed = self._folder.allowed_modules(self._trust)
+        with importing_only(allowed, str(self.run_dir)), torch_rng.forked():
             if Need.REPLAY not in registry.find("agent", given.agent.name).provides:
                 raise HerError(f"agent={given.agent.name} has no critic and no replay buffer.")
             registry.check_stored("agent", given.agent)

@@ -12,9 +12,12 @@ from her.app.resume import as_resumed, decided_state, open_saved
 from her.app.saved import guard_of
 from her.core import registry
 from her.core.data import State
+from her.core.imports import recording_imports
 from her.core.nested import dotted
 from her.envs.builtin.plane import Plane
 from her.settings.schema import Settings
+from her.settings.stored import with_components
+from her.store import signatures
 from her.store.run_folder import RunFolder, new_path
 from her.system.parallel import Parallel
 from her.system.signals import pass_on
@@ -42,7 +45,8 @@ def run(
         resources.callback(lambda: folder.close())
         if first and settings.run_dir and not settings.resume:
             folder.check_unused()
-        resources.enter_context(guard_of(settings))
+        resources.enter_context(guard_of(settings, parallel))
+        own_modules = resources.enter_context(recording_imports())
         saved = parallel.broadcast(
             open_saved(folder, settings) if first and settings.resume else None
         )
@@ -56,16 +60,19 @@ def run(
         this_time_only = {"resume": None, "drop_lost_replay": False, "trust": False}
         stored = problem.stored.model_dump(mode="json") | this_time_only
         stored["run_dir"] = str(folder.path)
+        with_components(problem.stored)  # a resume imports even those that the run does not use
+        signed = {signatures.KEY: signatures.sign(own_modules)} if first and own_modules else {}
 
         plane = problem.env.unwrapped
         maps = None
         if isinstance(plane, Plane) and problem.spec.o_numbers:  # `o` begins with the position
             maps = Maps(plane, algorithm, parallel, folder.path)
-        loop = _make_loop(parts, folder, stored, maps)
+        loop = _make_loop(parts, folder, stored, signed, maps)
         if saved:
             loop.restore(saved["training"], settings.drop_lost_replay)
         observers: list[Observer] = []
         if first:
+            (folder.write_config if settings.resume else folder.create)(stored | signed)
             _begin_records(parts, loop, folder, stored)
             for text in (*notes(problem), *problems(problem)):
                 log.warning(text)
@@ -85,7 +92,9 @@ def run(
     return result
 
 
-def _make_loop(parts: Assembly, folder: RunFolder, stored: State, maps: Maps | None) -> Loop:
+def _make_loop(
+    parts: Assembly, folder: RunFolder, stored: State, signed: State, maps: Maps | None
+) -> Loop:
     problem, algorithm, given = parts.problem, parts.algorithm, parts.problem.settings
     decided = decided_state(problem)
 
@@ -94,6 +103,7 @@ def _make_loop(parts: Assembly, folder: RunFolder, stored: State, maps: Maps | N
             "members": [member.to_state() for member in algorithm.members()],
             "best_member": best_member,
             "settings": stored | {"run_dir": None},
+            **signed,
             **decided,
             "task": problem.task.state(),
             "env_steps": algorithm.env_steps,
@@ -106,7 +116,6 @@ def _make_loop(parts: Assembly, folder: RunFolder, stored: State, maps: Maps | N
 
 def _begin_records(parts: Assembly, loop: Loop, folder: RunFolder, stored: State) -> None:
     problem, logger = parts.problem, None
-    (folder.write_config if problem.settings.resume else folder.create)(stored)
     folder.write_decisions(**decided_state(problem))
     folder.record_versions(kernels_name(), parts.algorithm.progress)
     if choice := problem.settings.logger:

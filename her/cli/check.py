@@ -34,7 +34,8 @@ def main(words: list[str]) -> None:
 
 def _job(arguments: Arguments) -> None:
     settings = settings_for(read_request(arguments))
-    with watched(), guard_of(settings), clean_stdout(), contextlib.ExitStack() as resources:
+    with watched(), clean_stdout(), contextlib.ExitStack() as resources:
+        resources.enter_context(guard_of(settings, Parallel()))
         resumed = as_resumed(read_policy(settings.resume, "latest"), 1) if settings.resume else None
         problem = assemble(settings, Parallel(), resources, resumed=resumed).problem
         # The decisions are training's own. Longer play shows more of what may go wrong.

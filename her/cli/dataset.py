@@ -13,12 +13,11 @@ from her.app.problem import Problem
 from her.app.saved import reopen
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_flat
-from her.core.data import Array, Episode, Observation
+from her.core.data import Array, Episode, Observation, State
 from her.core.errors import HerError
-from her.core.imports import refusing_code_beside
 from her.envs.make import clean_stdout
 from her.nn.actor import Actor
-from her.policy import load_actor, read_policy
+from her.policy import guarding_imports, load_actor, read_policy
 from her.settings.schema import DatasetSettings
 from her.store.datasets import check_new_dataset, write_dataset
 from her.store.ogbench import write_npz
@@ -43,8 +42,12 @@ def _job(arguments: Arguments) -> None:
         return _from_oracle(given.oracle, given)
     if not (given.run and given.out):
         raise HerError("Say what to export and where, as in: her dataset run=DIR out=demos-v0")
-    with watched(), refusing_code_beside(given.run, given.trust):
-        _export(given.run, given.out, given)
+    if not given.episodes and (given.random or not Path(given.run).expanduser().is_dir()):
+        raise HerError("Only a run folder holds experience. For new rollouts, add episodes=N.")
+    check_new_dataset(given.out)
+    saved = read_policy(given.run, given.checkpoint if given.episodes else "latest")
+    with watched(), guarding_imports(saved, given.run, given.trust):
+        _export(saved, given.run, given.out, given)
 
 
 def _from_oracle(env_id: str, given: DatasetSettings) -> None:
@@ -61,11 +64,7 @@ def _from_oracle(env_id: str, given: DatasetSettings) -> None:
     print(f"Wrote {count:,} episodes, {sum(len(o) - 1 for o, _ in episodes):,} steps, to {path}")
 
 
-def _export(run: str, out: str, given: DatasetSettings) -> None:
-    if not given.episodes and (given.random or not Path(run).expanduser().is_dir()):
-        raise HerError("Only a run folder holds experience. For new rollouts, add episodes=N.")
-    check_new_dataset(out)
-    saved = read_policy(run, given.checkpoint if given.episodes else "latest")
+def _export(saved: State, run: str, out: str, given: DatasetSettings) -> None:
     actor = load_actor(saved)
     settings = saved["settings"]
     skips = settings.get("skip_coasting") or settings["task"].get("coasting")

@@ -11,16 +11,15 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", required=True, type=Path, help="the .onnx file to write")
     parser.add_argument("--checkpoint", default="best", choices=["best", "latest"])
     parser.add_argument("--member", type=int, help="another member of a population than its best")
-    parser.add_argument("--trust", action="store_true", help="allow code that lies beside the run")
+    parser.add_argument("--trust", action="store_true", help="allow modules that are not installed")
     given = parser.parse_args(arguments)
 
-    from her.core.imports import refusing_code_beside
-    from her.policy import load_actor, read_policy
+    from her.policy import guarding_imports, load_actor, read_policy
     from her.store.onnx import export_onnx
 
     run = given.run.removeprefix("run=")
     saved = read_policy(run, given.checkpoint)
-    with refusing_code_beside(run, given.trust):
+    with guarding_imports(saved, run, given.trust):
         actor = load_actor(saved, given.member)
     inputs = export_onnx(actor, given.out)
     print(f"Wrote {given.out}, with the inputs {', '.join(inputs)} and the output action.")

@@ -69,6 +69,12 @@ def import_user_module(name: str) -> ModuleType:
         raise HerError(f"Importing {name} failed: {describe(error)}.") from error
 
 
+def import_named_by_user(name: object) -> None:
+    """Import the module in a `module:Name` that the user gave. Stored settings may then use it."""
+    if isinstance(name, str) and (module := name.rpartition(":")[0]):
+        import_user_module(module)
+
+
 def _is_installed(name: str) -> bool:
     """Whether it lies among Python's own modules or in site-packages. Nothing is imported."""
     try:

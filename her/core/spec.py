@@ -121,6 +121,15 @@ class Entry:
         return rows.reshape(-1, *self.shape).astype(self.dtype)
 
 
+def first_not_finite(entries: tuple[Entry, ...], observation: Any, batch: tuple[int, ...]) -> str:
+    """As in "NaN in observation[1]". Empty if all are finite."""
+    for entry in entries:
+        values = entry.find(observation).reshape(*batch, -1)
+        for index in map(tuple, np.argwhere(~np.isfinite(values))):
+            return f"{str(values[index]).replace('nan', 'NaN')} in {entry.name}[{index[-1]}]"
+    return ""
+
+
 @dataclass(frozen=True)
 class Observations:
     """Which entries make up `o`, `g` and `ag`. In `o`, images come last."""

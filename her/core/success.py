@@ -15,10 +15,10 @@ def counted_success(figures: Mapping[str, float], prefix: str = "") -> float:
     return figures.get(prefix + name, math.nan)
 
 
-def replacements(won: Array, goal_changed: Array) -> int:
-    """The successful steps after which the goal was another; 0 if it moves on by itself."""
+def replaces_goals(won: Array, goal_changed: Array) -> bool:
+    """Whether most successful steps bring another goal, and most other steps do not."""
     moves_anyway = (goal_changed & ~won).sum() > (~won).sum() / 2
-    return 0 if moves_anyway else int((won & goal_changed).sum())
+    return bool((won & goal_changed).sum() > won.sum() / 2 and not moves_anyway)
 
 
 def wilson_interval(rate: float, episodes: int) -> tuple[float, float]:

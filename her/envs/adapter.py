@@ -10,7 +10,7 @@ import numpy as np
 from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
-from her.core.spec import Entry, EnvSpec, Observations
+from her.core.spec import Entry, EnvSpec, Observations, first_not_finite
 from her.envs.make import Env
 
 SUCCESS_KEYS = ("is_success", "success")
@@ -103,14 +103,11 @@ def check_finite(layout: Observations, seen: Observation, observation: Any) -> N
     """`seen` is what `layout` read from `observation`, which may be a batch."""
     if math.isfinite(np.concatenate(seen, axis=-1).sum()):
         return
-    for entry in layout.o + layout.g + layout.ag:
-        values = entry.read(observation, seen.o.shape[:-1])
-        for index in map(tuple, np.argwhere(~np.isfinite(values))):
-            raise HerError(
-                f"The environment returned {str(values[index]).replace('nan', 'NaN')} in "
-                f"{entry.name}[{index[-1]}]. Fix the simulation, or end the episode before it "
-                "diverges."
-            )
+    if place := first_not_finite(layout.o + layout.g + layout.ag, observation, seen.o.shape[:-1]):
+        raise HerError(
+            f"The environment returned {place}. Fix the simulation, or end the episode before it "
+            "diverges."
+        )
 
 
 def pack_info(entries: tuple[Entry, ...], info: dict[str, Any]) -> Array:

@@ -48,7 +48,6 @@ class Estimates:
     endings: int  # those of them that terminated
     by_distance: bool = False  # whether nearness is measured by distance, and not by the reward
     arrivals: list[float] = field(default_factory=list)  # the nearness at which successes began
-    replaced: int = 0  # successful steps after which the goal was another
     bonus_return: float = 0.0  # the largest discounted sum of bonuses, in typical steps
     compared: int = 0  # steps in the running comparison with `step`
     disputed: int = 0  # those of them whose rewards differed
@@ -72,7 +71,6 @@ class _Evidence:
     length: int
     successes: int
     ended: int
-    replaced: int
     arrivals: list[float]
     has_extra: bool
     bonus_return: float
@@ -117,11 +115,6 @@ class GoalInference:
         if not self.estimates.successes:
             return self.profile.ends_on_success
         return self.estimates.endings > self.estimates.successes / 2
-
-    @property
-    def replaces_goals(self) -> bool:
-        """Whether a goal that is reached gives way to another."""
-        return self.estimates.replaced > self.estimates.successes / 2
 
     @property
     def probe_saw_bonus(self) -> bool:
@@ -197,7 +190,6 @@ class GoalInference:
             length=int(episodes.length.max()),
             successes=int(won.sum()),
             ended=int((episodes.last(won) & episodes.terminated).sum()),
-            replaced=replacements(won[steps], replaced[steps]),
             arrivals=arrivals[-ARRIVALS:].tolist() if self._estimates_threshold else [],
             has_extra=bool(rewards.extra.any()),
             bonus_return=_highest_return(bonuses, self._gamma),
@@ -223,7 +215,6 @@ class GoalInference:
         known.longest_episode = max(known.longest_episode, evidence.length)
         known.successes += evidence.successes
         known.endings += evidence.ended
-        known.replaced += evidence.replaced
         known.bounded &= not evidence.has_extra
         known.bonus_return = max(known.bonus_return, evidence.bonus_return)
         if evidence.arrivals:
@@ -237,12 +228,6 @@ class GoalInference:
         if known.compared >= COMPARED:
             known.drifted |= known.disputed > (0.2 if self.profile.sparse else 0.9) * known.compared
             known.compared = known.disputed = 0
-
-
-def replacements(won: Array, goal_changed: Array) -> int:
-    """The successful steps after which the goal was another; 0 if it moves on by itself."""
-    moves_anyway = (goal_changed & ~won).sum() > (~won).sum() / 2
-    return 0 if moves_anyway else int((won & goal_changed).sum())
 
 
 def _highest_return(rewards: Array, gamma: float) -> float:

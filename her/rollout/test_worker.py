@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from her.core.data import Array, Episode, Metrics
-from her.core.success import GOALS_REACHED, replacements
+from her.core.success import GOALS_REACHED, replaces_goals
 from her.rollout.collector import StepCollector
 from her.rollout.learner import Behaviour
 from her.system.parallel import Parallel
@@ -44,6 +44,6 @@ def summarise(episodes: list[Episode]) -> Metrics:
 def _goals_reached(episodes: list[Episode]) -> Metrics:
     won = np.concatenate([episode.success[:-1] == 1 for episode in episodes])
     changed = np.concatenate([(e.g[1:] != e.g[:-1]).any(axis=1) for e in episodes])
-    if replacements(won, changed) <= won.sum() / 2:
+    if not replaces_goals(won, changed):
         return {}
     return {GOALS_REACHED: float(np.mean([(episode.success == 1).sum() for episode in episodes]))}

@@ -144,14 +144,7 @@ class Settings(Section):
     ] = False
 
     n_test_rollouts: Annotated[Count, OPERATIONAL] = 20
-    n_confirm_rollouts: Annotated[
-        Natural,
-        OPERATIONAL,
-        Unused(
-            lambda s: s.stop_at_success is None and s.target_success is None,
-            "neither stop_at_success nor target_success is set",
-        ),
-    ] = 100
+    n_confirm_rollouts: Annotated[Natural, OPERATIONAL] = 100
     target_success: Annotated[Share | None, OPERATIONAL] = None
     video_every: Annotated[Natural, OPERATIONAL] = 0
 

@@ -62,7 +62,7 @@ def load(path: Path, kind: str, lazy: bool = False) -> State:
         check_format(header["format"], path)
         found, content = header["kind"], header["content"]
         if found == kind == "checkpoint" and header["format"] < 3:
-            migrate.checkpoint(content, path, lazy)
+            migrate.checkpoint(content, path, lazy, load)
         elif found == kind and header["format"] < 3:
             migrate.segment(content)
     if found != kind:

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import itertools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -146,7 +147,7 @@ def _n_batches(given: State, steps_per_update: float, training: State) -> int:
     return min(map(raised, counts), key=misfit)
 
 
-def checkpoint(content: State, path: Path, lazy: bool) -> None:
+def checkpoint(content: State, path: Path, lazy: bool, load: Callable[[Path, str], State]) -> None:
     """Changes `content` in place. If it was read lazily, the running episodes stay as they are."""
     for member in content["members"]:
         _policy(member, has_skills=content["settings"]["task"]["name"] == "diayn")
@@ -156,6 +157,11 @@ def checkpoint(content: State, path: Path, lazy: bool) -> None:
     if not (training := content.get("training")):
         return
     content |= {"facts": None, "decisions": []}  # the next resume probes and decides
+    best, training["run"]["finalists"] = training["run"]["at"].pop("best"), []
+    if best and not lazy and path.stem == "latest":
+        with contextlib.suppress(HerError):  # best.npz may be lost
+            policy = load(path.with_stem("best"), "checkpoint")
+            training["run"]["finalists"] = [_finalist(policy, *best)]
     shared, log = training["shared"], training["run"]["log"]
     shared["values_are_distances"] = _values_are_distances(content["settings"]["agent"], content)
     shared.setdefault("reward_range", [-math.inf, 0.0])
@@ -178,6 +184,14 @@ def checkpoint(content: State, path: Path, lazy: bool) -> None:
             _collector(collector)
 
 
+def _finalist(best: State, success: float, mean_return: float) -> State:
+    """A run kept only its best policy, and not the length of that policy's test."""
+    return {
+        "policy": {part: best[part] for part in ("members", "best_member", "task", "env_steps")},
+        "score": {"success": success, "mean_return": mean_return, "return_error": 0, "episodes": 0},
+    }
+
+
 def _policy(member: State, has_skills: bool) -> None:
     member |= {"vision": None, "waypoints": None} | member
     member["spec"] = {"nonpositive_values": True, "has_skills": has_skills} | member["spec"]
@@ -196,6 +210,7 @@ def _task_state(state: State, horizon: int) -> State | None:
     if {"threshold", "endings"} <= state.keys():
         state.setdefault("longest_episode", state.pop("longest", horizon))
         state.setdefault("bounded", False)
+        state.pop("replaced", None)
         return {key: state[key] for key in ("successes", "endings")}
     inside = [_task_state(part, horizon) for part in state.values() if isinstance(part, dict)]
     return next(filter(None, inside), None)

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from her.core.data import Metrics, State
 from her.core.errors import HerError
-from her.store import archive, migrate
+from her.store import archive, migrate, signatures
 from her.system.files import atomic, writing
 
 LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
@@ -87,6 +87,19 @@ class RunFolder:
             file.write(f"# format: {archive.FORMAT}\n{text}".encode())
 
     def read_config(self) -> State:
+        config = self._read_config()
+        config.pop(signatures.KEY, None)
+        return config
+
+    def allowed_modules(self, trust: bool) -> set[str] | None:
+        """Those that the run may import, besides installed ones. None stands for all."""
+        if self.config.exists():
+            stored = self._read_config()
+        else:
+            stored = archive.load(self.checkpoint("latest"), "checkpoint", lazy=True)
+        return signatures.allowed_modules(stored.get(signatures.KEY), trust)
+
+    def _read_config(self) -> State:
         if not self.config.is_file():
             raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
         try:

@@ -32,7 +32,12 @@ def sign(modules: Iterable[str]) -> dict[str, str]:
     return {name: _signature(secret, name) for name in names}
 
 
-def verified(signed: Any) -> set[str]:
+def allowed_modules(signed: Any, trust: bool) -> set[str] | None:
+    """Those that a stored run may import, besides installed ones. None stands for all."""
+    return None if trust else _verified(signed)
+
+
+def _verified(signed: Any) -> set[str]:
     """The modules that this user signed. `signed` comes from a file, and may be anything."""
     if not (isinstance(signed, dict) and signed and (secret := _secret())):
         return set()
@@ -45,7 +50,7 @@ def _signature(secret: bytes, name: str) -> str:
 
 def _secret_path() -> Path:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return Path(folder, "her", "secret")
+    return Path(os.environ.get("HER_SECRET_FILE") or Path(folder, "her", "secret"))
 
 
 def _secret() -> bytes | None:

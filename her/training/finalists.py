@@ -11,11 +11,12 @@ from her.core.data import State
 from her.training.epoch_test import NEAR, Score
 
 KEPT = 3  # policies, besides the latest
+LEARNED = ("members", "best_member", "task", "env_steps")  # parts of a policy file that change
 
 
 @dataclass(frozen=True, eq=False)
 class Finalist:
-    policy: State  # a policy file's content
+    policy: State  # the `LEARNED` parts of its file
     score: Score
 
 

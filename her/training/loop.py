@@ -17,7 +17,7 @@ from her.system.signals import deferred_signals, stops_training
 from her.training.algorithm import Algorithm
 from her.training.checkpoints import Checkpoints
 from her.training.epoch_test import EpochTest, Score, TestResult
-from her.training.finalists import Finalist, after_test, leader, winner
+from her.training.finalists import LEARNED, Finalist, after_test, leader, winner
 from her.training.log import Log
 from her.training.logger import Logger
 from her.training.statistics import merge_ranks, per_dimension
@@ -198,7 +198,8 @@ class Loop:
             "time/steps_per_s": speed,
             **{f"time/{name}_s": seconds for name, seconds in algorithm.clock.seconds.items()},
         }
-        latest = Finalist(copy.deepcopy(self.policy_file()), result.score)
+        policy = self.policy_file()
+        latest = Finalist(copy.deepcopy({part: policy[part] for part in LEARNED}), result.score)
         self._finalists = after_test(self._finalists, latest, self._tests.final_episodes)
         if not self.log:
             return False
@@ -208,7 +209,7 @@ class Loop:
                 self.log.text(algorithm.progress, tag, text)
         if leader(self._finalists, self._tests.final_episodes) is latest:
             with algorithm.clock("checkpoint"):
-                archive.save(self._folder.checkpoint("best"), "checkpoint", latest.policy)
+                archive.save(self._folder.checkpoint("best"), "checkpoint", policy)
         stops = [o.test(dict(at.last), result, self.log, algorithm.progress) for o in observers]
         return any(stops)
 
@@ -218,7 +219,7 @@ class Loop:
         This comes after the last save and changes no state, so a resumed run is not affected.
         """
         tests, progress = self._tests, self._algorithm.progress
-        if not (tests.final_episodes and self._finalists):
+        if not self._finalists:
             return {}
         best = winner(
             self._finalists,
@@ -226,7 +227,10 @@ class Loop:
             retest=lambda policy: tests.of_saved(policy, progress, draw=1).score,
         )
         if self.log:
-            archive.save(self._folder.checkpoint("best"), "checkpoint", best.policy)
+            content = self.policy_file() | best.policy
+            archive.save(self._folder.checkpoint("best"), "checkpoint", content)
+        if not tests.final_episodes:
+            return {}
         final = tests.of_saved(best.policy, progress, draw=2).metrics
         if self.log:
             self._folder.write_final(final)

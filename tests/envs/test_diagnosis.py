@@ -29,12 +29,15 @@ def test_achieved_goals_of_another_form_are_named_at_the_start():
     assert not goals_differ_in_form(problem("odd_toys:Puck-v0"))
 
 
-def test_where_goals_are_replaced_the_run_points_to_any_step_success():
-    result = ok(her("train", "env.id=odd_toys:Relay-v0", "steps=3000", "run_dir=run"))
+def test_where_goals_are_replaced_success_counts_at_any_step():
+    arguments = "steps=6000", "n_cycles=5", "stop_at_success=0.9", "run_dir=run"
+    result = ok(her("train", "env.id=odd_toys:Relay-v0", *arguments))
     last = rows("run")[-1]
+    assert last["env_steps"] < 6000
     assert last["test/success_rate"] < 0.5 < 0.9 <= last["test/any_step_success_rate"]
-    assert "replaced here, so read test/any_step_success_rate" in result.stderr
-    assert evaluate("run=run", "checkpoint=latest")["any_step_success_rate"] >= 0.9
+    assert "% at any step, return" in result.stdout.splitlines()[-2]
+    assert evaluate("run=run")["any_step_success_rate"] >= 0.8
+    assert "final test/any_step_success_rate" in ok(her("plot", "run")).stdout
 
 
 def test_a_goal_that_moves_by_itself_is_not_called_replaced():

@@ -57,6 +57,16 @@ def test_nan_weights_are_neither_loaded_nor_trained_from():
     assert "NaN" in refusal(her("train", "env=fetch_reach", f"init_from={file}"))
 
 
+@pytest.mark.parametrize("key", ["observation", "achieved_goal", "desired_goal"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_an_observation_that_is_not_finite_gets_no_action(key, value):
+    seen = {name: np.zeros((2, 3)) for name in ("achieved_goal", "desired_goal")}
+    seen["observation"] = np.zeros((2, 10))
+    seen[key][1, 2] = value
+    with pytest.raises(HerError, match=rf"in {key}\[2\]"):
+        load_policy("fetch_reach")(seen)
+
+
 def test_a_damaged_state_of_the_task_is_named():
     ok(her("evaluate", f"run={damaged(lambda saved: None)}", "episodes=1"))
     file = damaged(lambda saved: saved["task"].pop("threshold"))

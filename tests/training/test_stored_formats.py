@@ -56,7 +56,7 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(folder, kernels
     shutil.copytree(folder, "run")
     shutil.copytree(FIRST / "minari", "minari")
     monkeypatch.syspath_prepend(folder.parent)
-    action = load_policy("run")(observation_of(folder), expected["skill"])
+    action = load_policy("run", trust=True)(observation_of(folder), expected["skill"])
     assert action == pytest.approx(expected["action"], abs=1e-5)
 
     saved_at = rows("run")[-1]["env_steps"]
