@@ -64,7 +64,8 @@ def read_problem(
     gpu = claim_gpu(settings.device, parallel.rank_on_host)
     make_env, env = _environment(settings, task, from_python, resources)
     shortcut = add_shortcut(env) if settings.env.shortcut else None  # the probe times its steps
-    data = probe(env, settings, task, parallel)
+    stream = resumed.spec.probe_stream if resumed else EnvSpec.probe_stream
+    data = probe(env, settings, task, parallel, stream=stream)
     conflict = _conflict(env, data, make_env, settings, parallel, resources)
     spec = _spec(data.spec, settings, task, resumed, conflict)
 
@@ -99,8 +100,10 @@ def read_problem(
     return _with_lasting_decisions(_set_up(problem), resumed)
 
 
-def probe(env: Env, settings: Settings, task: Task, parallel: Parallel, **effort: int) -> ProbeData:
-    """Random play, with the `effort` that `play` takes, and the reward if the task reads it."""
+def probe(
+    env: Env, settings: Settings, task: Task, parallel: Parallel, **options: int
+) -> ProbeData:
+    """Random play, with the `options` that `play` takes, and the reward if the task reads it."""
     given, reads_reward = settings.env, Need.GOAL_REWARD in task.provides
     images = None if given.image_keys == "auto" else tuple(given.image_keys)
     if Need.CRITIC not in registry.find("agent", settings.agent.name).provides:
@@ -111,7 +114,7 @@ def probe(env: Env, settings: Settings, task: Task, parallel: Parallel, **effort
     if reads_reward and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
-    data = play(env, keys, limit, **effort)
+    data = play(env, keys, limit, **options)
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
     data = data.shared(parallel)

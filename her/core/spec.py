@@ -276,6 +276,11 @@ class EnvSpec:
     own_process: bool = False  # whether each instance of the environment needs a process to itself
     nonpositive_values: bool | None = None  # whether a goal task keeps values at or below zero
     action_repeat: int = 1  # steps for which each action is held
+    probe_stream: int = 1  # a resumed run probes with the actions that it began with
+
+    def probe_rng(self, seed: int) -> np.random.Generator:
+        """For random actions. `default_rng(seed)` would repeat what `reset(seed=seed)` draws."""
+        return np.random.default_rng([seed, self.probe_stream])
 
     @property
     def episode_length(self) -> int:

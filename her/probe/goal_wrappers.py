@@ -156,7 +156,7 @@ def _goals_by_layer(env: Env, spec: EnvSpec) -> list[tuple[str, Observation]]:
     wrappers = _wrappers_above_reward(env)[::-1]
     if not wrappers:
         return []
-    adapter, rng = Adapter(env, spec), np.random.default_rng(0)
+    adapter, rng = Adapter(env, spec), spec.probe_rng(0)
     rows = []
     with contextlib.ExitStack() as stack:
         inputs = [stack.enter_context(_recording(wrapper, spec)) for wrapper in wrappers]

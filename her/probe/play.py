@@ -60,7 +60,7 @@ class ProbeData:
 
 
 def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
-         steps_each: int = 30) -> ProbeData:  # fmt: skip
+         steps_each: int = 30, stream: int = EnvSpec.probe_stream) -> ProbeData:  # fmt: skip
     """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
 
     Where no time limit is declared, more are played to their end, to see how long they are.
@@ -74,6 +74,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         describe_observations(env.observation_space, keys),
         describe_actions(env.action_space),
         horizon=min(limits, default=FALLBACK_HORIZON),
+        probe_stream=stream,
     )
     spec = with_newest_frame(env, spec)
     adapter = Adapter(env, spec, keeps_frames=True)
@@ -130,7 +131,7 @@ _Path = list[tuple[Observation, Step, dict[str, Any]]]
 def random_path(adapter: Adapter, seed: int, length: int) -> _Path:
     path: _Path = []
     before = adapter.reset(seed)
-    for u in adapter.spec.actions.random(np.random.default_rng(seed), length):
+    for u in adapter.spec.actions.random(adapter.spec.probe_rng(seed), length):
         step = adapter.step(u)
         path.append((before, step, {k: _plain_copy(v) for k, v in adapter.info.items()}))
         if step.terminated or step.truncated:

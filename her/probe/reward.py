@@ -196,7 +196,7 @@ def _dependence_on_state(
     edge = _edge_of_success(reward, ag, g, after_reset)
     ag, g = np.vstack([ag, edge[0]]), np.vstack([g, edge[1]])
     first = np.append(after_reset, reward(*edge))
-    adapter.step(play.spec.actions.random(np.random.default_rng(0), 1)[0])
+    adapter.step(play.spec.actions.random(play.spec.probe_rng(0), 1)[0])
     after_step = reward(ag, g)
     adapter.reset(seed)
     second = reward(ag, g)

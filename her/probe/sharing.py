@@ -65,7 +65,7 @@ def _is_disturbed(first: Adapter, second: Adapter, play: ProbeData) -> bool:
 def _replay(first: Adapter, second: Adapter | None, length: int) -> tuple[Array, Array]:
     """What `first` observes under the probe's first actions, and `second` under others."""
     actions = first.spec.actions
-    own_u, other_u = (actions.random(np.random.default_rng(seed), length) for seed in (0, 1))
+    own_u, other_u = (actions.random(first.spec.probe_rng(seed), length) for seed in (0, 1))
     own, others, second_ended = [], [], True
     first.reset(0)
     for t in range(length):
@@ -88,7 +88,7 @@ def _follows(first: Adapter, second: Adapter) -> bool:
 
     Both are played alike, so an independent instance does that half of the time at most.
     """
-    rng, misses = np.random.default_rng(0), 0
+    rng, misses = first.spec.probe_rng(0), 0
     for seed in range(TRIALS):
         own_u, other_u, next_u = first.spec.actions.random(rng, 3)
         own, other = _hold(first, seed, own_u), _hold(second, TRIALS + seed, other_u)

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 
 from her.core.data import Array
 from her.core.errors import HerError
-from her.core.spec import Actions, EnvSpec
+from her.core.spec import EnvSpec
 from her.envs.vector import Batched, as_numpy, each_array, final_observation, is_per_environment
 
 MOST_STEPS = 1000  # to wait for an episode to end
@@ -17,7 +17,7 @@ STEPS_AWAY = 3  # from the start, before a reset
 
 
 def check_vector(batched: Batched, spec: EnvSpec, reward_is_wrapped: bool) -> None:
-    rng = np.random.default_rng(0)
+    rng = spec.probe_rng(0)
     actions = spec.actions.to_env(spec.actions.random(rng, batched.size))
     if reward_is_wrapped and spec.observations.g:
         _check_goals(batched, spec, actions)
@@ -31,7 +31,7 @@ def check_vector(batched: Batched, spec: EnvSpec, reward_is_wrapped: bool) -> No
     if all(final_observation(step[4]) is not None for step in (inner[-1], last)):
         _check_final_observation(inner[-1], last)
     elif batched.mode is AutoresetMode.NEXT_STEP and final_observation(last[4]) is None:
-        _check_reset_step(batched, spec.actions, actions, last)
+        _check_reset_step(batched, spec, actions, last)
 
 
 def _first_end(batched: Batched, actions: Array) -> Any:
@@ -44,11 +44,11 @@ def _first_end(batched: Batched, actions: Array) -> Any:
     return None
 
 
-def _check_reset_step(batched: Batched, space: Actions, actions: Array, last: Any) -> None:
+def _check_reset_step(batched: Batched, spec: EnvSpec, actions: Array, last: Any) -> None:
     """The step after an episode's end must ignore its action."""
     ended = np.logical_or(last[2], last[3]).reshape(-1)
-    others = actions.copy()
-    others[ended] = space.to_env(space.random(np.random.default_rng(1), int(ended.sum())))
+    others, space = actions.copy(), spec.actions
+    others[ended] = space.to_env(space.random(spec.probe_rng(1), int(ended.sum())))
     first = batched.call("step", batched.own(actions))
     again = _first_end(batched, actions)
     repeats = again is not None and _equal(again[0], last[0])

@@ -195,6 +195,7 @@ def _finalist(best: State, success: float, mean_return: float) -> State:
 def _policy(member: State, has_skills: bool) -> None:
     member |= {"vision": None, "waypoints": None} | member
     member["spec"] = {"nonpositive_values": True, "has_skills": has_skills} | member["spec"]
+    member["spec"]["probe_stream"] = 0  # which is that of the environment itself
     inputs, *hidden, outputs = member["net"].pop("sizes")
     goal_width = member["encoder"].get("width", 0)  # an MLP needs only the sum of the two widths
     member["net"] |= {"network": "mlp", "hidden": hidden, "outputs": outputs}

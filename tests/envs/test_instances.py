@@ -94,3 +94,10 @@ def test_a_drift_that_begins_after_the_probe_is_named_in_training():
 @pytest.fixture(autouse=True)
 def _no_simulator_is_open():
     odd_toys.WORLD.clear()
+
+
+def test_the_probes_actions_are_not_the_numbers_that_the_environment_draws():
+    play = problem("her/Point-v0").play
+    moves = (play.steps.ag - play.before.ag)[play.episode == 0][:4]
+    drawn = np.random.default_rng(0).uniform(-1, 1, (4, 2))  # as after reset(seed=0)
+    assert np.abs(moves - 0.1 * drawn).min() > 1e-4
