@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
-from her.core.spec import Entry, EnvSpec, Observations
+from her.core.spec import Entry, EnvSpec, Observations, first_not_finite
 from her.envs.make import Env
 
 SUCCESS_KEYS = ("is_success", "success")
@@ -68,14 +69,12 @@ class Adapter:
             raise HerError(f"The environment returned {r} as its reward. Make it finite.")
         ends: Any = bool(terminated), bool(truncated)
         packed = pack_info(self.spec.info, self.info)
-        return Step(seen.o, seen.g, seen.ag, r, r, self._success(), ends[0], ends[1], packed)
+        success: Any = float(read_success(self.spec.success_key, self._flag))
+        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed)
 
-    def _success(self) -> Any:
-        key = self.spec.success_key
-        for name in (key,) if key else SUCCESS_KEYS:
-            if self.info.get(name) is not None:
-                return float(_number(self.info[name], f"info['{name}']") > 0.5)
-        return 0.0 if key else math.nan
+    def _flag(self, key: str) -> float:
+        value = self.info.get(key)
+        return math.nan if value is None else _number(value, f"info['{key}']")
 
     def _read(self, observation: Any) -> Observation:
         layout = self.spec.observations
@@ -86,18 +85,29 @@ class Adapter:
         return seen
 
 
+def read_success(key: str | None, flag: Callable[[str], Any]) -> Any:
+    """1 or 0 for one environment or for many, and NaN where nothing defines success.
+
+    `flag(name)` gives the entry of `info`, or NaN where that is absent. An environment that has a
+    known `key` may leave it out until it succeeds.
+    """
+    if key:
+        return (flag(key) > 0.5) * 1.0
+    found = flag(SUCCESS_KEYS[0])
+    if np.isnan(found).any():
+        found = np.where(np.isnan(found), flag(SUCCESS_KEYS[1]), found)
+    return np.where(np.isnan(found), np.nan, found > 0.5)
+
+
 def check_finite(layout: Observations, seen: Observation, observation: Any) -> None:
     """`seen` is what `layout` read from `observation`, which may be a batch."""
     if math.isfinite(np.concatenate(seen, axis=-1).sum()):
         return
-    for entry in layout.o + layout.g + layout.ag:
-        values = entry.read(observation, seen.o.shape[:-1])
-        for index in map(tuple, np.argwhere(~np.isfinite(values))):
-            raise HerError(
-                f"The environment returned {str(values[index]).replace('nan', 'NaN')} in "
-                f"{entry.name}[{index[-1]}]. Fix the simulation, or end the episode before it "
-                "diverges."
-            )
+    if place := first_not_finite(layout.o + layout.g + layout.ag, observation, seen.o.shape[:-1]):
+        raise HerError(
+            f"The environment returned {place}. Fix the simulation, or end the episode before it "
+            "diverges."
+        )
 
 
 def pack_info(entries: tuple[Entry, ...], info: dict[str, Any]) -> Array:

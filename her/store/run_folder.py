@@ -12,9 +12,9 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from her.core.data import State
+from her.core.data import Metrics, State
 from her.core.errors import HerError
-from her.store import archive, migrate
+from her.store import archive, migrate, signatures
 from her.system.files import atomic, writing
 
 LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
@@ -26,6 +26,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.progress = self.path / "progress.csv"
         self.symmetries = self.path / "symmetries.yaml"
+        self.final = self.path / "final.yaml"
         self.replay = self.path / "replay"
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
@@ -60,6 +61,22 @@ class RunFolder:
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
 
+    def write_final(self, figures: Metrics) -> None:
+        self._write(self.final, {name: float(value) for name, value in figures.items()})
+
+    def read_final(self) -> Metrics:
+        """The best policy's figures on new episodes; none if the run has not ended."""
+        if not self.final.exists():
+            return {}
+        try:
+            figures = yaml.safe_load(self.final.read_bytes())
+            archive.check_format(figures.pop("format"), self.final)
+        except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
+            raise HerError(
+                f"{self.final} is damaged. Delete it, and resume the run to write it again."
+            ) from error
+        return figures
+
     def write_decisions(self, facts: State, decisions: list[State]) -> None:
         self._write(self.path / "decisions.yaml", {"decisions": decisions, "facts": facts})
 
@@ -70,6 +87,19 @@ class RunFolder:
             file.write(f"# format: {archive.FORMAT}\n{text}".encode())
 
     def read_config(self) -> State:
+        config = self._read_config()
+        config.pop(signatures.KEY, None)
+        return config
+
+    def allowed_modules(self, trust: bool) -> set[str] | None:
+        """Those that the run may import, besides installed ones. None stands for all."""
+        if self.config.exists():
+            stored = self._read_config()
+        else:
+            stored = archive.load(self.checkpoint("latest"), "checkpoint", lazy=True)
+        return signatures.allowed_modules(stored.get(signatures.KEY), trust)
+
+    def _read_config(self) -> State:
         if not self.config.is_file():
             raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
         try:
