@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from her.cli.overrides import Arguments, as_yaml, read_flat, read_request
+from her.cli.overrides import Arguments, as_yaml, is_for_hydra, read_flat, read_request
 from her.core.errors import HerError
 from her.core.validation import defaults_of
 from her.settings.compose import compose
@@ -23,7 +23,7 @@ def run_command(
         print(as_yaml(defaults_of(model) | budget))
     elif flags.get("--cfg") in ("job", "all", ""):
         _show(model, arguments)
-    elif flags or any("hydra" in word for word in arguments.overrides):
+    elif flags or any(map(is_for_hydra, arguments.overrides)):
         from her.cli.hydra_app import launch  # Hydra takes a while to start
 
         launch(arguments, job)
@@ -33,7 +33,7 @@ def run_command(
 
 def _show(model: type[BaseModel], arguments: Arguments) -> None:
     own = Arguments(
-        [word for word in arguments.overrides if not word.lstrip("+~").startswith("hydra")],
+        [word for word in arguments.overrides if not is_for_hydra(word)],
         config_dirs=arguments.config_dirs,
     )
     settings = compose(read_request(own)) if model is Settings else read_flat(model, own)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from pydantic import BaseModel
@@ -21,9 +22,9 @@ S = TypeVar("S", bound=BaseModel)
 
 PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "out")
 SHORT_FLAGS = {"-m": "--multirun", "-c": "--cfg", "-p": "--package", "-i": "--info", "-h": "--help"}
-SHORT_FLAGS |= {"-cd": "--config-dir"}
+SHORT_FLAGS |= {"-cd": "--config-dir", "--hydra-help": "--help"}
 FLAGS_WITH_VALUES = ("--cfg", "--package", "--info", "--config-dir")
-SWITCHES = ("--multirun", "--resolve", "--hydra-help", "--help")
+SWITCHES = ("--multirun", "--resolve", "--help")
 
 
 @dataclass
@@ -66,12 +67,9 @@ def read_arguments(words: list[str]) -> Arguments:
 
 def read_request(arguments: Arguments) -> Request:
     setup_globals()  # Hydra's resolvers, such as ${now:%H-%M}
-    request, parser = Request(config_dirs=arguments.config_dirs), OverridesParser.create()
+    request = Request(config_dirs=arguments.config_dirs)
     for word in arguments.overrides:
-        try:
-            override = parser.parse_overrides([word])[0]
-        except HydraException as error:
-            raise unreadable(word) from error
+        override = parse_override(word)
         if override.is_sweep_override():
             raise HerError(f"{word} has several values. Add --multirun to run each of them.")
         if override.is_delete():
@@ -92,8 +90,17 @@ def as_yaml(values: Nested) -> str:
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
-def unreadable(override: str) -> HerError:
-    return HerError(f"Cannot read {override}. Put its value in quotes, as \"KEY='VALUE'\".")
+def parse_override(word: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([word])[0]
+    except HydraException as error:
+        raise HerError(
+            f"Cannot read {word}. Put its value in quotes, as \"KEY='VALUE'\"."
+        ) from error
+
+
+def is_for_hydra(override: str) -> bool:
+    return key_of(override).startswith(("hydra.", "hydra/"))
 
 
 def key_of(override: str) -> str:

@@ -78,7 +78,7 @@ def sweep(arguments: Arguments, job: Job) -> None:
     best = jobs / "optimization_results.yaml"
     if best.exists() and objective.exists():
         print(f"objective: the mean of {objective.read_text()} over a run's tests")
-        print(best.read_text(), end="")
+        print(best.read_text().replace("++", ""), end="")
     if failed := sorted(file.read_text() for file in jobs.glob("*/failed")):
         print(f"{len(failed)} of the jobs failed: {', '.join(failed)}", file=sys.stderr)
         sys.exit(1)

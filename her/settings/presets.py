@@ -1,6 +1,7 @@
 """Reading an option of a group, such as a preset, with the files that it builds on.
 
-The files are written as for Hydra, but are only ever read as data.
+The files are written as for Hydra, but Hydra does not read them: it would run callbacks that a file
+names, and merge the files, so that a user's settings could not be told from the built-in ones.
 """
 
 import re
@@ -17,6 +18,7 @@ from her.core import registry
 from her.core.errors import HerError, nearest
 from her.core.nested import Nested, nest
 from her.settings.files import CONF, GROUPS, is_yaml, options
+from her.system.files import read_text
 
 
 @dataclass
@@ -92,14 +94,9 @@ def _read_entry(entry: Any, group: str, path: Path) -> tuple[bool, str, str]:
 
 def _read_yaml(path: Path) -> tuple[Nested, str]:
     """The content, and the key that a `# @package` line puts it under."""
+    text = read_text(path)
     try:
-        reader = yaml.reader.Reader(path.read_bytes())  # it decodes what editors save
-        text = reader.buffer.strip("\ufeff\0")
         content = OmegaConf.create(text)
-    except OSError as error:
-        raise HerError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except yaml.reader.ReaderError as error:
-        raise HerError(f"{path} is not UTF-8 text. Save it as that.") from error
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise HerError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, DictConfig):

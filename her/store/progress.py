@@ -1,4 +1,4 @@
-"""`progress.csv`: as a run writes it, and as a spreadsheet or an editor saves it again."""
+"""Reading and writing `progress.csv`."""
 
 import csv
 import io
@@ -6,22 +6,21 @@ from pathlib import Path
 
 from her.core.data import Metrics
 from her.core.errors import HerError
+from her.system.files import read_text
 
 UNGROUPED = ("env_steps", "updates", "wall_s")  # a run's other columns are named `group/figure`
 
 
 def read_progress(path: Path) -> list[Metrics]:
     """The complete rows of a `progress.csv`, without their empty cells."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
-    return parse(text, path)
+    return parse(read_text(path), path) if path.is_file() else []
 
 
 def parse(text: str, path: Path) -> list[Metrics]:
     """Text in a column that somebody added is left out. `path` is for messages."""
     if not text.strip():
         return []
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    reader = csv.reader(io.StringIO(text))
     try:
         (_, header), *lines = [(reader.line_num, cells) for cells in reader]
     except csv.Error as error:
@@ -29,14 +28,15 @@ def parse(text: str, path: Path) -> list[Metrics]:
     names = [name.strip() for name in header]
     if "env_steps" not in names:
         raise HerError(
-            f"The first line of {path} names no column env_steps. Save it as UTF-8 CSV, with the "
-            "columns' names in the first line."
+            f"The first line of {path} names no column env_steps: it starts with {text[:30]!r}. "
+            "Save it as UTF-8 CSV, with the columns' names first, commas between the columns, and "
+            "decimal points."
         )
     if lines and not text.endswith("\n") and len(lines[-1][1]) < len(names):
         lines.pop()  # the run is writing this row, or was ended while it did
     rows = []
     for number, cells in lines:
-        if any(cells[len(names) :]) and delimiter == ",":
+        if any(cells[len(names) :]):
             raise HerError(
                 f"{path}, line {number}, has more cells than the first line has names. Name every "
                 "column, and write numbers with a decimal point."
@@ -45,7 +45,7 @@ def parse(text: str, path: Path) -> list[Metrics]:
         for name, cell in zip(names, cells, strict=False):
             try:
                 if name and cell.strip():
-                    row[name] = float(cell if delimiter == "," else cell.replace(",", "."))
+                    row[name] = float(cell)
             except ValueError:
                 if name in UNGROUPED or "/" in name:
                     raise HerError(

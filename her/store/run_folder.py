@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from her.core.data import State
 from her.core.errors import HerError
 from her.store import archive
-from her.system.files import atomic, writing
+from her.system.files import atomic, read_text, writing
 
 LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
 
@@ -70,9 +70,9 @@ class RunFolder:
         if not self.config.is_file():
             raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
         try:
-            config = yaml.safe_load(self.config.read_text(encoding="utf-8-sig"))
+            config = yaml.safe_load(read_text(self.config))
             archive.check_format(config.pop("format"), self.config)
-        except (yaml.YAMLError, OSError, ValueError, AttributeError, KeyError, TypeError) as error:
+        except (yaml.YAMLError, ValueError, AttributeError, KeyError, TypeError) as error:
             raise HerError(
                 f"{self.config} is damaged, or not a run's. Restore it from a copy."
             ) from error
@@ -88,16 +88,10 @@ class RunFolder:
             try:
                 self._lock.acquire()
             except Timeout:
-                # Without flock, the lock is the file itself, which then names its holder.
-                if Path(self._lock.lock_file).stat().st_size:
-                    raise HerError(
-                        f"Another process is training in {self.path}, or was killed there: this "
-                        "file system has no flock, so a lock outlasts its process. If that run "
-                        f"has ended, delete {self._lock.lock_file}"
-                    ) from None
                 raise HerError(
                     f"Another process is training in {self.path}. Wait for it or stop it, or "
-                    "choose another run_dir."
+                    "choose another run_dir. If none is, the file system has no flock, and a "
+                    f"killed run left its lock: delete {self._lock.lock_file}"
                 ) from None
 
     def _write(self, path: Path, content: State) -> None:

@@ -1,4 +1,4 @@
-"""Writing files safely."""
+"""Reading text, and writing files safely."""
 
 import contextlib
 import os
@@ -7,6 +7,16 @@ from pathlib import Path
 from typing import IO
 
 from her.core.errors import HerError
+
+
+def read_text(path: Path) -> str:
+    """A file that somebody may have saved with an editor or a spreadsheet."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise HerError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise HerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 @contextlib.contextmanager

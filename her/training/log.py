@@ -33,7 +33,7 @@ class Log:
         logger: Logger | None = None,
     ) -> None:
         """With the `state` that an earlier log had at `step`, drop whatever it wrote after that."""
-        state = state or {"rows": 0, "table": "", "event_bytes": 0}
+        state = state or {"rows": 0, "table": ""}
         self._progress, self._logger = progress, logger
         if logger and type(logger).__name__ in state.get("logger", {}):
             logger.load(state["logger"][type(logger).__name__])
@@ -45,7 +45,10 @@ class Log:
             log.warning("%s has lost rows. TensorBoard's events still have them.", progress)
         self._keep_edited_table()
         self._rewrite()
-        self._wind_back_events(state.get("event_file", 0), state["event_bytes"], step)
+        self._events = _new_event_file(progress.parent)
+        self._event(Event(file_version="brain.Event:2"))
+        # This makes TensorBoard forget later steps, as SummaryWriter's `purge_step` does.
+        self._event(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))
 
     def row(self, step: int, row: Metrics, details: Metrics) -> None:
         """A row for both files, and `details` for TensorBoard alone."""
@@ -54,7 +57,7 @@ class Log:
             self._rewrite()
         else:
             line = as_lines([row], self._columns)
-            self._append(self._progress, line.encode())
+            _append(self._progress, line.encode())
             self._table += line
         scalars = [(k, v) for k, v in (row | details).items() if math.isfinite(v)]
         self.summary(
@@ -90,42 +93,16 @@ class Log:
         return {
             "rows": len(self.rows),
             "table": self._table,
-            "event_file": self._event_file,
-            "event_bytes": self._event_bytes,
             # Under its class's name, since a resumed run may be given another logger.
             "logger": {type(self._logger).__name__: self._logger.state()} if self._logger else {},
         }
 
-    def _wind_back_events(self, number: int, size: int, step: int) -> None:
-        """Keep the event files before `number`, and `size` bytes of that one.
-
-        A running TensorBoard waits at its old place in a file that has become shorter or is gone.
-        So files are cut but never deleted, and after a cut the events go on in a new file.
-        """
-        kept = {self._events(number): size}
-        unused = number + 1
-        while self._events(unused).exists():
-            kept[self._events(unused)] = 0
-            unused += 1
-        cut = len(kept) > 1
-        for path, length in kept.items():
-            with writing(path), path.open("ab") as file:
-                cut |= file.tell() != length
-                file.truncate(min(length, file.tell()))
-        self._event_file, self._event_bytes = (unused, 0) if cut else (number, size)
-        if not self._event_bytes:
-            self._event(Event(file_version="brain.Event:2"))
-            # This makes a running TensorBoard forget what it has read of later steps.
-            self._event(Event(step=step + 1, session_log=SessionLog(status=SessionLog.START)))
-
-    def _events(self, number: int) -> Path:
-        return self._progress.with_name(f"{EVENTS}.{number:05d}" if number else EVENTS)
-
     def _event(self, event: Event) -> None:
+        """SummaryWriter would write in a thread, where a full disk ends in a traceback."""
         event.wall_time = time.time()
         record = io.BytesIO()
         RecordWriter(record).write(event.SerializeToString())
-        self._event_bytes += self._append(self._events(self._event_file), record.getvalue())
+        _append(self._events, record.getvalue())
 
     def _keep_edited_table(self) -> None:
         """If somebody has changed `progress.csv`, move their version aside."""
@@ -153,10 +130,15 @@ class Log:
         with atomic(self._progress) as file:
             file.write(self._table.encode())
 
-    @staticmethod
-    def _append(path: Path, data: bytes) -> int:
-        with writing(path), path.open("ab") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        return len(data)
+
+def _new_event_file(folder: Path) -> Path:
+    """TensorBoard reads event files in the order of their names, so this one's comes last."""
+    last = max((int(path.suffix[1:]) for path in folder.glob(f"{EVENTS}.{'[0-9]' * 5}")), default=0)
+    return folder / f"{EVENTS}.{last + 1:05d}"
+
+
+def _append(path: Path, data: bytes) -> None:
+    with writing(path), path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

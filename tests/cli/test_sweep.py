@@ -42,6 +42,20 @@ def test_a_sweep_with_one_more_seed_keeps_its_jobs_even_with_edited_tables():
     assert len(list(Path("s").glob("[0-9]*"))) == 4
 
 
+def test_a_sweep_takes_globs_removals_and_hydras_own_names():
+    Path("conf/env").mkdir(parents=True)
+    for name in ("own_a", "own_b"):
+        Path(f"conf/env/{name}.yaml").write_text("defaults: [point]\nenv: {kwargs: {colour: red}}")
+    swept, folders = "env=glob(own_*)", "run_dir=s/${hydra:job.override_dirname}"
+    ok(her("train", swept, "~env.kwargs.colour", "+steps=1", "env.workers=0", folders, "-m"))
+    assert sorted(run.name for run in Path("s").iterdir()) == [
+        f"env.workers=0,env={name},steps=1,~env.kwargs.colour" for name in ("own_a", "own_b")
+    ]
+    assert "matches nothing" in refusal(her("train", "env=glob(nothing*)", "-m"))
+    assert "Cannot read steps=[" in refusal(her("train", "steps=[", "-m"))
+    assert "basic_launcher" in ok(her("train", "env=point", "--cfg", "hydra")).stdout
+
+
 def test_a_rerun_imports_no_code_that_came_with_the_folder():
     sweep = "train", "env=point", *QUICK, "steps=60", "seed=range(1)", "run_dir=gift", "-m"
     ok(her(*sweep))

@@ -23,7 +23,7 @@ from helpers import (
     train,
 )
 from mishaps import is_open_mpi
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from her.store import archive
 from her.store.run_folder import RunFolder
@@ -34,9 +34,8 @@ SMALL = ["env=point", *QUICK, "buffer_size=500"]  # so that the buffer wraps
 
 
 def logged_steps(folder):
-    files = sorted(Path(folder).glob("events.*"))
-    events = [event for file in files for event in LegacyEventFileLoader(str(file)).Load()]
-    return [e.step for e in events for value in e.summary.value if value.tag == "test/return"]
+    board = EventAccumulator(folder, tensor_size_guidance={"scalars": 0}).Reload()
+    return [point.step for point in board.Tensors("test/return")]
 
 
 def stored(folder):

@@ -53,8 +53,6 @@ def test_a_changed_config_is_refused_and_the_checkpoints_can_replace_it():
         TABLE.rstrip(),
         TABLE + "300",
         "\ufeff" + TABLE.replace("\n", "\r\n") + ",\r\n",
-        TABLE.replace(",", "\t"),
-        "env_steps;test/return\n100;-1,5\n200;0,25",
         ',env_steps,test/return,remark\n0,100,-1.5,"bad, really"\n1,200,0.25,\n',
     ],
 )
@@ -71,11 +69,13 @@ def test_a_table_as_others_save_it(text):
     [
         (TABLE.replace("0.25", "25%"), "line 3, has '25%' under test/return"),
         (TABLE.replace("0.25", "0,25"), "line 3, has more cells"),
-        ("My run\n" + TABLE, "names no column env_steps"),
+        ("My run\n" + TABLE, "names no column env_steps: it starts with 'My run"),
+        ("env_steps;test/return\n1.000;-1,5", "'env_steps;test/return.*commas between"),
+        (TABLE.replace("return", "return,réglage"), "is not UTF-8 text"),
     ],
 )
 def test_an_unreadable_table_is_refused_with_the_cause(text, says):
-    Path("progress.csv").write_text(text)
+    Path("progress.csv").write_text(text, encoding="cp1252")
     with pytest.raises(HerError, match=says):
         read_progress(Path("progress.csv"))
 
@@ -96,8 +96,10 @@ def test_a_resume_restores_the_table_and_keeps_the_edited_one():
 def test_a_released_run_keeps_its_rows_through_a_spreadsheet():
     shutil.copytree(TESTS / "data" / "format_1", "run")
     table, before = Path("run/progress.csv"), curve("run")
-    lines = table.read_text().replace(",", ";").replace(".", ",").splitlines()
-    table.write_text("\n".join(f"{line};remark" for line in lines))
+    lines = table.read_text().splitlines()
+    table.write_text("\n".join(line.replace(",", ";") for line in lines))
+    assert "commas between the columns" in refusal(her("train", "resume=run", "steps=300"))
+    table.write_text("\r\n".join(f"{line},remark" for line in lines), encoding="utf-8-sig")
     ok(her("train", "resume=run", "steps=300"))
     assert curve("run")[: len(before)] == before
 
@@ -119,6 +121,8 @@ def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
         expected = [(1, 0)] + [(step, attempt) for step in range(2, 8 - attempt)]
         assert shown(live) == expected
         assert shown(EventAccumulator(".", tensor_size_guidance={"scalars": 0})) == expected
+        with max(Path().glob("events.*")).open("ab") as file:
+            file.write(b"\x20\0\0")  # it was killed while it wrote a record
         log = Log(Path("progress.csv"), state, step=1)
 
 
