@@ -1,6 +1,9 @@
 """`her train`. Under MPI, rank 0 alone composes, and sends each job's settings to the others."""
 
 import contextlib
+import functools
+import gc
+import importlib
 import os
 import shlex
 import shutil
@@ -34,6 +37,7 @@ def main(words: list[str]) -> None:
         raise
     with ending_all_ranks(parallel):
         if parallel.rank > 0:
+            _import_libraries()  # while rank 0 does the same
             while settings := parallel.broadcast(None):
                 if {"--multirun", "-m"} & set(words):
                     with contextlib.suppress(Exception):  # rank 0 reports it
@@ -55,8 +59,23 @@ def main(words: list[str]) -> None:
         parallel.broadcast(None)
 
 
+@functools.cache
+def _import_libraries() -> None:
+    """Import torch and the rest. Their objects never die, so the garbage collector may skip them.
+
+    Otherwise it spends about a second on them, most of it when the process ends.
+    """
+    gc.disable()
+    try:
+        importlib.import_module("her.app.train")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def _job(arguments: Arguments) -> None:
     request = read_request(arguments)
+    _import_libraries()
     from her.app.resume import settings_for
 
     train(connect().broadcast(settings_for(request)), STARTED)
