@@ -175,10 +175,23 @@ def test_the_python_interface_calls_back_stops_and_resumes():
         library.train(make_env, step=5)
 
 
-def test_a_run_can_start_from_a_saved_policy():
-    settings = "steps=100", "n_test_rollouts=10", "env.workers=0"
-    (row,) = train("run", "init_from=fetch_reach", *settings, "noise_eps=0", "random_eps=0")
-    assert row["test/success_rate"] == row["train/success_rate"] == 1
+def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
+    def weights(policy):
+        return np.concatenate([w.detach().flatten() for w in policy.module.net.parameters()])
+
+    def on_test(row, policy):
+        changes[row["updates"]] = np.abs(weights(policy) - saved).max()
+
+    saved, changes = weights(library.load_policy("fetch_reach")), {}
+    settings = {"steps": 900, "n_batches": 200, "n_cycles": 3, "env.workers": 0}
+    result = library.train(
+        "fetch_reach", init_from="fetch_reach", on_test=on_test, settings=settings
+    )
+    assert 0 < min(changes) <= 1000 < max(changes)
+    for updates, change in changes.items():
+        assert change < 1e-5 if updates <= 1000 else change > 1e-2
+    assert min(row["test/success_rate"] for row in result.history) >= 0.9
+    assert result.history[0]["train/success_rate"] > 0.3  # there is no warm-up of random actions
 
 
 @pytest.mark.parametrize("preset", ["fetch_slide", "ant_maze", "lanro_reach"])

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toys
-from helpers import QUICK, batch, evaluate, her, ok, problem, random_episodes, refusal, train
+from helpers import QUICK, batch, her, ok, problem, random_episodes, refusal, train
 
 import her as library
 from her.app.algorithms import make_algorithm
@@ -22,16 +22,14 @@ LEARNABLE = [
 
 @pytest.mark.parametrize("name", LEARNABLE)
 def test_general_settings_learn(name):
-    last = train(
-        "run", f"env.id=toys:{name}-v0", "steps=10000", "stop_at_success=0.9", "n_cycles=5"
-    )
-    assert last[-1]["test/success_rate"] >= 0.9
-    assert last[-1]["test/episodes"] == 100
-
-
-def test_an_untrained_policy_fails_them():
-    train("run", "env.id=toys:Reach-v0", "steps=100", "n_batches=1")
-    assert evaluate("run=run")["success_rate"] < 0.2
+    """The control takes as many steps in the same environment, but its networks stay as they are."""
+    env = f"env.id=toys:{name}-v0"
+    last = train("run", env, "steps=10000", "stop_at_success=0.9", "n_cycles=5")[-1]
+    assert last["test/success_rate"] >= 0.9
+    assert last["test/episodes"] == 100
+    frozen = "agent.lr=1e-9", "n_batches=1", "n_cycles=1000", "n_test_rollouts=30"
+    (control,) = train("control", env, f"steps={last['env_steps']:.0f}", *frozen)
+    assert control["test/success_rate"] <= 0.3
 
 
 def relabelled(env_id, episodes=60, n=3000):
