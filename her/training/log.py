@@ -37,10 +37,7 @@ class Log:
         self._progress, self._logger = progress, logger
         if logger and type(logger).__name__ in state.get("logger", {}):
             logger.load(state["logger"][type(logger).__name__])
-        if "table" in state:
-            self.rows = parse(state["table"], progress)
-        else:  # a checkpoint of release 0.1 has only the number of rows
-            self.rows = read_progress(progress)[: state["rows"]]
+        self.rows = parse(state["table"], progress)
         if len(self.rows) < state["rows"]:
             log.warning("%s has lost rows. TensorBoard's events still have them.", progress)
         self._keep_edited_table()

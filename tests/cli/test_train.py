@@ -9,7 +9,6 @@ from helpers import QUICK, ROOT, her, ok, refusal, rows, spawn, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import her as library
-from her.app.knowledge import KNOWLEDGE
 from her.settings.files import options
 
 
@@ -61,15 +60,15 @@ def test_what_a_run_shows_and_leaves():
         ("--steps=5", "steps=VALUE"),
         ("steps=[", "Cannot read steps=["),
         ("env=point device=cuda:99", "Use device=cpu"),
-        ("env=point agent=dqn", "cannot take continuous actions"),
-        ("env=bit_flip agent=ddpg", "Use agent=dqn"),
+        ("env=point agent=dqn", "the actions are continuous. Use agent=ddpg"),
+        ("env=bit_flip agent=ddpg", "use agent=dqn"),
         ("env=point discard_incomplete=true", "cycle_steps=120 or more"),
         ("env=point env.success_key=is_succes", "Did you mean is_success?"),
         ("env=point buffer_size=3", "cannot hold one episode"),
         ("env=point env.goal_key=desired", "Did you mean desired_goal?"),
         ("env=fetch_push env.id=her/Point-v0", "names entry 4, but there are only 2"),
-        ("env=point task=diayn agent=es", "needs a replay buffer"),
-        ("env=point task=custom task.target=os:system", "must be a subclass of her.Task"),
+        ("env=point task=diayn agent=es", "agent=es has no replay buffer"),
+        ("env=point task=os:system", "must be a subclass of her.ext.Task"),
         ("env=point task=language", "task.instruction_key"),
         ("env.id=her/Point-v0 task=distance", "needs task.entries"),
         ("env=point dataset=nothing-v0", "no Minari dataset"),
@@ -95,6 +94,8 @@ def test_what_a_run_shows_and_leaves():
 def test_bad_input_gets_one_line_and_leaves_nothing(arguments, says):
     assert says in refusal(her("train", *arguments.split()))
     assert not list(Path().iterdir())
+    if arguments.startswith("env=point"):
+        assert says in refusal(her("check", *arguments.split()))
 
 
 OGBENCH_DATA = {
@@ -139,10 +140,8 @@ def test_only_the_fast_recipe_knows_the_task():
     assert composed("paper")["agent"]["targets_every"] == 40
 
 
-def test_a_setting_that_refers_to_auto_gets_its_usual_number():
-    words = "env=point", "agent.targets_every=${n_batches}", "--cfg", "job", "--resolve"
-    config = yaml.safe_load(ok(her("train", *words)).stdout)
-    assert (config["n_batches"], config["agent"]["targets_every"]) == ("auto", 50)
+def test_a_number_cannot_refer_to_an_auto():
+    assert "is 'auto'" in refusal(her("train", "env=point", "agent.targets_every=${n_batches}"))
 
 
 def test_yaml_and_paths_as_people_write_them():
@@ -192,6 +191,9 @@ def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
         assert change < 1e-5 if updates <= 1000 else change > 1e-2
     assert min(row["test/success_rate"] for row in result.history) >= 0.9
     assert result.history[0]["train/success_rate"] > 0.3  # there is no warm-up of random actions
+
+
+KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 
 
 @pytest.mark.parametrize("preset", ["fetch_slide", "ant_maze", "lanro_reach"])

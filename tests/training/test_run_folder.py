@@ -97,11 +97,17 @@ def test_a_released_run_keeps_its_rows_through_a_spreadsheet():
     shutil.copytree(TESTS / "data" / "format_1", "run")
     table, before = Path("run/progress.csv"), curve("run")
     lines = table.read_text().splitlines()
-    table.write_text("\n".join(line.replace(",", ";") for line in lines))
-    assert "commas between the columns" in refusal(her("train", "resume=run", "steps=300"))
     table.write_text("\r\n".join(f"{line},remark" for line in lines), encoding="utf-8-sig")
     ok(her("train", "resume=run", "steps=300"))
     assert curve("run")[: len(before)] == before
+
+
+def test_an_unreadable_table_that_no_checkpoint_has_a_copy_of_is_kept():
+    shutil.copytree(TESTS / "data" / "format_1", "run")
+    table = Path("run/progress.csv")
+    table.write_text(edited := table.read_text().replace(",", ";"))
+    assert "has lost rows" in ok(her("train", "resume=run", "steps=300")).stderr
+    assert Path("run/progress-edited-1.csv").read_text() == edited
 
 
 def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
@@ -128,7 +134,7 @@ def test_a_live_tensorboard_follows_a_run_that_is_wound_back():
 
 def episodes():
     run = RunFolder("run")
-    stored = read_replay(run, archive.load(run.checkpoint("latest"), "checkpoint")["training"])
+    stored = read_replay(run, archive.load(run.checkpoint("latest"), "checkpoint"))
     return [episode.o.tobytes() for episode in stored]
 
 
