@@ -146,6 +146,55 @@ def test_a_number_cannot_refer_to_an_auto():
     assert "is 'auto'" in refusal(her("train", "env=point", "agent.targets_every=${n_batches}"))
 
 
+def test_yaml_and_paths_as_people_write_them():
+    text = "# @package _global_\nenv:\n  id: her/Point-v0\nsteps: 100\nbuffer_size: {}\n"
+    Path("plain.yaml").write_text(text.format(1000000))
+    odd = Path("Mes réglages 机器人/env/robot.yaml")
+    odd.parent.mkdir(parents=True)
+    odd.write_bytes(text.format("1e6").replace("\n", "\r\n").encode("utf-8-sig"))
+    train("plain", "env=plain.yaml", *QUICK)
+    train("it's run (1), é=ü", f"env={odd}", *QUICK)
+    train("third", "env=robot", "--config-dir", odd.parents[1], *QUICK)
+    assert settings("plain") == settings("it's run (1), é=ü") == settings("third")
+    ok(her("train", "resume=it's run (1), é=ü", "steps=2e2"))
+    Path("typo.yaml").write_text("env: {id: her/Point-v0}\nbufer_size: 5\n")
+    assert "Did you mean buffer_size?" in refusal(her("train", "env=typo.yaml"))
+
+
+def test_the_python_interface_calls_back_stops_and_resumes():
+    import toys
+
+    seen = []
+    make_env = lambda: toys.TruncatesItself()  # noqa: E731
+    quick = {"n_cycles": 1, "n_batches": 2, "steps": 500, "verbose": False}
+    stop_at_second = lambda row: seen.append(row["env_steps"]) or len(seen) == 2  # noqa: E731
+    result = library.train(make_env, run_dir=Path("run"), on_test=stop_at_second, **quick)
+    assert seen == [100, 200] == [row["env_steps"] for row in result.history]
+    assert "needs that factory again" in refusal(her("train", "resume=run"))
+    assert len(library.train(make_env, resume="run", **quick).history) == 5
+    with pytest.raises(library.HerError, match="Did you mean steps"):
+        library.train(make_env, step=5)
+
+
+def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
+    def weights(policy):
+        return np.concatenate([w.detach().flatten() for w in policy.module.net.parameters()])
+
+    def on_test(row, policy):
+        changes[row["updates"]] = np.abs(weights(policy) - saved).max()
+
+    saved, changes = weights(library.load_policy("fetch_reach")), {}
+    settings = {"steps": 900, "n_batches": 200, "n_cycles": 3, "env.workers": 0}
+    result = library.train(
+        "fetch_reach", init_from="fetch_reach", on_test=on_test, settings=settings
+    )
+    assert 0 < min(changes) <= 1000 < max(changes)
+    for updates, change in changes.items():
+        assert change < 1e-5 if updates <= 1000 else change > 1e-2
+    assert min(row["test/success_rate"] for row in result.history) >= 0.9
+    assert result.history[0]["train/success_rate"] > 0.3  # there is no warm-up of random actions
+
+
 KNOWLEDGE = ("symmetry", "translations", "guide", "crashes", "coasting", "dense_scale", "sparse_at")
 
 
