@@ -9,25 +9,31 @@ DEBIAN := libegl1 libgl1 libgl1-mesa-dri gcc libc6-dev gcc-aarch64-linux-gnu lib
 WARNINGS := -std=gnu11 -Wall -Wextra -Werror -fsyntax-only
 # The tests start many interpreters, and each would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: train test mypy pytest install system
+.PHONY: train quick test lint mypy pytest install system
 
 train: install
 	$(BIN)/python train.py $(ARGS)
 
-test: system .venv/all .venv/kernels
+quick: lint .venv/kernels
+	$(PYTEST) -m "not slow and not learning" $(ARGS)
+
+test: lint .venv/kernels
+	$(MAKE) --no-print-directory -j 2 mypy pytest
+
+lint: system .venv/all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	for flags in '' '-mavx2 -mfma' '-mavx512f -mavx512dq -mfma'; do \
 	  [ "$$(uname -m)" = x86_64 ] || flags=; $(CC) $(WARNINGS) $$flags her/kernels/*.c || exit; done
-	$(MAKE) --no-print-directory -j 2 mypy pytest
 
 mypy: .venv/all
 	$(BIN)/mypy
 
 pytest: .venv/all .venv/kernels
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 install: .venv/core .venv/kernels
 

@@ -2,6 +2,7 @@ import logging
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -16,6 +17,29 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="of the tests that are marked `learning`")
+
+
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that no core is left idle at the end."""
+    marks = "xdist_group", "learning", "slow"
+    items.sort(key=lambda item: [not item.get_closest_marker(mark) for mark in marks])
+
+
+@pytest.fixture(scope="session")
+def seed(request):
+    return request.config.getoption("--seed")
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The `bin` of an environment with the wheel. Tests that use it share an `xdist_group`."""
+    from installing import install
+
+    return install(tmp_path_factory.mktemp("installed"), "wheel")
+
+
 @pytest.fixture(autouse=True)
 def _scratch(tmp_path, monkeypatch):
     """Every test works in an empty folder, with datasets of its own."""
@@ -26,3 +50,12 @@ def _scratch(tmp_path, monkeypatch):
     yield
     logging.getLogger("her").handlers.clear()
     logging.getLogger("her").propagate = True
+
+
+@pytest.fixture(autouse=True)
+def _other_seed(_scratch, request, seed):
+    """Recipes in the working folder reach every run, however the test starts it."""
+    if seed and request.node.get_closest_marker("learning"):
+        Path("conf/recipe").mkdir(parents=True)
+        for recipe in ("fast", "general", "paper"):
+            Path(f"conf/recipe/{recipe}.yaml").write_text(f"defaults: [{recipe}]\nseed: {seed}")

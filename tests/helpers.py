@@ -51,6 +51,28 @@ def spawn(*arguments, ranks=1, env=None, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, env=env, **options)
 
 
+def train_each(*runs, ranks=1):
+    """Several runs, each a list of arguments, with one start-up for all. One rank runs here."""
+    if ranks == 1:
+        for words in runs:
+            ok(her("train", *words))
+        return
+    program = f"from her.cli.main import main\nfor words in {runs!r}: main(['train', *words])"
+    words = [BIN / "mpirun", "-n", str(ranks), sys.executable, "-c", program]
+    ok(subprocess.run(words, capture_output=True, text=True, timeout=300, env=ENVIRON))
+
+
+def assert_resumes_in_new_processes(*arguments, stop, steps, ranks):
+    """The run `parts`, stopped and resumed, has the curve of the undisturbed run `whole`."""
+    whole, parts = (
+        [*arguments, f"steps={n}", f"run_dir={name}"]
+        for name, n in (("whole", steps), ("parts", stop))
+    )
+    train_each(whole, parts, ranks=ranks)
+    ok(spawn("train", "resume=parts", f"steps={steps}", ranks=ranks))
+    assert curve("parts") == curve("whole")
+
+
 def assert_passes_on_two_ranks(script):
     words = [BIN / "mpirun", "-n", "2", sys.executable, "-m", "mpi4py", script]
     result = ok(subprocess.run(words, env=ENVIRON, capture_output=True, text=True, timeout=300))

@@ -164,6 +164,7 @@ class Gated(ext.Network):
         return self.rest(self.dropout(self.of_state(state).sigmoid()), goal)
 
 
+@pytest.mark.learning
 def test_a_plug_in_network_learns_and_is_saved_and_exported():
     own = "env=point", f"network={name_of(Gated)}"
     last = train("run", *own, "stop_at_success=0.9", "n_cycles=5")[-1]

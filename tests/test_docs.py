@@ -87,6 +87,7 @@ def follow(page, *sections):
                         ok(subprocess.run([BIN / program, *words], capture_output=True, text=True))
 
 
+@pytest.mark.learning
 def test_the_tutorial_and_a_preset_for_its_environment(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     page = (ROOT / "docs/tutorial.md").read_text()
@@ -97,6 +98,7 @@ def test_the_tutorial_and_a_preset_for_its_environment(monkeypatch):
     follow("own-environment.md", "Declaring what you know")
 
 
+@pytest.mark.slow
 def test_running():
     follow("python.md", "The Python interface")
     follow("running.md", "Stopping and resuming", "Deploying a policy")
@@ -104,24 +106,28 @@ def test_running():
     assert rows("runs/point")[-1]["env_steps"] == 2000
 
 
+@pytest.mark.learning
 def test_your_own_task(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     follow("tasks.md", "Your own task")
     assert rows("runs/circle")[-1]["test/success_rate"] >= 0.9
 
 
+@pytest.mark.learning
 def test_cameras(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     follow("cameras.md", "Cameras", "What the networks see", "Using the policy")
     assert rows("runs/pixels")[-1]["test/success_rate"] >= 0.9
 
 
+@pytest.mark.learning
 def test_vector_environments():
     follow("vector-environments.md", "Simulators that step in batches")
     for run in ("runs/points", "runs/sync"):
         assert rows(run)[-1]["test/success_rate"] >= 0.9
 
 
+@pytest.mark.learning
 def test_extending(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     follow("extending.md", "A first plug-in", "Agents")

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import BIN, QUICK, ROOT, curve, ok, rows
-from installing import install
+from helpers import BIN, QUICK, ROOT, curve, ok, rows, train
 
 EXAMPLES = ROOT / "examples"
 PLUG_INS = ["expectile_agent", "bilinear_critic", "near_future_goals", "hard_goals"]
@@ -18,10 +17,7 @@ OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MPLBACKEND": "agg"}
 # The new environment borrows this one's MPI.
 BORROWED = {"MPI4PY_LIBMPI": str(BIN.parent / "lib")}
 
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("installed"), "wheel")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installed")]
 
 
 @pytest.fixture
@@ -41,6 +37,7 @@ def documented(name):
     return re.search(r"her (train .*)", (EXAMPLES / f"{name}.py").read_text())[1].split()
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("name", PLUG_INS)
 def test_a_plug_in_learns_and_is_stored_with_its_run(name, run):
     source = ast.parse((EXAMPLES / f"{name}.py").read_text())
@@ -55,13 +52,14 @@ def test_a_plug_in_learns_and_is_stored_with_its_run(name, run):
     assert f"name: {name}:" in Path("run/config.yaml").read_text()
     assert re.search(r"success (100|[89]\d)", run("her", "evaluate", "run=run").stdout)
     # The plug-in takes effect, and without updates nothing is learned.
-    run("her", "train", "env=point", *common, "steps=1000", "run_dir=plain")
+    train("plain", "env=point", *common, "steps=500")
     assert curve("plain")[0] != curve("run")[0]
     steps = f"steps={rows('run')[-1]['env_steps']:.0f}"
-    run("her", *documented(name), *common, steps, "agent.lr=1e-9", "run_dir=control")
+    train("control", *documented(name)[1:], *common, steps, "agent.lr=1e-9")
     assert rows("control")[-1]["test/success_rate"] <= 0.2
 
 
+@pytest.mark.slow
 def test_all_four_together_resume_exactly_on_two_ranks(run):
     chosen = ["train", "env=point", *(documented(name)[-1] for name in PLUG_INS), *QUICK]
     chosen += ["curriculum.share=0.9", "agent.expectile=0.7"]
@@ -89,6 +87,7 @@ def test_the_logger_goes_on_in_one_mlflow_run(run):
     assert len(history) == pictures == 3
 
 
+@pytest.mark.learning
 def test_the_script_draws_values_that_peak_at_the_start(run):
     out = run("python", "draw_values.py").stdout
     assert float(re.search(r"best goal is (\S+) from", out)[1]) < 0.2

@@ -9,6 +9,8 @@ import pytest
 from helpers import QUICK, refusal, rows
 from installing import install, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_without_a_compiler_it_installs_and_trains_on_torch(source):
@@ -27,21 +29,17 @@ def test_without_a_compiler_it_installs_and_trains_on_torch(source):
         assert "kernels: native" in Path("run/versions-from-200.yaml").read_text()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_has_its_kernels_and_its_policies(source):
-    install(Path.cwd(), source)
-    run(
-        "env/bin/her",
-        "train",
-        *QUICK,
-        "steps=100",
-        "env.workers=1",
-        "run_dir=run",
-        "kernels=native",
-    )
+def assert_trains_natively(program):
+    run(program, "train", *QUICK, "steps=100", "env.workers=1", "run_dir=run", "kernels=native")
     assert rows("run")[-1]["env_steps"] == 100
-    if source == "wheel":
-        figures = run(
-            "env/bin/her", "evaluate", "pretrained=fetch_reach", "episodes=2", "json=true"
-        )
-        assert json.loads(figures.stdout)["success_rate"] == 1
+
+
+@pytest.mark.xdist_group("installed")
+def test_the_wheel_has_its_kernels_and_its_policies(installed):
+    assert_trains_natively(installed / "her")
+    words = "evaluate", "pretrained=fetch_reach", "episodes=2", "json=true"
+    assert json.loads(run(installed / "her", *words).stdout)["success_rate"] == 1
+
+
+def test_an_installation_from_git_has_its_kernels():
+    assert_trains_natively(install(Path.cwd(), "git") / "her")

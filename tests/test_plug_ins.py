@@ -153,6 +153,7 @@ def test_plug_ins_with_state_resume_exactly_and_an_encoder_is_saved_with_the_pol
     assert run.q(observation, [0, 0]) == her.load_run("parts").q(observation, [0, 0])
 
 
+@pytest.mark.learning
 def test_the_policy_pursues_a_curriculums_goal_and_the_buffer_keeps_the_real_one():
     class Corner(ext.Curriculum):
         def goals(self, first):
@@ -176,6 +177,7 @@ class Mine(ext.DDPG):
 """
 
 
+@pytest.mark.slow
 def test_a_plug_in_from_yaml_in_a_sweep_and_in_a_plot():
     Path("my_agent.py").write_text(MINE)
     Path("robot.yaml").write_text("defaults: [point]\nagent: {name: 'my_agent:Mine', weight: 3}")
@@ -203,6 +205,7 @@ def test_a_default_that_a_preset_replaces_is_noted():
     assert "default random_eps" not in notes
 
 
+@pytest.mark.slow
 def test_a_run_gives_its_agent_and_says_when_the_code_has_lost_a_setting():
     Path("changing.py").write_text(MINE)
     ok(spawn("train", "env=point", "agent=changing:Mine", *QUICK, "steps=100", "run_dir=run"))

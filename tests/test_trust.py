@@ -39,6 +39,7 @@ LONE_FILE = ["evaluate", "run=run/checkpoints/best.npz"]
 DATASET, START = ["dataset", "run=run", "out=x-v0"], ["train", "env=point", "init_from=run"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "commands"),
     [
@@ -71,6 +72,7 @@ def test_another_users_run_imports_nothing_that_lies_beside_it(setting, commands
     assert load_run("run").settings["trust"] is False
 
 
+@pytest.mark.slow
 def test_ones_own_run_needs_no_flag_wherever_it_is_moved():
     made_with("env.id=gift:Gift-v0", "encoder=gift:Encoder")
     shutil.copy("run/checkpoints/best.npz", "policy.npz")

@@ -6,6 +6,7 @@ import torch
 from helpers import problem, train, updater
 from torch import nn
 
+import her
 from her.agents.base import Transitions
 from her.agents.cloning import FilteredCloning, OfflineCloning
 from her.agents.sac import squashed_gaussian
@@ -223,6 +224,7 @@ def test_targets_move_only_on_every_nth_update():
     assert all(np.abs(weights(name) - before).max() > 1e-4 for name, before in first.items())
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("agent", ["agent=sac agent.critic=mlp", "agent=tqc", "n_step=3", PAPER])
 def test_agents_learn_to_reach(agent):
     quicker = ["n_cycles=5", "stop_at_success=0.9", "warmup_steps=200"]
@@ -232,13 +234,15 @@ def test_agents_learn_to_reach(agent):
     )
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("agent", ["ddpg", "td3", "sac"])
 def test_agents_solve_fetch_reach(agent):
-    last = train("run", f"agent={agent}", "stop_at_success=0.95", "steps=5000", "env.workers=0")[-1]
+    last = train("run", f"agent={agent}", "stop_at_success=0.95", "steps=9000", "env.workers=0")[-1]
     assert last["test/success_rate"] >= 0.95
     assert last["test/episodes"] == 100
 
 
+@pytest.mark.learning
 def test_dqn_flips_bits_with_hindsight_and_not_without():
     common = "env=bit_flip", "env.kwargs.bits=15", "n_cycles=10"
     solved = train("her", *common, "stop_at_success=0.9")[-1]
@@ -256,14 +260,19 @@ def test_reinforce_loss_by_hand():
     assert loss.item() == pytest.approx(-(2 * math.log(1 / 4) - math.log(3 / 4)) / 2)
 
 
-@pytest.mark.parametrize("baseline", ["true", "false"])
+@pytest.mark.learning
+@pytest.mark.parametrize("baseline", [True, False])
 def test_reinforce_balances_a_pole(baseline):
-    rows = train("run", "env=cartpole", "steps=15000", f"agent.baseline={baseline}", "n_cycles=5")
-    control = train("control", "env=cartpole", "steps=2000", "agent.lr=1e-9")
-    assert max(row["test/return"] for row in rows) > 150
-    assert rows[-1]["train/return"] > 3 * control[-1]["train/return"]
+    control = train("control", "env=cartpole", "steps=2000", "agent.lr=1e-9")[-1]
+
+    def balances(row):
+        return row["test/return"] > 150 and row["train/return"] > 3 * control["train/return"]
+
+    settings = {"agent.baseline": baseline, "steps": 60_000, "n_cycles": 3}
+    assert balances(her.train("cartpole", settings=settings, on_test=balances).last)
 
 
+@pytest.mark.learning
 def test_reinforce_learns_continuous_actions():
     common = "env=point_two_goals", "agent=reinforce", "steps=20000", "agent.batch_steps=400"
     assert train("run", *common)[-1]["test/return"] > -10

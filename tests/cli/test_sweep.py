@@ -66,6 +66,7 @@ def test_a_rerun_imports_no_code_that_came_with_the_folder():
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_submitit_requeues_a_preempted_job_which_resumes_with_its_own_preset():
     Path("own.yaml").write_text("env: {kwargs: {mishap: preempt}}")
     launcher = "hydra/launcher=submitit_local", "hydra.launcher.timeout_min=60"

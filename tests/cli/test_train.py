@@ -107,6 +107,7 @@ OGBENCH_DATA = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", options("env"))
 def test_every_preset_runs(preset):
     small = ["agent.pairs=1"] if preset in ("point_wall", "point_two_goals", "swimmer") else []
@@ -176,6 +177,7 @@ def test_the_python_interface_calls_back_stops_and_resumes():
         library.train(make_env, step=5)
 
 
+@pytest.mark.learning
 def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
     def weights(policy):
         return np.concatenate([w.detach().flatten() for w in policy.module.net.parameters()])
@@ -219,6 +221,7 @@ def test_a_failed_job_does_not_lose_the_others(launcher):
     assert len(rows("s/1_buffer_size-1000")) == 1
 
 
+@pytest.mark.slow
 def test_optuna_tunes_on_the_returned_score():
     tuner = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=1"
     sweep = "env=cartpole", "steps=300", "n_test_rollouts=2", "agent.lr=interval(0.001,0.1)"
@@ -243,6 +246,7 @@ def test_help_lists_the_choices_without_heavy_imports():
     assert "Did you mean train?" in refusal(her("trian"))
 
 
+@pytest.mark.slow
 def test_the_scripts_are_the_commands():
     for name, key in (("train", "noise_eps"), ("evaluate", "episodes")):
         words = [sys.executable, ROOT / f"{name}.py", "--help"]

@@ -29,11 +29,13 @@ LEAST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", pretrained_names())
 def test_pretrained_policies_score(name):
     assert evaluate(f"pretrained={name}", "episodes=40")["success_rate"] >= LEAST[name]
 
 
+@pytest.mark.slow
 def test_json_is_all_of_the_output_and_video_needs_no_display():
     words = "evaluate", "pretrained=fetch_reach", "episodes=1", "json=true", "video=a b.mp4"
     figures = json.loads(ok(spawn(*words, env={"DISPLAY": ""})).stdout)
@@ -66,6 +68,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_an_environment_that_imports_mujoco_at_its_top_is_filmed_without_a_display():
     Path("filmed.py").write_text(OWN_RENDERER)
     headless = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
@@ -73,6 +76,7 @@ def test_an_environment_that_imports_mujoco_at_its_top_is_filmed_without_a_displ
     assert Image.open("first.gif").size == (32, 32)
 
 
+@pytest.mark.slow
 def test_a_broken_opengl_names_the_packages():
     broken = {"DISPLAY": "", "__EGL_VENDOR_LIBRARY_FILENAMES": "/nowhere"}
     result = spawn("evaluate", "pretrained=fetch_reach", "video=a.gif", env=broken)
@@ -128,6 +132,7 @@ def test_a_policy_takes_single_and_batched_observations_and_acts_in_the_environm
         policy(singles[0] | {"observation": np.zeros(3)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "settings"),
     [
@@ -169,6 +174,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_an_exported_policy_succeeds_alike_with_only_onnx_runtime_and_numpy():
     ok(her("export", "fetch_push", "--out", "push.onnx"))
     venv.create("bare")

@@ -29,6 +29,7 @@ def test_achieved_goals_of_another_form_are_named_at_the_start():
     assert not goals_differ_in_form(problem("odd_toys:Puck-v0"))
 
 
+@pytest.mark.learning
 def test_where_goals_are_replaced_success_counts_at_any_step():
     arguments = "steps=6000", "n_cycles=5", "stop_at_success=0.9", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:Relay-v0", *arguments))

@@ -80,6 +80,7 @@ if world.rank == 0:
 """
 
 
+@pytest.mark.slow
 def test_ranks_agree_though_they_see_different_episodes():
     words = [BIN / "mpirun", "-n", "2", sys.executable, "-m", "mpi4py", "-c", RANKS]
     result = ok(subprocess.run(words, env=ENVIRON, capture_output=True, text=True, timeout=300))

@@ -44,6 +44,7 @@ def test_test_arguments_are_refused_where_only_one_instance_can_live():
     assert "env.test_kwargs needs one" in refusal(result)
 
 
+@pytest.mark.learning
 def test_a_simulator_with_one_instance_per_process_learns():
     arguments = "steps=10000", "stop_at_success=0.9", "n_cycles=5", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:OnePerProcess-v0", *arguments))

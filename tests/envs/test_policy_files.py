@@ -73,6 +73,7 @@ def test_a_damaged_state_of_the_task_is_named():
     assert "the state of its task" in refusal(her("evaluate", f"run={file}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kwargs", "inputs"),
     [

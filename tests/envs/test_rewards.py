@@ -9,6 +9,7 @@ from helpers import batch, her, labelled_episode, ok, problem, random_episodes, 
 UNBOUNDED = (-np.inf, np.inf)
 
 
+@pytest.mark.learning
 def test_a_reward_for_progress_gets_an_mlp_and_is_learned():
     task = problem("odd_toys:Approach-v0").task
     assert (task.metric_critic, task.reward_range) == (False, UNBOUNDED)

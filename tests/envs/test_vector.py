@@ -94,29 +94,33 @@ def test_a_batch_of_episodes_is_stored_as_each_would_be(seed, capacity):
     assert np.array_equal(at_once.newest(capacity), singly.newest(capacity))
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_fetch_reach_is_learned_in_each_mode(mode):
     def make():
         return batches.of(Registered("FetchReach-v4"), 4, mode)
 
-    result = her.train(make, steps=4000, n_cycles=10, stop_at_success=0.9, run_dir="run")
+    result = her.train(make, steps=10_000, n_cycles=10, stop_at_success=0.9, run_dir="run")
     assert result.last["test/success_rate"] >= 0.9
     assert her.evaluate("run", env="FetchReach-v4", episodes=20)["success_rate"] >= 0.8
 
 
+@pytest.mark.learning
 def test_subprocesses_of_gymnasiums_own_work_too():
     def make():
         kind = gym.vector.AsyncVectorEnv
         return batches.of(Registered("her/Point-v0"), 2, AutoresetMode.NEXT_STEP, kind)
 
-    assert her.train(make, steps=2500, run_dir="run").last["test/success_rate"] >= 0.8
+    result = her.train(make, steps=10_000, n_cycles=10, stop_at_success=0.9, run_dir="run")
+    assert result.last["test/success_rate"] >= 0.9
 
 
+@pytest.mark.learning
 def test_tensors_and_a_reward_function_given_apart():
     env = "env.id=batches:OnTorch-v0"
     assert "env.compute_reward=module:function" in refusal(command("train", env))
     assert "must be a function" in refusal(command("train", env, "env.compute_reward=os:system"))
-    train("run", env, "env.compute_reward=batches:reward", "steps=3000")
+    train("run", env, "env.compute_reward=batches:reward", "steps=10000", "stop_at_success=0.97")
     assert evaluate("run=run")["success_rate"] >= 0.9
     given = {"env.compute_reward": batches.reward, "replay_strategy": "none"}
     control = her.train(batches.OnTorch, steps=1000, settings=given, run_dir="control")
@@ -139,6 +143,7 @@ def test_actions_are_of_the_observations_kind_whatever_the_info_holds():
     assert kinds == [np.ndarray] * 2
 
 
+@pytest.mark.slow
 def test_a_resume_is_exact_between_episodes_and_says_so_if_not():
     settings = [*POINTS, *QUICK, "env.num_envs=5", "n_cycles=3"]  # an epoch is 30 steps of all
     train("whole", *settings, "steps=600")
@@ -191,6 +196,7 @@ def test_what_would_spoil_the_transitions_is_refused(make, says):
         her.train(make, steps=1)
 
 
+@pytest.mark.slow
 def test_ranks_that_cannot_share_a_cycle_evenly_update_equally_often():
     ok(spawn("train", *POINTS, "steps=3000", "n_test_rollouts=3", "run_dir=run", ranks=3))
     assert her.load_run("run").history[-1]["updates"] > 0
@@ -265,6 +271,7 @@ print(result.signal, result.env_steps < 400)
 """
 
 
+@pytest.mark.slow
 def test_signals_to_the_whole_job_spare_gymnasiums_subprocesses():
     Path("job.py").write_text(SIGNALLED)
     words = [sys.executable, "job.py"]

@@ -101,6 +101,7 @@ def test_too_many_combinations_are_refused():
         describe_actions(gym.spaces.Discrete(257))
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("name", ["Buttons", "Stacked"])
 def test_general_settings_learn(name):
     arguments = "steps=10000", "stop_at_success=0.9", "n_cycles=5"

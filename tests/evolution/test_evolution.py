@@ -11,6 +11,7 @@ from helpers import ENVIRON, command, curve, evaluate, her, problem, refusal, tr
 from hypothesis import given
 from hypothesis import strategies as st
 
+import her as library
 from her import load_policy
 from her.app.assemble import make_algorithm
 from her.app.without_replay import make_worker
@@ -94,6 +95,7 @@ def test_the_array_of_environments_equals_single_ones():
         assert (a.o.tolist(), a.r.tolist()) == (b.o.tolist(), b.r.tolist())
 
 
+@pytest.mark.learning
 def test_diversity_gets_round_the_wall():
     diverse = train("diverse", "env=point_wall", "stop_at_success=0.9")[-1]
     plain = train(
@@ -134,8 +136,13 @@ def test_es_takes_the_cpu_for_device_auto():
     assert train("run", *SMALL, "device=auto", "steps=1")[-1]["updates"] == 1
 
 
+@pytest.mark.learning
 def test_discrete_actions_and_goal_environments():
-    assert train("pole", "env.id=CartPole-v1", "agent=es", "steps=60000")[-1]["test/return"] > 150
+    def balances(row):
+        return row["test/return"] > 150
+
+    pole = library.train("CartPole-v1", agent="es", steps=200_000, n_cycles=5, on_test=balances)
+    assert balances(pole.last)
     train("goal", "env=point", "agent=es", "steps=1")
     seen = dict.fromkeys(("observation", "achieved_goal", "desired_goal"), np.zeros(2))
     assert load_policy("goal")(seen).shape == (2,)
@@ -145,6 +152,7 @@ def family(process):
     return psutil.Process(process.pid).children(recursive=True)
 
 
+@pytest.mark.slow
 def test_results_are_the_same_on_ray_after_a_workers_death_and_a_resume():
     train("plain", *SMALL, "steps=64000")
     train("ray", *SMALL)

@@ -92,6 +92,7 @@ class Ledge(gym.Env):
         return np.array([self.x]), 0.0, action == 0, False, {}
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("agent", SMALL)
 def test_falling_over_is_no_way_out_of_the_distance_task(agent):
     settings = {"task.entries": [0], "task.point": [3.0], "task.time_limit": 5, **SMALL[agent]}

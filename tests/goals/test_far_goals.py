@@ -11,14 +11,14 @@ import yaml
 from helpers import (
     LABELLED,
     QUICK,
-    curve,
+    assert_resumes_in_new_processes,
     evaluate,
     her,
     labelled_episode,
     ok,
     refusal,
-    spawn,
     train,
+    train_each,
 )
 
 from her import load_policy, load_run
@@ -37,13 +37,15 @@ def config(folder):
     return yaml.safe_load(Path(folder, "config.yaml").read_text())
 
 
-@pytest.fixture(scope="module")
-def solved(tmp_path_factory):
+@pytest.fixture(scope="session")
+def solved(tmp_path_factory, seed):
     folder = tmp_path_factory.mktemp("labyrinth") / "run"
-    train(folder, *LABYRINTH, "steps=100000", "stop_at_success=0.9")
+    train(folder, *LABYRINTH, "steps=200000", "stop_at_success=0.9", f"seed={seed}")
     return folder
 
 
+@pytest.mark.learning
+@pytest.mark.xdist_group("labyrinth")
 def test_the_labyrinth_is_solved_from_its_id_and_its_policy_travels(solved):
     assert evaluate(f"run={solved}")["success_rate"] >= 0.8
     assert evaluate(f"run={solved}", "planner=none", "episodes=20")["success_rate"] < 0.2
@@ -60,6 +62,8 @@ def test_the_labyrinth_is_solved_from_its_id_and_its_policy_travels(solved):
     assert np.abs(policy(seen) - planned).mean() > 0.1
 
 
+@pytest.mark.learning
+@pytest.mark.xdist_group("labyrinth")
 def test_without_planner_and_curriculum_it_is_not(solved):
     steps = f"steps={load_run(solved).history[-1]['env_steps']:.0f}"
     history = train("run", *LABYRINTH, steps, "planner=none", "curriculum=none", "n_cycles=100")
@@ -68,7 +72,7 @@ def test_without_planner_and_curriculum_it_is_not(solved):
 
 @pytest.mark.parametrize("env_id", ["FetchReach-v4", "FetchPush-v4", "her/Point-v0"])
 def test_near_goals_get_neither(env_id):
-    train("run", *QUICK, f"env.id={env_id}", "steps=1", "n_test_rollouts=1")
+    train("run", *QUICK, f"env.id={env_id}", "steps=1", "n_test_rollouts=1", "env.workers=0")
     assert config("run")["planner"] == config("run")["curriculum"] == "auto"
     assert load_policy("run").module.waypoints is None
 
@@ -80,18 +84,16 @@ def test_long_episodes_are_cut_in_training_alone_if_they_start_anywhere():
     assert load_run("run").history[-1]["test/length"] == 800
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_all_of_it_resumes_exactly(ranks):
     settings = [*LABYRINTH, *QUICK, "env.action_repeat=2", "env.train_path_length=70"]
     settings += ["n_cycles=5", "n_test_rollouts=2", "random_eps=0.02", "waypoint_distance=0.1"]
-    ok(spawn("train", *settings, "steps=4000", "run_dir=whole", ranks=ranks))
-    ok(spawn("train", *settings, "steps=2500", "run_dir=parts", ranks=ranks))
-    ok(spawn("train", "resume=parts", "steps=4000", ranks=ranks))
-    assert curve("parts") == curve("whole")
+    assert_resumes_in_new_processes(*settings, stop=2500, steps=4000, ranks=ranks)
     whole, parts = (load_policy(run, "latest").module.waypoints for run in ("whole", "parts"))
     assert whole.table.equal(parts.table)
     assert (whole.table >= 0).any()
-    ok(spawn("train", "resume=parts", "steps=4500", ranks=3 - ranks))
+    train_each(["resume=parts", "steps=4500"], ranks=3 - ranks)
 
 
 def test_a_repeated_action_is_one_transition_and_counts_every_step():

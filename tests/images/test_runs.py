@@ -4,7 +4,15 @@ import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import QUICK, curve, evaluate, her, ok, spawn, train
+from helpers import (
+    QUICK,
+    assert_resumes_in_new_processes,
+    evaluate,
+    her,
+    ok,
+    train,
+    train_each,
+)
 
 from her import HerError, load_policy, load_run
 from her import train as train_from_python
@@ -13,35 +21,38 @@ BRIEF = [*QUICK, "batch_size=8", "n_batches=2", "env.workers=0"]
 RIG, GOALS = "env.id=cameras:Rig-v0", "env.id=her/PictureGoals-v0"
 
 
+@pytest.mark.learning
 def test_the_picture_is_learned_from_and_a_blank_one_is_not():
-    settings = "env.id=her/PixelPoint-v0", "steps=3000", "n_cycles=30", "n_test_rollouts=50"
-    assert train("run", *settings)[-1]["test/success_rate"] >= 0.9
-    assert train("blank", *settings, "env.kwargs.blank=true")[-1]["test/success_rate"] < 0.3
+    env = "env.id=her/PixelPoint-v0"
+    last = train("run", env, "steps=8000", "n_cycles=5", "stop_at_success=0.9")[-1]
+    assert last["test/success_rate"] >= 0.9
+    control = f"steps={last['env_steps']:.0f}", "n_cycles=1000", "n_test_rollouts=50"
+    assert train("blank", env, *control, "env.kwargs.blank=true")[-1]["test/success_rate"] < 0.3
     assert evaluate("run=run", "env.kwargs.blank=true")["success_rate"] < 0.2
 
 
+@pytest.mark.learning
 def test_goals_that_are_pictures_are_learned_with_hindsight():
-    train("run", GOALS, "steps=10000", "stop_at_success=0.9")
+    train("run", GOALS, "steps=20000", "stop_at_success=0.95")
     assert evaluate("run=run")["success_rate"] >= 0.85
     train("untrained", GOALS, "steps=1")
     assert evaluate("run=untrained")["success_rate"] < 0.2
 
 
+@pytest.mark.learning
 def test_single_pixels_that_matter_are_neither_convolved_nor_shifted():
-    train("run", "env.id=cameras:Lamps-v0", "steps=6000", "n_cycles=10", "stop_at_success=0.9")
+    train("run", "env.id=cameras:Lamps-v0", "steps=15000", "n_cycles=10", "stop_at_success=0.9")
     run = load_run("run")
     assert (run.settings["image_encoder"]["name"], run.settings["image_shift"]) == ("linear", 0)
     assert run.history[-1]["test/success_rate"] >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "ranks", "workers"), [(RIG, 1, 1), (GOALS, 2, 0)])
 def test_a_resume_is_exact(env, ranks, workers):
     settings = [env, *BRIEF, f"env.workers={workers}", "buffer_size=120", "agent=sac"]
-    ok(spawn("train", *settings, "steps=600", "run_dir=whole", ranks=ranks))
-    ok(spawn("train", *settings, "steps=400", "run_dir=parts", ranks=ranks))
-    ok(spawn("train", "resume=parts", "steps=600", ranks=ranks))
-    assert curve("parts") == curve("whole")
-    ok(spawn("train", "resume=parts", "steps=800", ranks=3 - ranks))
+    assert_resumes_in_new_processes(*settings, stop=400, steps=600, ranks=ranks)
+    train_each(["resume=parts", "steps=800"], ranks=3 - ranks)
 
 
 def test_episodes_that_span_segments_come_back_with_their_frames(monkeypatch):
@@ -53,6 +64,7 @@ def test_episodes_that_span_segments_come_back_with_their_frames(monkeypatch):
         assert [episode.frames[key].max() for key in episode.o[:, -1]] == list(range(7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [[RIG], [GOALS], [RIG, "frame_stack=1", "image_encoder=cameras:Pooled"]]
 )

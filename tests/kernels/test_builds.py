@@ -24,6 +24,7 @@ def run(*words, **options):
     return ok(subprocess.run(list(map(str, words)), capture_output=True, **options))
 
 
+@pytest.mark.slow
 def test_the_kernel_tests_pass_under_the_address_and_undefined_behaviour_sanitisers():
     checks = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     for name in library.supported():
@@ -41,7 +42,7 @@ def test_the_kernel_tests_pass_under_the_address_and_undefined_behaviour_sanitis
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def arm_program(tmp_path_factory):
     program = tmp_path_factory.mktemp("arm") / "one_update"
     sources = *build.FOLDER.glob("*.c"), TESTS / "kernels" / "one_update.c"

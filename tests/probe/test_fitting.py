@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import QUICK, curve, her, ok, problem, refusal, spawn, train
+from helpers import QUICK, curve, her, ok, problem, refusal, rows, spawn, train
 
 import her as package
 from her.app.assemble import make_algorithm
@@ -55,13 +55,28 @@ def test_ignored_entries_keep_the_episodes_own_values():
     assert not drawn.g[:, 2:4].any()
 
 
-@pytest.mark.parametrize(("env_id", "steps"), [("Needle-v0", 8000), ("Stage-v0", 3000)])
-def test_a_small_radius_is_met_only_with_fitted_defaults(env_id, steps):
-    words = f"env.id=scenes:{env_id}", f"steps={steps}", "n_cycles=1000", "n_test_rollouts=50"
+@pytest.mark.learning
+def test_a_target_within_a_small_radius_is_met_only_with_fitted_defaults():
+    words = "env.id=scenes:Stage-v0", "steps=3000", "n_cycles=1000", "n_test_rollouts=50"
     assert train("fitted", *words)[-1]["test/success_rate"] >= 0.9
     assert train("usual", *words, "fit_defaults=false")[-1]["test/success_rate"] <= 0.7
 
 
+@pytest.mark.learning
+def test_a_needle_is_hit_and_sooner_with_fitted_defaults(seed):
+    """The usual defaults get there too, on some seeds as soon. So three seeds are compared."""
+    early = "env.id=scenes:Needle-v0", "steps=4000", "n_cycles=40", "n_test_rollouts=100"
+
+    def success(fit):
+        runs = [(f"{fit}{i}", f"seed={3 * seed + i}", f"fit_defaults={fit}") for i in range(3)]
+        return sum(train(*run, *early)[-1]["test/success_rate"] for run in runs)
+
+    assert success("true") > 1.5 * success("false")
+    ok(her("train", "resume=true0", "steps=32000", "stop_at_success=0.9"))
+    assert rows("true0")[-1]["test/success_rate"] >= 0.9
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_fit_is_named_and_stored_and_resumes_exactly(ranks):
     run = her if ranks == 1 else lambda *words: spawn(*words, ranks=2)

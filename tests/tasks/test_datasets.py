@@ -75,6 +75,7 @@ def collected():
         env.create_dataset("random-v0")
 
 
+@pytest.mark.learning
 @pytest.mark.usefixtures("collected")
 def test_offline_training_from_minaris_collector():
     common = "env=point", "dataset=random-v0", "steps=1000", "bc_alpha=50", "n_cycles=20"

@@ -92,6 +92,7 @@ def test_a_loaded_policy_takes_text():
     assert list(held_out) == ["reach the blue ball", "reach the red cone"]
 
 
+@pytest.mark.learning
 def test_heir_learns_to_read():
     easier = "env=language_reach", "env.kwargs.objects=2", "n_test_rollouts=50"
     train("run", *easier, "stop_at_success=0.85")
@@ -99,6 +100,7 @@ def test_heir_learns_to_read():
     assert evaluate("run=run", "episodes=200", "shuffle_instructions=true")["success_rate"] < 0.65
 
 
+@pytest.mark.learning
 def test_hipss_learns_to_name_what_was_touched_and_waits_for_its_gate():
     read = problem(ENV, "language", **{"task.hindsight": "hipss", "task.gate": 0.9})
 

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, curve, evaluate, her, ok, problem, refusal, spawn, train
+from helpers import (
+    QUICK,
+    assert_resumes_in_new_processes,
+    evaluate,
+    her,
+    ok,
+    problem,
+    refusal,
+    train,
+)
 
 from her.agents.gciql import expectile_loss
 from her.app.recorded import recorded_episodes
@@ -13,7 +22,7 @@ from her.envs.make import Registered
 MAZE = ["env=ogbench_pointmaze_medium", "n_test_rollouts=1"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("ogbench") / "medium.npz"
     ok(her("dataset", "oracle=pointmaze-medium-v0", f"out={path}", "episodes=30"))
@@ -41,6 +50,8 @@ def test_a_seed_chooses_the_task_and_repeats_its_noise():
     assert np.random.random() == np.random.RandomState(0).random()  # noqa: NPY002
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("ogbench")
 def test_the_data_have_ogbenchs_form(data):
     from ogbench.utils import load_dataset
 
@@ -63,6 +74,8 @@ def test_the_cubes_oracle_carries_it_about_and_the_preset_reads_its_position():
     assert last["train/value_loss"] > 0
 
 
+@pytest.mark.learning
+@pytest.mark.xdist_group("ogbench")
 def test_gciql_and_the_planner_solve_the_five_tasks_and_an_untrained_policy_does_not(data):
     train("run", *MAZE, f"dataset={data}", "steps=1000")
     figures = evaluate("run=run", "episodes=20")
@@ -74,6 +87,7 @@ def test_gciql_and_the_planner_solve_the_five_tasks_and_an_untrained_policy_does
     assert evaluate("run=control", "episodes=5")["success_rate"] == 0
 
 
+@pytest.mark.learning
 def test_gciql_learns_from_a_minari_dataset_of_random_actions():
     train("source", "env=point", "steps=1")
     ok(her("dataset", "run=source", "out=random-v0", "episodes=300", "random=true"))
@@ -83,12 +97,11 @@ def test_gciql_learns_from_a_minari_dataset_of_random_actions():
     assert cloned[-1]["test/success_rate"] < 0.3
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("ogbench")
 def test_it_resumes_exactly_on_two_ranks(data):
     settings = [*MAZE, f"dataset={data}", "n_batches=10", "n_cycles=1", "env.max_path_length=30"]
-    ok(spawn("train", *settings, "steps=20", "run_dir=whole", ranks=2))
-    ok(spawn("train", *settings, "steps=10", "run_dir=parts", ranks=2))
-    ok(spawn("train", "resume=parts", "steps=20", ranks=2))
-    assert curve("parts") == curve("whole")
+    assert_resumes_in_new_processes(*settings, stop=10, steps=20, ranks=2)
 
 
 class Bomb:

@@ -108,6 +108,7 @@ def test_rnd_passes_every_hook_on_to_the_other_task():
     assert hooks - vars(Rnd).keys() == set()
 
 
+@pytest.mark.learning
 def test_diayn_finds_skills():
     assert train("run", "env=point", "task=diayn", "steps=4000")[-1]["test/skill_accuracy"] > 0.8
     control = train(
@@ -117,6 +118,7 @@ def test_diayn_finds_skills():
     assert Path("run/pictures/paths.png").exists()
 
 
+@pytest.mark.learning
 def test_rnd_leads_the_agent_round_the_maze_without_random_actions():
     common = "env=point_maze", "task=rnd", "steps=2000", "n_cycles=5"
     common += "warmup_steps=0", "random_eps=0", "n_test_rollouts=1", "task.frequency=null"
@@ -125,12 +127,14 @@ def test_rnd_leads_the_agent_round_the_maze_without_random_actions():
     assert table[-1]["train/rnd_loss"] < 0.5 * table[0]["train/rnd_loss"]
 
 
+@pytest.mark.learning
 def test_rnd_covers_more_than_with_a_frozen_predictor():
     common = "env=point_maze", "task=rnd", "steps=6000", "n_test_rollouts=1"
     learned, frozen = train("learned", *common)[-1], train("frozen", *common, "task.lr=1e-12")[-1]
     assert learned["train/cells_visited"] > 1.25 * frozen["train/cells_visited"]
 
 
+@pytest.mark.learning
 def test_the_distance_task_is_learned_and_logged_apart_from_the_environments_reward():
     table = train("run", "env=point", "task=distance", "task.time_limit=20", "stop_at_success=0.9")
     assert table[-1]["test/success_rate"] >= 0.9
@@ -138,6 +142,7 @@ def test_the_distance_task_is_learned_and_logged_apart_from_the_environments_rew
     assert table[0]["train/length_max"] == 20
 
 
+@pytest.mark.learning
 def test_a_users_own_task():
     own = "task=toys:StayRight", "task.sign=-1"
     train("run", "env=point", *own, "steps=1000")

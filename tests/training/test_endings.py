@@ -39,6 +39,7 @@ def test_only_true_from_the_callback_stops_a_run(answer, steps):
     assert library.train("her/Point-v0", on_test=lambda row: answer, **SHORT).env_steps == steps
 
 
+@pytest.mark.slow
 def test_a_segfault_names_its_place():
     result = spawn("train", *MISHAP, "env.kwargs.mishap=segfault", "env.workers=0")
     assert result.returncode == -signal.SIGSEGV
@@ -82,6 +83,7 @@ def says(process, *texts):
     return any(all(text in line for text in texts) for line in process.stderr)
 
 
+@pytest.mark.slow
 def test_a_hung_step_is_named_and_sigterm_ends_it():
     with hung("env.kwargs.mishap=hang", "env.workers=0") as (trainer, _, _):
         assert says(trainer, "has not answered", "in go_wrong")
@@ -91,11 +93,13 @@ def test_a_hung_step_is_named_and_sigterm_ends_it():
         assert trainer.wait(60) == 1
 
 
+@pytest.mark.slow
 def test_a_step_that_hangs_with_the_interpreters_lock_is_named():
     with hung("env.kwargs.mishap=hang_with_lock", "env.workers=0") as (trainer, _, _):
         assert says(trainer, "in go_wrong")
 
 
+@pytest.mark.slow
 def test_a_hung_worker_and_its_simulator_end_with_the_trainer():
     with hung("env.kwargs.mishap=hang_with_lock", "env.workers=1") as (trainer, worker, simulator):
         assert says(trainer, "has not answered", "in a subprocess")
@@ -104,6 +108,7 @@ def test_a_hung_worker_and_its_simulator_end_with_the_trainer():
         assert ends(simulator)
 
 
+@pytest.mark.slow
 def test_a_worker_survives_sigterm_and_its_simulator_does_not():
     with hung("env.kwargs.mishap=hang", "env.workers=1") as (_, worker, simulator):
         worker.terminate()

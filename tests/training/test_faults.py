@@ -33,6 +33,7 @@ def test_a_fault_in_training(settings, says):
     assert np.isfinite(load_policy("run", "latest")(seen)).all()
 
 
+@pytest.mark.slow
 def test_a_full_disk():
     """A limit on the size of files makes writes fail part of the way, as a full disk does."""
     train("whole", "env=point", *QUICK, "steps=400")

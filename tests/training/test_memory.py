@@ -59,6 +59,7 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
     assert 1e6 < saver.largest_message < 5e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "large", ["batch_size=1000000", "agent.critic_hidden=[16384, 16384]", "agent.quantiles=1000"]
 )

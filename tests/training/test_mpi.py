@@ -31,10 +31,12 @@ def error_of_job(*arguments):
     return refusal(result)
 
 
+@pytest.mark.slow
 def test_averaged_updates_equal_one_processs_and_weights_stay_identical():
     assert_passes_on_two_ranks(TESTS / "training" / "mpi_checks.py")
 
 
+@pytest.mark.slow
 def test_a_sweep_has_one_folder_per_job_and_counts_totals():
     ok(spawn("train", "env=point", *QUICK, "steps=401", "seed=0,1", "run_dir=s", "-m", ranks=2))
     assert sorted(path.parent.name for path in Path().rglob("config.yaml")) == [
@@ -46,6 +48,7 @@ def test_a_sweep_has_one_folder_per_job_and_counts_totals():
     assert (table[-1]["train/steps"], table[-1]["test/episodes"]) == (401, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mishap", "says"), [("raise", "the gearbox broke"), ("exit", "called sys.exit(0)")]
 )
@@ -56,6 +59,7 @@ def test_a_failing_rank_ends_the_job_with_its_error(mishap, says):
     assert says in message
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_whichever_rank_fails():
     faulty = "env.id=mishaps:Mishap-v0", "env.kwargs.mishap=raise", "env.kwargs.rank=0,1,2"
     sweep = *faulty, *QUICK, "env.num_envs=1", "steps=600", "run_dir=s", "-m"
@@ -67,6 +71,7 @@ def test_a_sweep_goes_on_whichever_rank_fails():
     assert rows(third)[-1]["env_steps"] == 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "says"), [("sed=1", "seed"), ("env.id=her/Pont-v0", "her/Point-v0")]
 )
@@ -74,6 +79,7 @@ def test_bad_input_gets_one_line(bad, says):
     assert f"Did you mean {says}?" in error_of_job(bad)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pmix", [{}, {"PMIX_RANK": "0", "PMIX_NAMESPACE": "job"}])
 def test_a_launcher_of_another_mpi_is_refused(pmix):
     """These are the variables of Open MPI's launcher. With PMIx's, MPICH would abort in C."""
@@ -83,6 +89,7 @@ def test_a_launcher_of_another_mpi_is_refused(pmix):
     assert "belongs to another MPI" in refusal(spawn("train", env=foreign))
 
 
+@pytest.mark.slow
 def test_ranks_find_each_other_through_a_port():
     if is_open_mpi():
         pytest.skip("an option of MPICH's launcher")
@@ -93,6 +100,7 @@ def test_ranks_find_each_other_through_a_port():
     assert len(os.listdir("runs")) == 1
 
 
+@pytest.mark.slow
 def test_tasks_that_srun_starts_without_mpi_are_runs_of_their_own():
     task = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "3"}
     own = "seed=${oc.env:SLURM_PROCID}", "run_dir=seed-${seed}"
@@ -101,6 +109,7 @@ def test_tasks_that_srun_starts_without_mpi_are_runs_of_their_own():
     assert len(rows("seed-3")) == 1
 
 
+@pytest.mark.slow
 def test_mpi_can_be_turned_off_under_any_launcher():
     program = "from her.system.parallel import connect; print(connect().size, end='')"
     words = [BIN / "mpirun", "-n", "2", sys.executable, "-c", program]
@@ -121,6 +130,7 @@ def test_figures_are_merged_by_their_meaning():
     assert list(merged.values()) == [4, 1, 3, 2, 1]
 
 
+@pytest.mark.slow
 def test_one_process_loads_neither_mpi_nor_hydra_nor_ray():
     program = """if True:
         import sys, her

@@ -99,6 +99,7 @@ def kill(process):
     psutil.wait_procs(family, timeout=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_kills_at_random_moments_and_during_saves(ranks):
     settings, rng = SMALL if ranks == 1 else [*SMALL, "env=language_reach"], random.Random(0)
@@ -123,6 +124,7 @@ def test_kills_at_random_moments_and_during_saves(ranks):
     assert logged_steps("run") == [row["env_steps"] for row in rows("whole")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "ranks"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGUSR2", 1)])
 def test_signals_save_and_stop(name, ranks):
     if ranks > 1 and is_open_mpi():
@@ -137,6 +139,7 @@ def test_signals_save_and_stop(name, ranks):
     assert saved_steps("run") > 0
 
 
+@pytest.mark.slow
 def test_another_number_of_ranks_loses_no_episode():
     def episodes():
         return {e["o"].tobytes() for part in stored("run") for e in part}
