@@ -55,6 +55,7 @@ class AlwaysMoves(odd_toys.Puck):
         return seen | {"achieved_goal": seen["achieved_goal"] + 0.1 * action}, *rest
 
 
+@pytest.mark.slow
 def test_a_resumed_run_decides_nothing_again_though_its_environment_looks_different():
     her.train(
         lambda: gym.wrappers.TimeLimit(odd_toys.Puck(), 20), run_dir="run", steps=200, n_cycles=1
@@ -75,6 +76,7 @@ class Pupil(ext.DDPG):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"),
     [

@@ -21,6 +21,7 @@ def test_settings_may_follow_a_list_of_values(trainings, monkeypatch):
     assert (given.tasks, given.out, overrides) == (["t", "u"], "o", ["a.b=1", "agent=td3"])
 
 
+@pytest.mark.slow
 def test_a_finished_run_stands_only_for_its_own_settings(trainings):
     folder, settings = Path("out/run"), ["env=point", *QUICK, "steps=100"]
     trainings.train(folder, settings)

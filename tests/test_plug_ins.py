@@ -190,6 +190,7 @@ def test_a_plug_in_from_yaml_in_a_sweep_and_in_a_plot():
         assert f"| {label} | 1 |" in table
 
 
+@pytest.mark.slow
 def test_a_plot_names_every_plug_in_that_differs():
     her.train("point", run_dir="runs/a", steps=100, agent="td3", **FEW)
     her.train("point", run_dir="runs/b", steps=100, replay_strategy=Alternating, **FEW)
@@ -197,6 +198,7 @@ def test_a_plot_names_every_plug_in_that_differs():
     assert "Alternating | 2 |" in ok(command("plot", "runs")).stdout
 
 
+@pytest.mark.slow
 def test_a_default_that_a_preset_replaces_is_noted():
     Path("quiet.py").write_text(MINE + "    defaults = {'noise_eps': 0.0, 'random_eps': 0.0}")
     words = "env=point", "agent=quiet:Mine", "recipe=paper", "random_eps=0.1", "steps=60"

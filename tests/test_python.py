@@ -68,6 +68,7 @@ def test_resuming_evaluating_and_looking_into_a_run():
         her.train("fetch_psh")
 
 
+@pytest.mark.slow
 def test_q_takes_the_environments_units_and_needs_no_environment():
     def make():
         return gym.wrappers.RescaleAction(gym.make("toys:Reach-v0"), np.float32(10), np.float32(30))

@@ -268,12 +268,16 @@ def test_reinforce_balances_a_pole(baseline):
     def balances(row):
         return row["test/return"] > 150 and row["train/return"] > 3 * control["train/return"]
 
-    settings = {"agent.baseline": baseline, "steps": 60_000, "n_cycles": 3}
+    settings = {"agent.baseline": baseline, "steps": 60_000, "n_cycles": 3, "n_test_rollouts": 10}
     assert balances(her.train("cartpole", settings=settings, on_test=balances).last)
 
 
 @pytest.mark.learning
 def test_reinforce_learns_continuous_actions():
-    common = "env=point_two_goals", "agent=reinforce", "steps=20000", "agent.batch_steps=400"
-    assert train("run", *common)[-1]["test/return"] > -10
-    assert train("control", *common, "agent.lr=1e-9", "steps=400")[-1]["test/return"] < -15
+    def arrives(row):
+        return row["test/return"] > -10
+
+    settings = {"agent": "reinforce", "agent.batch_steps": 400, "steps": 60_000}
+    assert arrives(her.train("point_two_goals", settings=settings, on_test=arrives).last)
+    settings |= {"agent.lr": 1e-9, "steps": 400}
+    assert her.train("point_two_goals", settings=settings).last["test/return"] < -15

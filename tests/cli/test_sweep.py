@@ -12,6 +12,7 @@ from her.cli.sweep import score
 PREEMPTED = ["env.id=mishaps:Mishap-v0", *QUICK, "env.num_envs=1", "env.workers=0", "steps=300"]
 
 
+@pytest.mark.slow
 def test_a_rerun_skips_finished_jobs_and_resumes_the_rest():
     sweep = "train", *PREEMPTED, "env.kwargs.mishap=none,preempt,nothing", "run_dir=s", "-m"
     assert "run its command again" in ok(her(*sweep)).stdout
@@ -26,6 +27,7 @@ def test_a_rerun_skips_finished_jobs_and_resumes_the_rest():
     assert changed.stderr.count("its noise_eps is 0.2, not 0.5") == 3
 
 
+@pytest.mark.slow
 def test_a_rerun_accepts_the_defaults_that_a_job_fitted_and_no_other_change():
     sweep = "train", "env.id=her/Labyrinth-v0", *QUICK, "steps=60", "seed=range(1)", "-m"
     ok(her(*sweep, "run_dir=s"))
@@ -33,6 +35,7 @@ def test_a_rerun_accepts_the_defaults_that_a_job_fitted_and_no_other_change():
     assert "its planner is 'graph'" in her(*sweep, "run_dir=s", "planner=none").stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_with_one_more_seed_keeps_its_jobs_even_with_edited_tables():
     sweep = "train", "env=point", *QUICK, "steps=60", "replay_k=2,4", "run_dir=s", "-m"
     ok(her(*sweep, "seed=range(1)"))

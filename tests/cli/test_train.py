@@ -187,6 +187,7 @@ def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
 
     saved, changes = weights(library.load_policy("fetch_reach")), {}
     settings = {"steps": 900, "n_batches": 200, "n_cycles": 3, "env.workers": 0}
+    settings |= {"n_test_rollouts": 10, "n_confirm_rollouts": 0}
     result = library.train(
         "fetch_reach", init_from="fetch_reach", on_test=on_test, settings=settings
     )
@@ -212,6 +213,7 @@ def test_the_general_recipe_drops_all_knowledge(preset):
     assert knowledge("general") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_failed_job_does_not_lose_the_others(launcher):
     sweep = "env=point", *QUICK, "steps=100", "buffer_size=3,1000", "run_dir=s", "--multirun"

@@ -83,6 +83,7 @@ def test_a_broken_opengl_names_the_packages():
     assert "apt-get install libegl1" in refusal(result)
 
 
+@pytest.mark.slow
 def test_skills_are_shown_one_or_all():
     train("run", "env=point", "task=diayn", *QUICK, "steps=100")
     one, every = (
@@ -121,6 +122,7 @@ def observations(env_id, n):
     return singles, {key: np.stack([single[key] for single in singles]) for key in singles[0]}
 
 
+@pytest.mark.slow
 def test_a_policy_takes_single_and_batched_observations_and_acts_in_the_environments_units():
     train("run", "env.id=toys:SkewedActions-v0", *QUICK, "steps=200")
     policy, (singles, batch) = load_policy("run"), observations("toys:SkewedActions-v0", 5)

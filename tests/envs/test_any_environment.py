@@ -189,6 +189,7 @@ def test_check_says_how_an_environment_is_read(name, says):
     assert ("problem" in report) == any("problem" in text for text in says)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["env.render=true", "video_every=1"])
 def test_training_outlives_a_failure_to_render(choice):
     result = ok(her("train", "env.id=toys:Faulty-v0", "steps=300", *QUICK, choice))

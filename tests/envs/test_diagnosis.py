@@ -8,6 +8,7 @@ from her.app.goal_checks import goals_differ_in_form
 CAUSES = "never moved", "Real goals are far", "Values diverged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -41,6 +42,7 @@ def test_where_goals_are_replaced_success_counts_at_any_step():
     assert "final test/any_step_success_rate" in ok(her("plot", "run")).stdout
 
 
+@pytest.mark.slow
 def test_a_goal_that_moves_by_itself_is_not_called_replaced():
     result = ok(her("train", "env.id=odd_toys:Tracking-v0", "steps=1500"))
     assert "replaced" not in result.stdout + result.stderr

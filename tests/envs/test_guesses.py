@@ -44,6 +44,7 @@ def test_estimates_are_stored_under_their_public_names():
     assert other.inferred.estimates == read.task.inferred.estimates
 
 
+@pytest.mark.slow
 def test_a_goal_that_seldom_moves_is_not_called_still():
     report = ok(her("check", "env.id=odd_toys:Puck-v0")).stdout
     assert "the achieved goal moves in 5 of 20 random episodes" in report

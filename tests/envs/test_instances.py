@@ -11,6 +11,7 @@ import her as library
 AUTO = {"env.workers": "auto"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SharedWorld", "SharedUnseeded", "OnePerProcess"])
 def test_instances_that_cannot_share_a_process_each_get_one(name):
     read = problem(f"odd_toys:{name}-v0", **AUTO)
@@ -39,6 +40,7 @@ def test_sharing_that_shows_only_after_some_steps_is_found():
     assert problem("odd_toys:SharedAfterSettling-v0", **AUTO).spec.own_process
 
 
+@pytest.mark.slow
 def test_test_arguments_are_refused_where_only_one_instance_can_live():
     result = her("train", "env.id=odd_toys:OnePerProcess-v0", "env.test_kwargs.wind=1")
     assert "env.test_kwargs needs one" in refusal(result)
@@ -63,6 +65,7 @@ def test_keeping_them_together_is_warned_of_or_refused():
     assert "env.kwargs" not in message
 
 
+@pytest.mark.slow
 def test_a_factory_that_returns_one_object_is_noticed(caplog):
     env, settings = toys.Reach(), {"env.max_path_length": 20, "env.num_envs": 1}
     library.train(lambda: env, steps=100, settings=settings, verbose=False)
@@ -85,6 +88,7 @@ def test_a_drift_is_named_by_the_probe():
     assert "problem: The reward drifts" in ok(her("check", "env.id=odd_toys:Tightens-v0")).stdout
 
 
+@pytest.mark.slow
 def test_a_drift_that_begins_after_the_probe_is_named_in_training():
     late = "env.kwargs.start=200", "env.kwargs.end=210", "env.num_envs=1", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:Tightens-v0", *late, *QUICK, "steps=3000"))

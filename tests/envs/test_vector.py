@@ -156,6 +156,7 @@ def test_a_resume_is_exact_between_episodes_and_says_so_if_not():
     ok(spawn("train", "resume=parts", "steps=1000", ranks=2))
 
 
+@pytest.mark.slow
 def test_updates_keep_their_share_of_the_steps_however_many_environments_there_are():
     last = train("run", *POINTS, "env.num_envs=200", "steps=7000", "n_cycles=100")[-1]
     assert (last["env_steps"], last["updates"]) == (7000, 1000 / 2)
@@ -202,11 +203,13 @@ def test_ranks_that_cannot_share_a_cycle_evenly_update_equally_often():
     assert her.load_run("run").history[-1]["updates"] > 0
 
 
+@pytest.mark.slow
 def test_a_factory_may_make_more_environments_after_a_resume():
     her.train(lambda: batches.of(POINT, 2, NEXT), steps=200, run_dir="run")
     assert her.train(lambda: batches.of(POINT, 5, NEXT), steps=400, resume="run").env_steps >= 400
 
 
+@pytest.mark.slow
 def test_one_instance_cannot_serve_for_all():
     venv = batches.OnTorch()
     with pytest.raises(her.HerError, match="three independent"):

@@ -20,6 +20,7 @@ def test_stacked_goals_are_read_from_the_newest_frame():
     assert task.score(batch(2, g=[[0.1, 0], [0.2, 0]])).r.tolist() == [0, -1]
 
 
+@pytest.mark.slow
 def test_a_policy_on_stacked_frames_ignores_older_goals():
     train("run", "env.id=odd_toys:Stacked-v0", "steps=100", *QUICK)
     policy, (seen, _) = load_policy("run"), gym.make("Stacked-v0").reset(seed=0)
@@ -49,6 +50,7 @@ def test_a_change_that_leaves_the_rewards_alone_is_only_named():
     assert "problem: The wrapper TransformObservation changes the goals" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "why"),
     [

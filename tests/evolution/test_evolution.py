@@ -105,6 +105,7 @@ def test_diversity_gets_round_the_wall():
     assert max(row["test/success_rate"] for row in plain) == 0
 
 
+@pytest.mark.slow
 def test_the_runs_policy_is_its_best_member():
     """Over several seeds, so that the best is not always the same member."""
     winners = set()
@@ -182,6 +183,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_an_address_where_nothing_answers():
     remote = "agent.workers=1", f"agent.address=127.0.0.1:{free_port()}"
     assert "No Ray cluster answers" in refusal(her("train", *SMALL, *remote))

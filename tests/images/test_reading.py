@@ -107,6 +107,7 @@ def test_a_shift_moves_all_channels_and_repeats_the_edge(offsets):
         assert moved[n, c, y, x] == images[n, c][source]
 
 
+@pytest.mark.slow
 def test_check_says_how_each_camera_is_read():
     said = " ".join(ok(her("check", "env.id=cameras:Rig-v0")).stdout.split())
     assert "observation 2 numbers from observation" in said

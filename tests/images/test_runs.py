@@ -89,6 +89,7 @@ def test_the_exported_policy_takes_raw_frames_and_matches_ours(settings):
     assert np.isfinite(load_run("run").q(seen[-1], actions[-1]))
 
 
+@pytest.mark.slow
 def test_a_row_of_a_batch_acts_as_a_policy_of_its_own_would():
     """With dropout and batch statistics in the encoder, and episodes that begin at other times."""
     train("run", "env.id=her/PixelPoint-v0", *BRIEF, "image_encoder=cameras:Noisy", "steps=200")
@@ -113,6 +114,7 @@ def test_a_wrapper_that_changes_goal_images_is_refused():
         train_from_python(dimmed, steps=1)
 
 
+@pytest.mark.slow
 def test_a_dataset_keeps_every_pixel_and_is_trained_on():
     import minari
 
@@ -125,6 +127,7 @@ def test_a_dataset_keeps_every_pixel_and_is_trained_on():
     train("shown", RIG, *BRIEF, "demos=rig-v0", "steps=100", "init_from=run", "agent=td3")
 
 
+@pytest.mark.slow
 def test_the_wrapper_hides_the_state_of_what_it_renders():
     train("run", "env=fetch_reach_pixels", *BRIEF, "env.max_path_length=3", "steps=50")
     policy = load_policy("run")
@@ -142,6 +145,7 @@ def test_the_wrapper_hides_the_state_of_what_it_renders():
     assert not np.array_equal(act(), act(pixels=pixels[::-1]))
 
 
+@pytest.mark.slow
 def test_a_lanro_task_runs_from_pixels_and_sentences():
     env = "env.id=her.envs.lanro:PandaNLReach2PixelEgo-v0"
     train("run", env, "task=language", *BRIEF, "env.max_path_length=3", "steps=100")

@@ -51,6 +51,7 @@ def arm_program(tmp_path_factory):
     return program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ddpg", "sac", "dqn"])
 @pytest.mark.parametrize(
     ("rows", "activation", "layer_norm"),

@@ -130,6 +130,7 @@ PROBLEMS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     agent=st.sampled_from(["ddpg", "td3", "sac", "dqn"]),

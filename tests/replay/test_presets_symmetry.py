@@ -88,6 +88,7 @@ def test_declared_translations_hold_in_the_simulator():
         assert_alike(pair(translation, *collision) for collision in collisions(env))
 
 
+@pytest.mark.slow
 def test_lanros_objects_may_come_in_either_order():
     settings, spec, env = preset("lanro_reach", "language")
     (symmetry,) = make_symmetries(settings, spec)

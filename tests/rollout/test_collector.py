@@ -33,6 +33,7 @@ def counters(size=3, workers=0, settings=None, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_episodes_come_whole_and_in_the_order_of_their_seeds(workers):
     collector, calls = counters(workers=workers), []

@@ -89,6 +89,7 @@ def test_offline_training_from_minaris_collector():
     assert cloned["test/success_rate"] <= 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("collected")
 def test_offline_training_resumes_and_misfits_are_named():
     common = "env=point", "dataset=random-v0", *QUICK

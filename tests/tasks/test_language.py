@@ -81,6 +81,7 @@ def test_held_out_pairs_are_never_named_in_training():
     assert not named & set(HELD_OUT)
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_takes_text():
     train("run", "env=language_reach", *QUICK, "steps=200")
     policy, seen = load_policy("run"), Registered(ENV)().reset(seed=0)[0]
@@ -158,6 +159,7 @@ def test_a_success_that_earns_no_more_than_a_step_is_still_worth_more():
     assert read.task.score(batch(2, r=[-1.0, -1], success=[0, 1])).r.tolist() == [-1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hindsight", ["heir", "hipss"])
 def test_an_export_has_the_environments_hindsight_instructions_or_none(hindsight):
     train(

@@ -63,6 +63,7 @@ def test_the_data_have_ogbenchs_form(data):
     assert "no oracle" in refusal(her("dataset", "oracle=antmaze-medium-v0", "out=ant.npz"))
 
 
+@pytest.mark.slow
 def test_the_cubes_oracle_carries_it_about_and_the_preset_reads_its_position():
     made = her("dataset", "oracle=cube-single-v0", "out=cube.npz", "episodes=1")
     ok(made)

@@ -126,6 +126,7 @@ def test_a_forked_simulator_does_not_inherit_the_trainers_patience():
     assert simulator.exitcode == -signal.SIGTERM
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["render_raises", "render_gives_none", "render_grows"])
 def test_a_render_that_fails_in_mid_episode_ends_only_the_videos(mishap):
     result = ok(her("train", *MISHAP, f"env.kwargs.mishap={mishap}", "video_every=1"))

@@ -18,6 +18,7 @@ from her.store import archive
 FAULTY = ["env.id=toys:Faulty-v0", *QUICK, "env.num_envs=1", "run_dir=run", "steps=500"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "says"),
     [
@@ -50,6 +51,7 @@ def test_a_buffer_larger_than_memory_is_refused_with_a_size_that_fits():
     train("run", "env=point", *QUICK, "steps=50", re.search(r"(\S+) would fit", message)[1])
 
 
+@pytest.mark.slow
 def test_damaged_checkpoints():
     train("run", "env=point", *QUICK, "steps=200")
     best, latest = Path("run/checkpoints/best.npz"), Path("run/checkpoints/latest.npz")

@@ -22,6 +22,7 @@ def finalists_of(*tests):
     return finalists
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tests", "best", "retested"),
     [
@@ -48,6 +49,7 @@ def test_while_a_run_goes_on_a_long_test_outweighs_a_lucky_short_one():
     assert leader(finalists_of((0.95, 100, 0), (1.0, 20, 0)), 100).policy["number"] == 0
 
 
+@pytest.mark.slow
 def test_the_last_line_reports_the_saved_policy_on_new_episodes_and_resuming_is_exact():
     printed = ok(her("train", *TESTED, "steps=600", "run_dir=whole")).stdout
     final, tests = load_run("whole").final, rows("whole")

@@ -103,6 +103,7 @@ def test_the_buffers_size(settings, steps):
     assert problem("toys:Reach-v0", **settings).settings.buffer_size == steps
 
 
+@pytest.mark.slow
 def test_an_automatic_buffer_grows_with_the_budget_and_drops_nothing():
     """Episodes of 2 to 5 steps need more rows than their time limit of 20 suggests."""
     short = "env.id=toys:Counter-v0", *QUICK

@@ -52,6 +52,7 @@ def saved_steps(folder):
     return archive.load(file, "checkpoint")["env_steps"] if file.exists() else 0
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_curve_wherever_environments_run():
     for folder, more in {"a": "env.workers=0", "b": "env.workers=1", "c": "seed=1"}.items():
         train(folder, *QUICK, "steps=400", "n_test_rollouts=2", more)
@@ -64,6 +65,7 @@ def test_tests_do_not_disturb_training():
     assert np.array_equal(*(np.concatenate(stored(run)[0]) for run in "ab"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -49,6 +49,7 @@ def observation_of(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", EXPECTED, ids=label)
 @pytest.mark.parametrize("kernels", ["torch", "auto"])
 def test_a_released_run_opens_and_resumes_to_its_reference_curve(folder, kernels, monkeypatch):
@@ -97,6 +98,7 @@ def test_a_plot_finds_an_old_run_equal_to_its_like_that_names_newer_settings():
     assert "have equal settings" in ok(her("plot", "runs")).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["images", "crashes", "plug_ins"])
 def test_a_run_with_files_of_two_formats_resumes_exactly(name, monkeypatch):
     monkeypatch.syspath_prepend(SECOND)
