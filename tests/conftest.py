@@ -3,6 +3,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -59,3 +60,10 @@ def _other_seed(_scratch, request, seed):
         Path("conf/recipe").mkdir(parents=True)
         for recipe in ("fast", "general", "paper"):
             Path(f"conf/recipe/{recipe}.yaml").write_text(f"defaults: [{recipe}]\nseed: {seed}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_free_core():
+    """The other cores run other tests. Subprocesses would only make a run here slower."""
+    with mock.patch("her.system.parallel.Parallel.cores", return_value=1):
+        yield
