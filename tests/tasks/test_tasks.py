@@ -111,16 +111,15 @@ def test_rnd_passes_every_hook_on_to_the_other_task():
 @pytest.mark.learning
 def test_diayn_finds_skills():
     assert train("run", "env=point", "task=diayn", "steps=4000")[-1]["test/skill_accuracy"] > 0.8
-    control = train(
-        "control", "env=point", "task=diayn", "steps=2000", "agent.lr=1e-9", "task.lr=1e-9"
-    )
+    frozen = "agent.lr=1e-9", "task.lr=1e-9", "n_batches=1", "n_test_rollouts=80"
+    control = train("control", "env=point", "task=diayn", "steps=4000", "n_cycles=1000", *frozen)
     assert control[-1]["test/skill_accuracy"] < 0.4
     assert Path("run/pictures/paths.png").exists()
 
 
 @pytest.mark.learning
 def test_rnd_leads_the_agent_round_the_maze_without_random_actions():
-    common = "env=point_maze", "task=rnd", "steps=2000", "n_cycles=5"
+    common = "env=point_maze", "task=rnd", "steps=3500", "n_cycles=5"
     common += "warmup_steps=0", "random_eps=0", "n_test_rollouts=1", "task.frequency=null"
     table, control = train("run", *common), train("frozen", *common, "n_batches=1", "agent.lr=1e-9")
     assert table[-1]["train/cells_visited"] > 3 * control[-1]["train/cells_visited"]
