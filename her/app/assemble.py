@@ -16,11 +16,14 @@ from her.core.needs import Need
 from her.kernels import library
 from her.policy import guarding_imports, load_actor, read_policy
 from her.probe.autos import why_no_kernels
+from her.probe.resolve import applied
+from her.probe.tolerance import changes_reward
 from her.settings.schema import Settings
 from her.system.devices import for_small_networks
 from her.system.parallel import Parallel
 from her.training.algorithm import Algorithm
 from her.training.epoch_test import EpochTest
+from her.training.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Assembly:
     algorithm: Algorithm
     tested: Problem  # the one that tests are played on
     tests: EpochTest
+    trials: Trials
 
 
 def assemble(
@@ -40,6 +44,8 @@ def assemble(
 ) -> Assembly:
     """Whatever a run refuses, it refuses here. Nothing is written."""
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
+    if resumed and resumed.dropped:
+        settings = applied(settings, [resumed.dropped])
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     problem = read_problem(settings, parallel, resources, from_python, resumed)
     if resumed:
@@ -50,7 +56,7 @@ def assemble(
     tests = make_epoch_test(tested, problem.task)
     if settings.init_from and not resumed:
         _start_from_saved(settings.init_from, algorithm, parallel, settings.trust)
-    return Assembly(problem, algorithm, tested, tests)
+    return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
 
 
 def make_algorithm(problem: Problem) -> Algorithm:
@@ -61,6 +67,20 @@ def make_algorithm(problem: Problem) -> Algorithm:
     check_memory(problem)
     maker = Named(name=registry.find("agent", given.agent.name).algorithm)
     return registry.build("algorithm", maker).make(problem)
+
+
+def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
+    given, goals, task = problem.settings, problem.situation.facts.goals, problem.task.goal_task
+    return Trials(
+        keys=[guess.on_trial for guess in problem.decisions if guess.on_trial],
+        algorithm=algorithm,
+        tester=tests.tester,
+        seed=given.seed,
+        success_radius=goals.largest_radius if goals else 0.0,
+        changes_reward=lambda ag, g: bool(
+            task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)
+        ),
+    )
 
 
 def _kernels(problem: Problem) -> library.Library | None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from her.agents.base import Agent
 from her.app.agents import values
+from her.app.made_up import trial_buffer
 from her.app.problem import Problem
-from her.app.trials import trial_buffer
 from her.core import registry
 from her.core.data import Array, Observation
 from her.core.needs import Need

@@ -49,6 +49,9 @@ class Resumed(NamedTuple):
     facts: Facts | None
     decisions: list[Decision]
     generation: int = 0
+    dropped: Decision | None = (
+        None  # the last of them, if it undoes a guess and is not yet in force
+    )
 
 
 def read_problem(
@@ -208,9 +211,10 @@ def _set_up(problem: Problem) -> Problem:
 
 
 def _with_lasting_decisions(problem: Problem, resumed: Resumed | None) -> Problem:
-    """A new run's become part of its settings. A resumed run's are there already."""
-    if not problem.settings.resume:
-        lasting = [made for made in problem.decisions if made.basis is not Basis.START]
-        return replace(problem, stored=applied(problem.stored, lasting))
+    """They become part of the stored settings, where a resumed run's are already."""
     kept = [made for made in resumed.decisions if made.basis is not Basis.START] if resumed else []
-    return replace(problem, decisions=kept + [d for d in problem.decisions if d not in kept])
+    new = [made for made in problem.decisions if made not in kept]
+    stored = problem.stored
+    if not stored.resume or (resumed and resumed.dropped):
+        stored = applied(stored, [made for made in new if made.basis is not Basis.START])
+    return replace(problem, stored=stored, decisions=kept + new)

@@ -18,11 +18,11 @@ from her.app.knowledge import (
     make_symmetries,
     make_translations,
 )
+from her.app.made_up import trial_buffer
 from her.app.memory import make_buffer
 from her.app.problem import AlgorithmMaker, Problem
 from her.app.recorded import recorded_episodes
 from her.app.search import make_search
-from her.app.trials import trial_buffer
 from her.core import registry
 from her.core.components import Choice, Component
 from her.core.data import Episode, Episodes

@@ -55,7 +55,7 @@ def decisions(problem: Problem) -> str:
     shown = {"decided": "because"}
     for made in problem.decisions:
         key = next(iter(made.values))
-        if made.basis is not Basis.GUESS and not problem.situation.why_unused(key):
+        if made.basis in (Basis.FACTS, Basis.START) and not problem.situation.why_unused(key):
             shown[made.as_typed] = made.reason
     return table(shown)
 

@@ -1,6 +1,7 @@
 """From a run folder back to its settings and its state."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -14,7 +15,7 @@ from her.core.imports import import_named_by_user, importing_only
 from her.core.nested import dotted, is_under, nest
 from her.core.success import counted_success
 from her.policy import load_actor
-from her.probe.decision import Decision
+from her.probe.decision import Basis, Decision
 from her.probe.facts import Facts
 from her.settings.compose import Request, compose
 from her.settings.schema import Settings
@@ -22,6 +23,7 @@ from her.settings.stored import escaped, from_stored, is_operational, resumed
 from her.store import archive
 from her.store.progress import parse, read_progress
 from her.store.run_folder import RunFolder
+from her.training.contract import RESERVED
 from her.training.loop import Result
 
 log = logging.getLogger(__name__)
@@ -72,7 +74,9 @@ def read_settings(folder: RunFolder) -> Settings:
     if "settings" not in saved:
         raise HerError(f"{latest} holds no settings. Restore it from a copy.")
     trained = from_stored(saved["settings"])
-    if not folder.config.exists():
+    # While a guess is being dropped, config.yaml may be a step ahead of the checkpoint.
+    is_changing = "training" in saved and saved["training"]["run"]["at"].get("refuted")
+    if is_changing or not folder.config.exists():
         return trained
     fix = "delete the file to go on with the settings in the checkpoint."
     try:
@@ -145,10 +149,20 @@ def decided_state(problem: Problem) -> State:
 
 def as_resumed(saved: State, ranks: int) -> Resumed:
     """The inverse of `decided_state`, for a checkpoint that goes on with `ranks` ranks."""
-    training = saved["training"]
+    training, dropped = saved["training"], None
+    decisions = TypeAdapter(list[Decision]).validate_python(saved["decisions"])
+    if refuted := training["run"]["at"].get("refuted"):
+        key, evidence = refuted
+        i, guess = next((i, made) for i, made in enumerate(decisions) if made.on_trial == key)
+        dropped = Decision(guess.fallback, evidence, Basis.TRIAL)
+        decisions[i] = replace(guess, on_trial=None, fallback={})
+        decisions.append(dropped)
+        if key == "agent":  # the buffer and the statistics of the inputs serve the next one too
+            training["shared"]["agent"] = {k: training["shared"]["agent"][k] for k in RESERVED}
     return Resumed(
         spec=load_actor(saved).spec,
         facts=TypeAdapter(Facts | None).validate_python(saved["facts"]),
-        decisions=TypeAdapter(list[Decision]).validate_python(saved["decisions"]),
+        decisions=decisions,
         generation=training["run"]["at"]["cycles"] if len(training["ranks"]) != ranks else 0,
+        dropped=dropped,
     )

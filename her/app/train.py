@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 
 from her.app.assemble import Assembly, assemble
 from her.app.diagnosis import diagnose
@@ -38,7 +39,28 @@ def run(
     on_test: OnTest | None = None,
     verbose: bool = True,
 ) -> Result:
-    """Train to the end. Nothing is written until the settings have proved usable."""
+    """Train to the end. A run that refutes a guess saves, and is resumed without it."""
+    introduce = True
+    while True:
+        result, settings_to_go_on = _train(
+            settings, parallel, started, from_python, on_test, verbose, introduce
+        )
+        if not settings_to_go_on:
+            pass_on(result.signal)
+            return result
+        settings, started, introduce = settings_to_go_on, time.monotonic(), False
+
+
+def _train(
+    settings: Settings,
+    parallel: Parallel,
+    started: float,
+    from_python: FromPython,
+    on_test: OnTest | None,
+    verbose: bool,
+    introduce: bool,
+) -> tuple[Result, Settings | None]:
+    """Nothing is written until the settings have proved usable."""
     first = parallel.rank == 0
     with watched(), contextlib.ExitStack() as resources:
         folder = RunFolder(settings.run_dir or "")
@@ -74,9 +96,11 @@ def run(
         if first:
             (folder.write_config if settings.resume else folder.create)(stored | signed)
             _begin_records(parts, loop, folder, stored)
-            for text in (*notes(problem), *problems(problem)):
+            for text in (*notes(problem), *problems(problem)) if introduce else ():
                 log.warning(text)
-            if verbose:
+            if dropped := resumed and resumed.dropped:
+                log.warning("%s So the run goes on with %s.", dropped.reason, dropped.as_typed)
+            if verbose and introduce:
                 print(summary(problem, algorithm, folder.path), flush=True)
             observers += make_observers(
                 parts.tested, algorithm, folder, loop.policy_file, on_test, verbose
@@ -85,11 +109,14 @@ def run(
         for observer in observers:
             resources.callback(observer.close)
         result = loop.run(observers, started)
+        if loop.has_refuted_a_guess and not result.signal:
+            again = {"resume": str(folder.path), "run_dir": str(folder.path)}
+            trust = settings.trust or not settings.resume
+            return result, problem.stored.model_copy(update=again | {"trust": trust})
         if first and not result.signal:
             for text in diagnose(problem, algorithm, result.history):
                 log.warning(text)
-    pass_on(result.signal)
-    return result
+    return result, None
 
 
 def _make_loop(
@@ -111,7 +138,16 @@ def _make_loop(
 
     schedule = Schedule(given.steps, given.n_cycles, given.stop_at_success, given.target_success)
     measure = maps.coverage if maps else None
-    return Loop(algorithm, parts.tests, schedule, folder, problem.parallel, policy_state, measure)
+    return Loop(
+        algorithm,
+        parts.tests,
+        parts.trials,
+        schedule,
+        folder,
+        problem.parallel,
+        policy_state,
+        measure,
+    )
 
 
 def _begin_records(parts: Assembly, loop: Loop, folder: RunFolder, stored: State) -> None:

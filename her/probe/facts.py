@@ -16,6 +16,7 @@ from her.probe.tolerance import ball_radius, ignored_entries, radii
 
 PULL = 0.1  # the share of its offset that a step takes off a position whose actions are targets
 COMPARED_FRAMES = 200
+EXPLAINED = 0.8  # see `_unexplained`
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class GoalFacts:
 
     is_object: bool  # the achieved goal lies still in most random steps
     actions_are_targets: bool  # for the achieved goal, as opposed to speeds or forces
+    actions_act_at_once: bool  # they explain how the achieved goal moves in their own step
     stride: float  # how far a long random step moves the achieved goal
     distance: float  # from a start to its goal, on average
     starts_anywhere: bool  # starts are spread about as widely as goals
@@ -98,6 +100,7 @@ def _goal_facts(
     return GoalFacts(
         is_object=seldom_moves(before, after),
         actions_are_targets=bool(-np.sum(offset * (after - before)) > PULL * np.sum(offset**2)),
+        actions_act_at_once=_unexplained(play) < EXPLAINED,
         stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
         distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),
         starts_anywhere=bool(play.starts.std(axis=0).mean() > spec.goal_spread / 2),
@@ -109,6 +112,20 @@ def _goal_facts(
         stays_in_radius=float(reached(after, before).mean()),
         ignored_entries=ignored,
     )
+
+
+def _unexplained(play: ProbeData) -> float:
+    """The error of a linear model of the achieved goal's change if it is told each step's action,
+    as a share of its error if it is not. Where actions take effect later, that is about 1.
+    """
+    ag, change = play.before.ag, play.steps.ag - play.before.ag
+
+    def error(*causes: Array) -> float:
+        x = np.column_stack([np.ones(len(ag)), *causes])
+        weights, _, rank, _ = np.linalg.lstsq(x, change, rcond=None)
+        return float(np.square(change - x @ weights).sum() / max(1, len(x) - rank))
+
+    return error(ag, play.u) / (error(ag) or 1.0)
 
 
 def _pixel_correlation(spec: EnvSpec, play: ProbeData) -> float:

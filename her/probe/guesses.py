@@ -27,8 +27,11 @@ SMALL_PENALTY = {"agent.action_penalty": 0.01}  # the default outweighs the last
 FOR_GOALS = Need.GOAL_REWARD_ALONE, Need.REPLAY, Need.NEW_GOALS, Need.REPLAY_K
 
 
-def _guess(reason: str, values: Nested) -> Decision:
-    return Decision(values, reason, Basis.GUESS)
+def _guess(
+    reason: str, values: Nested, on_trial: str | None = None, fallback: Nested | None = None
+) -> Decision:
+    """`her/training/trials.py` has the evidence that refutes each key that is `on_trial`."""
+    return Decision(values, reason, Basis.GUESS, on_trial, fallback or {})
 
 
 def costly_images(run: Situation) -> Decision | None:
@@ -55,7 +58,7 @@ def far_goals(run: Situation) -> Decision | None:
     reason = f"A goal is about {steps:.0f} steps away, in a straight line."
     values: Nested = {"planner": "graph"}
     if given.dataset:
-        return _guess(reason, values)
+        return _guess(reason, values, "planner")
     values |= {"curriculum": "omega", "random_hold": int(np.clip(steps / 10, 3, 15))}
     if given.planner == "none":  # the policy must then learn the whole way
         return _guess(reason, values)
@@ -64,14 +67,14 @@ def far_goals(run: Situation) -> Decision | None:
     short = SHORT_EPISODE * given.env.action_repeat
     if goals.starts_anywhere and run.facts.episode_length > short:
         values["env.train_path_length"] = short
-    return _guess(reason, values)
+    return _guess(reason, values, "planner")
 
 
 def ignored_entries(run: Situation) -> Decision | None:
     if not ((goals := _readable_reward(run)) and goals.ignored_entries):
         return None
     reason = "compute_reward ignores some entries of the goal."
-    return _guess(reason, {"ignored_goal_entries": goals.ignored_entries})
+    return _guess(reason, {"ignored_goal_entries": goals.ignored_entries}, "ignored_goal_entries")
 
 
 def small_radius(run: Situation) -> Decision | None:
@@ -84,12 +87,14 @@ def small_radius(run: Situation) -> Decision | None:
         return None
     reason = "Nearly every random step is longer than the radius of success"
     values = FINER_REWARD | (SMALL_PENALTY if run.has(Need.CRITIC) else {})
-    if not goals.actions_are_targets:
+    if not (goals.actions_are_targets and goals.actions_act_at_once):
         return _guess(f"{reason}.", values)
     reason += ", and actions are targets that the robot soon reaches."
     if _may_use_servo(run, goals):
-        return _guess(reason, {"agent": "servo", **registry.find("agent", "servo").defaults})
-    return _guess(reason, values | ({} if given.is_chosen("lookahead") else {"gamma": 0.5}))
+        servo = {"agent": "servo", **registry.find("agent", "servo").defaults}
+        return _guess(reason, servo, "agent", fallback=values)
+    short_sighted = {} if given.is_chosen("lookahead") else {"gamma": 0.5}
+    return _guess(reason, values | short_sighted, "gamma", fallback=values)
 
 
 def _readable_reward(run: Situation) -> GoalFacts | None:

@@ -49,6 +49,12 @@ class ProbeData:
     frames: Frames = field(default_factory=Frames)
     reward: "RewardProfile | None" = None  # if the task asked for it
 
+    @property
+    def u(self) -> Array:
+        """The action of each step."""
+        actions, lengths = self.spec.actions, np.bincount(self.episode)
+        return np.vstack([actions.random(self.spec.probe_rng(i), n) for i, n in enumerate(lengths)])
+
     def shared(self, parallel: Parallel) -> "ProbeData":
         """Rank 0's data on every rank, without the entries of `info` that cannot be sent."""
         if parallel.size == 1:

@@ -3,11 +3,13 @@
 `guesses.py` has the rules that change defaults, and `autos.py` one rule for each `auto`.
 """
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from her.core import registry
-from her.core.components import is_auto
+from her.core.components import Named, is_auto
 from her.core.nested import Nested, dotted, nest
 from her.probe import autos, guesses
 from her.probe.decision import Basis, Decision
@@ -21,7 +23,7 @@ def resolve(situation: Situation, may_guess: bool = True) -> tuple[Situation, li
     decisions = []
     for guess in guesses.RULES if may_guess and situation.settings.fit_defaults else ():
         if (made := guess(situation)) and (values := _changes(situation.settings, made.values)):
-            decisions.append(replace(made, values=values))
+            decisions.append(_with_fallback(replace(made, values=values), situation.settings))
             situation = replace(situation, settings=applied(situation.settings, decisions[-1:]))
     situation, more = decide_autos(situation, autos.RULES)
     return situation, decisions + more
@@ -49,6 +51,19 @@ def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
         if decision.basis is not Basis.START:
             values["fitted"] = [*dict.fromkeys([*values["fitted"], *decision.values])]
     return checked(values, settings)
+
+
+def _with_fallback(guess: Decision, before: Settings) -> Decision:
+    """What the guess changed goes back to what it was, unless the rule has a better fallback."""
+    if guess.on_trial not in guess.values:  # that setting was chosen, and is not in doubt
+        return replace(guess, on_trial=None, fallback={})
+    earlier = {key: _name_or_value(before, key) for key in guess.values}
+    return replace(guess, fallback=earlier | _changes(before, guess.fallback))
+
+
+def _name_or_value(settings: Settings, key: str) -> Any:
+    value = functools.reduce(getattr, key.split("."), settings)
+    return value.name if isinstance(value, Named) else value
 
 
 def _chosen_for(agent: str, settings: Settings) -> Nested:

@@ -55,3 +55,11 @@ def edges(reward: GoalFunction, ag: Array, far: Array) -> tuple[Array, Array]:
         same = (reward(ag, middle) == at_goal)[:, None]
         inside, outside = np.where(same, middle, inside), np.where(same, outside, middle)
     return inside, outside
+
+
+def changes_reward(reward: GoalFunction, entries: list[int], ag: Array, g: Array) -> bool:
+    """Whether the reward changes if the goals' `entries` are those of other achieved goals."""
+    ag, goals = np.vstack([ag, ag]), np.vstack([g, ag])
+    others = goals.copy()
+    others[:, entries] = np.roll(ag, 1, axis=0)[:, entries]
+    return not np.array_equal(reward(ag, others), reward(ag, goals))

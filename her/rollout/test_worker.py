@@ -13,17 +13,17 @@ from her.system.parallel import Parallel
 
 class TestWorker:
     def __init__(self, collector: StepCollector, parallel: Parallel) -> None:
-        self._collector, self._parallel = collector, parallel
+        self._collector, self.parallel = collector, parallel
 
     def play(self, policy: Behaviour, seeds: Array) -> list[Episode]:
         """One episode per seed. The ranks share the work, and each gets all the episodes.
 
         A rank's seeds are consecutive, because a `VectorEnv` gives its members `seed + i`.
         """
-        own = np.array_split(seeds, self._parallel.size)[self._parallel.rank]
+        own = np.array_split(seeds, self.parallel.size)[self.parallel.rank]
         episodes = self._collector.collect_episodes(lambda seen, _: policy(seen), own)
         self._collector.end_epoch()
-        return [episode for part in self._parallel.gather(episodes) for episode in part]
+        return [episode for part in self.parallel.gather(episodes) for episode in part]
 
 
 def summarise(episodes: list[Episode]) -> Metrics:

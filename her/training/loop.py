@@ -21,6 +21,7 @@ from her.training.finalists import LEARNED, Finalist, after_test, leader, winner
 from her.training.log import Log
 from her.training.logger import Logger
 from her.training.statistics import merge_ranks, per_dimension
+from her.training.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,8 @@ class _Position:
     best_member: int = 0
     target_met: bool = False
     last: Metrics = field(default_factory=dict)
+    trials: State = field(default_factory=dict)  # what they remember between two looks
+    refuted: tuple[str, str] | None = None  # a guess's key and the evidence, until it is dropped
 
 
 class Loop:
@@ -79,6 +82,7 @@ class Loop:
         self,
         algorithm: Algorithm,
         tests: EpochTest,
+        trials: Trials,
         schedule: Schedule,
         folder: RunFolder,
         parallel: Parallel,
@@ -89,7 +93,7 @@ class Loop:
 
         `measure` adds figures to each row.
         """
-        self._measure = measure or dict
+        self._measure, self._trials = measure or dict, trials
         self._algorithm, self._tests, self._schedule = algorithm, tests, schedule
         self._folder, self._parallel, self._policy_state = folder, parallel, policy_state
         self._checkpoints = Checkpoints(folder, algorithm, parallel)
@@ -104,6 +108,7 @@ class Loop:
     def restore(self, training: State, drop_lost_replay: bool = False) -> None:
         self._checkpoints.restore(training, drop_lost_replay)
         self._at, self._log_state = _Position(**training["run"]["at"]), training["run"]["log"]
+        self._at.refuted = None  # this run was assembled without that guess
         self._finalists = [
             Finalist(saved["policy"], Score(**saved["score"]))
             for saved in training["run"]["finalists"]
@@ -114,6 +119,11 @@ class Loop:
         self.log = Log(self._folder.progress, self._log_state, self._algorithm.progress, logger)
         if self._log_state is None:
             self.log.hyperparameters(hyperparameters)
+
+    @property
+    def has_refuted_a_guess(self) -> bool:
+        """If so, it has saved and stopped, and the run is to be resumed without that guess."""
+        return self._at.refuted is not None
 
     def policy_file(self) -> State:
         return self._policy_state(self._at.best_member)
@@ -129,7 +139,7 @@ class Loop:
                 self._save()
             if self.log:
                 self._folder.final.unlink(missing_ok=True)
-            while algorithm.progress < schedule.steps and not stop and not stopped_by:
+            while algorithm.progress < schedule.steps and not (stop or stopped_by or at.refuted):
                 algorithm.cycle(schedule.steps - algorithm.progress)
                 at.cycles += 1
                 for observer in observers:
@@ -141,12 +151,15 @@ class Loop:
                     asked_to_stop, self._save_is_due(epoch_ended), signals
                 )
                 stop = asked_to_stop or self._succeeded()
-                if stop or save_is_due or budget_spent:
+                if not (stop or budget_spent):
+                    with algorithm.clock("test"):
+                        at.refuted = self._trials.look(at.trials)
+                if stop or save_is_due or budget_spent or at.refuted:
                     self._save()
-            final = {} if stopped_by else self._final_test()
+            final = {} if stopped_by or at.refuted else self._final_test()
         if not stopped_by:  # a signal during the last save or test must still stop a sweep
             _, _, stopped_by = self._agree(False, False, signals)
-        if self.log and not stopped_by:
+        if self.log and not (stopped_by or at.refuted):
             self._warn_if_success_undefined()
         history = self.log.rows if self.log else []
         return Result(self._folder.path, history, at.last, algorithm.env_steps, stopped_by, final)

@@ -14,7 +14,7 @@ from her.core.data import State
 from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
 from her.nn.optim import Optimizer, Target, average, gradient_pieces
-from her.training.contract import check_agent
+from her.training.contract import RESERVED, check_agent
 from her.training.native_update import NativeUpdate, has_native_update
 
 CRITIC_HEAD_START = 1000  # updates for which a policy from `init_from` waits
@@ -170,6 +170,8 @@ class Updater:
     def load(self, state: State) -> None:
         self.updates, self._actor_waits = state["updates"], state["actor_waits"]
         load_weights(self.agent.context.inputs, state["inputs"])
+        if state.keys() <= set(RESERVED):  # another agent has taken over, with new networks
+            return
         flat = {name: optimizer.flat for name, optimizer in self.optimizers.items()}
         for name, w in (flat | {k: t.flat for k, t in self._targets.items()}).items():
             if name not in state or len(state[name]["w"]) != len(w):

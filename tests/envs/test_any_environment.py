@@ -23,7 +23,7 @@ LEARNABLE = [
 
 @pytest.mark.parametrize("name", LEARNABLE)
 def test_general_settings_learn(name):
-    """The control takes as many steps in the same environment, but its networks stay as they are."""
+    """The control takes as many steps in the same environment, with networks that stay the same."""
     env = f"env.id=toys:{name}-v0"
     last = train("run", env, "steps=10000", "stop_at_success=0.9", "n_cycles=5")[-1]
     assert last["test/success_rate"] >= 0.9

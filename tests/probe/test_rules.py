@@ -30,6 +30,7 @@ PUSH = Facts(
     goals=GoalFacts(
         is_object=True,
         actions_are_targets=False,
+        actions_act_at_once=True,
         stride=0.0007,
         distance=0.16,
         starts_anywhere=True,
@@ -89,6 +90,11 @@ def decided(facts, machine=LAPTOP, **given):
         (STAGE, {"agent": "sac"}, {"agent.name": "sac", "gamma": 0.5}),
         (STAGE, {"gamma": 0.7}, {"agent.name": "ddpg", "gamma": 0.7}),
         (STAGE, {"crashes": [{"entry": 0, "above": 9}]}, {"agent.name": "ddpg", "gamma": 0.5}),
+        (
+            replace(STAGE, goals=replace(STAGE.goals, actions_act_at_once=False)),
+            {},
+            {"agent.name": "ddpg", "gamma": 0.95},
+        ),
         (BITS, {}, {"agent.name": "dqn", "agent.critic_hidden": [128, 128], "symmetry": []}),
         (BITS, {"agent.lr": 0.01}, {"agent.name": "dqn", "agent.lr": 0.01}),
         (CAMERA, {}, {"batch_size": 64, "agent.lr": 1e-3, "image_shift": 4, "symmetry": []}),

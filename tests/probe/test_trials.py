@@ -1,0 +1,107 @@
+"""A guess that training refutes is dropped, and the run recovers."""
+
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import toys
+import yaml
+from helpers import ROOT, curve, ok, problem, rows, spawn
+from helpers import her as command
+
+import her
+from her.store.run_folder import RunFolder
+
+
+@pytest.fixture(autouse=True)
+def _worlds(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+
+
+def test_a_servo_is_not_taken_where_actions_are_late():
+    late, at_once = (problem(f"worlds:{name}-v0", may_guess=True) for name in ("Late", "Fence"))
+    assert late.situation.facts.goals.actions_are_targets
+    assert (late.settings.agent.name, at_once.settings.agent.name) == ("ddpg", "servo")
+
+
+def test_a_servo_that_is_stuck_at_a_fence_gives_way_to_a_critic(caplog):
+    result = her.train("worlds:Fence-v0", run_dir="run", steps=25_000, stop_at_success=0.9)
+    assert "has stopped getting nearer. So the run goes on with agent=auto" in caplog.text
+    assert result.history[0]["test/success_rate"] < 0.9 <= result.last["test/success_rate"]
+    assert [row["env_steps"] for row in rows("run")] == [*range(2500, result.env_steps + 1, 2500)]
+    assert isinstance(her.load_run("run").agent, her.ext.DDPG)
+
+
+def test_waypoints_that_mislead_are_dropped_and_chosen_ones_are_kept(caplog):
+    for planner in ("auto", "graph"):
+        options = {"steps": 7000, "n_cycles": 70, "n_confirm_rollouts": 0}
+        her.train("worlds:Doors-v0", run_dir=planner, planner=planner, **options)
+    assert caplog.text.count("episodes without waypoints") == 1
+    dropped, kept = her.load_run("auto"), her.load_run("graph")
+    assert (dropped.settings["planner"], dropped.settings["curriculum"]) == ("none", "none")
+    assert dropped.policy.module.waypoints is None
+    assert kept.policy.module.waypoints is not None
+
+
+class Ripening(toys.Reach):
+    """The second entry of a goal counts only far to the right, where random play has not been."""
+
+    def compute_reward(self, a, b, info):
+        weights = np.stack([np.ones_like(a[..., 0]), a[..., 0] > 5], axis=-1)
+        return (np.linalg.norm((a - b) * weights, axis=-1) < 0.15) - 1.0
+
+    def reset(self, *, seed=None, options=None):
+        self.shift = 10.0 * (seed >= 2**29)  # in training and in tests
+        seen, info = super().reset(seed=seed)
+        return self.shifted(seen), info
+
+    def step(self, action):
+        seen, _, *rest = super().step(action)
+        seen = self.shifted(seen)
+        return seen, self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {}), *rest
+
+    def shifted(self, seen):
+        return {key: value + [self.shift, 0] for key, value in seen.items()}
+
+
+gym.register("Ripening-v0", Ripening, max_episode_steps=20)
+SHORT = ["n_cycles=2", "n_batches=250", "batch_size=16", "n_test_rollouts=2", "symmetry=[]"]
+
+
+def test_entries_that_turn_out_to_matter_are_relabelled_again_and_every_resume_is_exact():
+    said = ok(command("train", "env.id=Ripening-v0", *SHORT, "steps=1000", "run_dir=whole")).stderr
+    assert "has ignored_goal_entries=[1]" in said
+    assert "goes on with ignored_goal_entries=[]" in said
+    with open("whole/decisions.yaml") as file:
+        bases = [decision["basis"] for decision in yaml.safe_load(file)["decisions"]]
+    assert (bases.count("guess"), bases.count("trial")) == (1, 1)
+    ok(command("train", "env.id=Ripening-v0", *SHORT, "steps=200", "run_dir=parts"))
+    for steps in (600, 1000):
+        ok(command("train", "resume=parts", f"steps={steps}"))
+    assert curve("parts") == curve("whole")
+
+
+def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
+    words = "env.id=worlds:Fence-v0", *SHORT, "agent=auto", "steps=3000", "n_confirm_rollouts=0"
+    write_decisions = RunFolder.write_decisions
+
+    def copy_the_folder(folder, **decided):
+        """By now config.yaml has the new settings, and the checkpoint the old ones."""
+        if any(decision["basis"] == "trial" for decision in decided["decisions"]):
+            shutil.copytree("whole", "killed")
+        write_decisions(folder, **decided)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "write_decisions", copy_the_folder)
+        ok(command("train", *words, "run_dir=whole"))
+    assert her.load_run("killed").settings["agent"]["name"] == "servo"
+    ok(command("train", "resume=killed"))
+    assert curve("killed") == curve("whole")
+
+
+def test_two_ranks_drop_a_guess_together():
+    words = "env.id=worlds:Fence-v0", *SHORT, "steps=3000", "n_confirm_rollouts=0", "run_dir=run"
+    result = ok(spawn("train", *words, ranks=2, env={"PYTHONPATH": str(ROOT / "benchmarks")}))
+    assert result.stderr.count("goes on with agent=auto") == 1
+    assert rows("run")[-1]["env_steps"] == 3000
