@@ -120,11 +120,11 @@ class Approach(toys.Reach):
 
 
 class Charger(toys.Reach):
-    """`step` pays 3 more near the right edge."""
+    """`step` pays 3 more near the top edge."""
 
     def step(self, action):
         seen, reward, *rest = super().step(action)
-        return seen, reward + 3 * (self.position[0] > 0.6), *rest
+        return seen, reward + 3 * (self.position[1] > 0.6), *rest
 
 
 class Tiring(toys.Reach):

@@ -112,7 +112,7 @@ def _shield_workers(venv: AsyncVectorEnv) -> None:
     venv.set_attr("her_survive_signals", survive_signals)
     venv.call("her_survive_signals")
     for process in venv.processes:
-        process.terminate = process.kill  # SIGTERM no longer ends it
+        process.terminate = process.kill  # type: ignore[method-assign]  # it survives SIGTERM
 
 
 def _mode(declared: Any) -> AutoresetMode:

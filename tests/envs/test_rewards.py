@@ -40,7 +40,7 @@ def test_a_bonus_that_the_probe_saw_is_learned_unclipped():
     read = problem("odd_toys:Charger-v0")
     assert (read.task.metric_critic, read.task.reward_range) == (False, UNBOUNDED)
     scored = scored_under_a_far_goal(read, random_episodes(read, 20))
-    assert np.array_equal(scored.r, np.where(scored.ag2[:, 0] > 0.6, 2, -1))
+    assert np.array_equal(scored.r, np.where(scored.ag2[:, 1] > 0.6, 2, -1))
     assert set(scored.r) == {2, -1}
 
 

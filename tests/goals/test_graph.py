@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from her.goals import graph as graph_module
 from hypothesis import given
 from hypothesis import strategies as st
 
+from her.goals import graph as graph_module
 from her.goals.chords import corners, crossings
 from her.goals.costs import edge_costs
 from her.goals.graph import Graph

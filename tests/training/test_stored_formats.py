@@ -11,7 +11,7 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from helpers import TESTS, curve, her, ok, rows, spawn
+from helpers import ENVIRON, TESTS, curve, her, ok, refusal, rows, spawn
 
 import her as package
 from her import ext, load_policy, load_run
@@ -88,6 +88,16 @@ def test_format_1_opens_and_resumes():
         (200, 120),
         (300, 240),
     ]
+
+
+def test_a_released_run_needs_trust_once_and_keeps_its_best_policy(monkeypatch):
+    shutil.copytree(SECOND / "crashes", "run")
+    monkeypatch.setitem(ENVIRON, "PYTHONPATH", str(SECOND))
+    best = read_policy("run")["env_steps"]
+    assert "add trust=true" in refusal(spawn("evaluate", "run=run"))
+    ok(spawn("train", "resume=run", "trust=true"))
+    ok(spawn("evaluate", "run=run", "episodes=1"))
+    assert read_policy("run")["env_steps"] == best
 
 
 def test_a_plot_finds_an_old_run_equal_to_its_like_that_names_newer_settings():
