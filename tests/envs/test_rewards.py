@@ -29,11 +29,12 @@ def scored_under_a_far_goal(read, episodes):
     read.task.observe(episodes)
     kept = [read.task.prepare(episode)[0] for episode in episodes]
     away = np.concatenate([episode.success == 0 for episode in kept])
-    ag2, u, r = (
+    ag2, u, r, goal_r = (
         np.concatenate(parts)[away]
-        for parts in zip(*((e.ag[1:], e.u, e.task_r) for e in kept), strict=True)
+        for parts in zip(*((e.ag[1:], e.u, e.r, e.goal_r) for e in kept), strict=True)
     )
-    return read.task.score(batch(len(r), ag2=ag2, u=u, r=r, g=np.full_like(ag2, 9)))
+    far = np.full_like(ag2, 9)
+    return read.task.score(batch(len(r), ag2=ag2, u=u, r=r, goal_r=goal_r, g=far))
 
 
 def test_a_bonus_that_the_probe_saw_is_learned_unclipped():

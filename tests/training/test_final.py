@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
-from helpers import QUICK, curve, her, ok, rows, train
+from helpers import QUICK, curve, evaluate, her, ok, rows, spawn, train
 
 from her import load_run
 from her.policy import read_policy
+from her.rollout.seeds import evaluation_seeds
+from her.training import epoch_test
 from her.training.epoch_test import Score
 from her.training.finalists import Finalist, after_test, leader, winner
 
@@ -64,3 +66,24 @@ def test_the_last_line_reports_the_saved_policy_on_new_episodes_and_resuming_is_
 def test_without_confirming_episodes_the_last_test_is_called_that():
     assert "The last test" in ok(her("train", "env=point", *QUICK, "steps=50", "run_dir=r")).stdout
     assert not Path("r/final.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["env=point", "task=rnd"],
+        ["env=point", "agent=es", "agent.workers=0"],
+        ["env=language_reach"],
+        ["env.id=her/PixelPoint-v0"],
+    ],
+)
+def test_the_final_figures_are_those_of_the_saved_policy(settings, monkeypatch):
+    monkeypatch.setattr(epoch_test, "seeds_for_test", lambda _, t, n, *more: evaluation_seeds(0, n))
+    train("run", *settings, *QUICK, "n_confirm_rollouts=8", "n_cycles=1", "steps=150")
+    again = evaluate("run=run", "episodes=8")["mean_env_return"]
+    assert load_run("run").final["test/env_return"] == pytest.approx(again, rel=1e-4)
+
+
+def test_ranks_share_the_final_test():
+    ok(spawn("train", *TESTED, "steps=300", "run_dir=run", ranks=2))
+    assert load_run("run").final["test/episodes"] == 12
