@@ -55,6 +55,7 @@ class AlwaysMoves(odd_toys.Puck):
         return seen | {"achieved_goal": seen["achieved_goal"] + 0.1 * action}, *rest
 
 
+@pytest.mark.slow
 def test_a_resumed_run_decides_nothing_again_though_its_environment_looks_different():
     her.train(
         lambda: gym.wrappers.TimeLimit(odd_toys.Puck(), 20), run_dir="run", steps=200, n_cycles=1
@@ -75,6 +76,7 @@ class Pupil(ext.DDPG):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -164,6 +166,7 @@ class Gated(ext.Network):
         return self.rest(self.dropout(self.of_state(state).sigmoid()), goal)
 
 
+@pytest.mark.learning
 def test_a_plug_in_network_learns_and_is_saved_and_exported():
     own = "env=point", f"network={name_of(Gated)}"
     last = train("run", *own, "stop_at_success=0.9", "n_cycles=5")[-1]

@@ -107,6 +107,7 @@ OGBENCH_DATA = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", options("env"))
 def test_every_preset_runs(preset):
     small = ["agent.pairs=1"] if preset in ("point_wall", "point_two_goals", "swimmer") else []
@@ -176,6 +177,7 @@ def test_the_python_interface_calls_back_stops_and_resumes():
         library.train(make_env, step=5)
 
 
+@pytest.mark.learning
 def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
     def weights(policy):
         return np.concatenate([w.detach().flatten() for w in policy.module.net.parameters()])
@@ -185,6 +187,7 @@ def test_a_saved_policy_waits_for_a_new_critic_and_stays_good_while_it_learns():
 
     saved, changes = weights(library.load_policy("fetch_reach")), {}
     settings = {"steps": 900, "n_batches": 200, "n_cycles": 3, "env.workers": 0}
+    settings |= {"n_test_rollouts": 10, "n_confirm_rollouts": 0}
     result = library.train(
         "fetch_reach", init_from="fetch_reach", on_test=on_test, settings=settings
     )
@@ -210,6 +213,7 @@ def test_the_general_recipe_drops_all_knowledge(preset):
     assert knowledge("general") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_failed_job_does_not_lose_the_others(launcher):
     sweep = "env=point", *QUICK, "steps=100", "buffer_size=3,1000", "run_dir=s", "--multirun"
@@ -219,6 +223,7 @@ def test_a_failed_job_does_not_lose_the_others(launcher):
     assert len(rows("s/1_buffer_size-1000")) == 1
 
 
+@pytest.mark.slow
 def test_optuna_tunes_on_the_returned_score():
     tuner = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.n_jobs=1"
     sweep = "env=cartpole", "steps=300", "n_test_rollouts=2", "agent.lr=interval(0.001,0.1)"
@@ -243,6 +248,7 @@ def test_help_lists_the_choices_without_heavy_imports():
     assert "Did you mean train?" in refusal(her("trian"))
 
 
+@pytest.mark.slow
 def test_the_scripts_are_the_commands():
     for name, key in (("train", "noise_eps"), ("evaluate", "episodes")):
         words = [sys.executable, ROOT / f"{name}.py", "--help"]

@@ -21,9 +21,10 @@ LEARNABLE = [
 ]
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("name", LEARNABLE)
 def test_general_settings_learn(name):
-    """The control takes as many steps in the same environment, with networks that stay the same."""
+    """The control takes as many steps in the same environment, and learns nothing."""
     env = f"env.id=toys:{name}-v0"
     last = train("run", env, "steps=10000", "stop_at_success=0.9", "n_cycles=5")[-1]
     assert last["test/success_rate"] >= 0.9
@@ -188,6 +189,7 @@ def test_check_says_how_an_environment_is_read(name, says):
     assert ("problem" in report) == any("problem" in text for text in says)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["env.render=true", "video_every=1"])
 def test_training_outlives_a_failure_to_render(choice):
     result = ok(her("train", "env.id=toys:Faulty-v0", "steps=300", *QUICK, choice))

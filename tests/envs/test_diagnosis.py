@@ -8,6 +8,7 @@ from her.app.goal_checks import goals_differ_in_form
 CAUSES = "never moved", "Real goals are far", "Values diverged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -29,6 +30,7 @@ def test_achieved_goals_of_another_form_are_named_at_the_start():
     assert not goals_differ_in_form(problem("odd_toys:Puck-v0"))
 
 
+@pytest.mark.learning
 def test_where_goals_are_replaced_success_counts_at_any_step():
     arguments = "steps=6000", "n_cycles=5", "stop_at_success=0.9", "run_dir=run"
     result = ok(her("train", "env.id=odd_toys:Relay-v0", *arguments))
@@ -40,6 +42,7 @@ def test_where_goals_are_replaced_success_counts_at_any_step():
     assert "final test/any_step_success_rate" in ok(her("plot", "run")).stdout
 
 
+@pytest.mark.slow
 def test_a_goal_that_moves_by_itself_is_not_called_replaced():
     result = ok(her("train", "env.id=odd_toys:Tracking-v0", "steps=1500"))
     assert "replaced" not in result.stdout + result.stderr

@@ -81,6 +81,7 @@ def test_held_out_pairs_are_never_named_in_training():
     assert not named & set(HELD_OUT)
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_takes_text():
     train("run", "env=language_reach", *QUICK, "steps=200")
     policy, seen = load_policy("run"), Registered(ENV)().reset(seed=0)[0]
@@ -92,6 +93,7 @@ def test_a_loaded_policy_takes_text():
     assert list(held_out) == ["reach the blue ball", "reach the red cone"]
 
 
+@pytest.mark.learning
 def test_heir_learns_to_read():
     easier = "env=language_reach", "env.kwargs.objects=2", "n_test_rollouts=50"
     train("run", *easier, "stop_at_success=0.85")
@@ -99,6 +101,7 @@ def test_heir_learns_to_read():
     assert evaluate("run=run", "episodes=200", "shuffle_instructions=true")["success_rate"] < 0.65
 
 
+@pytest.mark.learning
 def test_hipss_learns_to_name_what_was_touched_and_waits_for_its_gate():
     read = problem(ENV, "language", **{"task.hindsight": "hipss", "task.gate": 0.9})
 
@@ -156,6 +159,7 @@ def test_a_success_that_earns_no_more_than_a_step_is_still_worth_more():
     assert read.task.score(batch(2, r=[-1.0, -1], success=[0, 1])).r.tolist() == [-1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hindsight", ["heir", "hipss"])
 def test_an_export_has_the_environments_hindsight_instructions_or_none(hindsight):
     train(

@@ -59,6 +59,7 @@ def test_saving_and_restoring_neither_copy_the_buffer_nor_send_it_whole():
     assert 1e6 < saver.largest_message < 5e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "large", ["batch_size=1000000", "agent.critic_hidden=[16384, 16384]", "agent.quantiles=1000"]
 )
@@ -102,6 +103,7 @@ def test_the_buffers_size(settings, steps):
     assert problem("toys:Reach-v0", **settings).settings.buffer_size == steps
 
 
+@pytest.mark.slow
 def test_an_automatic_buffer_grows_with_the_budget_and_drops_nothing():
     """Episodes of 2 to 5 steps need more rows than their time limit of 20 suggests."""
     short = "env.id=toys:Counter-v0", *QUICK

@@ -52,6 +52,7 @@ def saved_steps(folder):
     return archive.load(file, "checkpoint")["env_steps"] if file.exists() else 0
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_curve_wherever_environments_run():
     for folder, more in {"a": "env.workers=0", "b": "env.workers=1", "c": "seed=1"}.items():
         train(folder, *QUICK, "steps=400", "n_test_rollouts=2", more)
@@ -64,6 +65,7 @@ def test_tests_do_not_disturb_training():
     assert np.array_equal(*(np.concatenate(stored(run)[0]) for run in "ab"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -99,6 +101,7 @@ def kill(process):
     psutil.wait_procs(family, timeout=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_kills_at_random_moments_and_during_saves(ranks):
     settings, rng = SMALL if ranks == 1 else [*SMALL, "env=language_reach"], random.Random(0)
@@ -123,6 +126,7 @@ def test_kills_at_random_moments_and_during_saves(ranks):
     assert logged_steps("run") == [row["env_steps"] for row in rows("whole")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "ranks"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGUSR2", 1)])
 def test_signals_save_and_stop(name, ranks):
     if ranks > 1 and is_open_mpi():
@@ -137,6 +141,7 @@ def test_signals_save_and_stop(name, ranks):
     assert saved_steps("run") > 0
 
 
+@pytest.mark.slow
 def test_another_number_of_ranks_loses_no_episode():
     def episodes():
         return {e["o"].tobytes() for part in stored("run") for e in part}
