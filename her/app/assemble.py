@@ -48,7 +48,7 @@ def assemble(
     resources.enter_context(library.using(_kernels(problem)))
     algorithm = make_algorithm(problem)
     tested = read_test_problem(problem, replace(from_python, task=spare_task))
-    tests = make_epoch_test(tested, problem.task)
+    tests = make_epoch_test(tested, problem)
     if settings.init_from and not resumed:
         _start_from_saved(settings.init_from, algorithm, parallel, settings.trust)
     return Assembly(problem, algorithm, tested, tests)

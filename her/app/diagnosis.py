@@ -7,7 +7,7 @@ import numpy as np
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
 from her.core.data import Array, Metrics
-from her.probe.estimates import DISAGREEMENT, DRIFT
+from her.probe.estimates import DISAGREEMENT
 from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
 
@@ -25,7 +25,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     last, task, buffer = history[-1], problem.task.goal_task, algorithm.buffer
     notes = [_which_success(problem, last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
-        notes.append(DRIFT if task.profile.drifts else DISAGREEMENT)
+        notes.append(DISAGREEMENT)
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
         notes.append(_diverged(problem, buffer, history))
         if task and buffer:

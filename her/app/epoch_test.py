@@ -2,11 +2,10 @@
 
 from her.app.problem import FromPython, Problem
 from her.app.reading import read_problem
-from her.app.saved import check_fit, test_version
+from her.app.saved import check_fit, grow_to, test_version
 from her.core.errors import HerError
 from her.rollout.test_worker import TestWorker
 from her.system import torch_rng
-from her.tasks.base import Task
 from her.training.epoch_test import EpochTest
 
 TEST_ENVS = 10  # over all ranks
@@ -33,8 +32,8 @@ def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
     return tested
 
 
-def make_epoch_test(tested: Problem, trained: Task) -> EpochTest:
-    given = tested.settings
+def make_epoch_test(tested: Problem, training: Problem) -> EpochTest:
+    given, trained = tested.settings, training.task
     size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
     collector = tested.collector(tested.shared_pool(size), keep_frames=False)
     tester = TestWorker(collector, tested.parallel)
@@ -43,6 +42,7 @@ def make_epoch_test(tested: Problem, trained: Task) -> EpochTest:
         """A goal task keeps its own estimates, which are about the tests' environment."""
         if tested.task is trained:
             return
+        grow_to(training.age, tested, given.env.test_kwargs)
         goal_task = tested.task.goal_task
         estimates = goal_task.inferred.state() if goal_task else {}
         tested.task.load(trained.state())

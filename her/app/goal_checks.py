@@ -30,6 +30,13 @@ def unused_goals(problem: Problem) -> str | None:
     )
     if wrapper := wrapper_that_hides_goals(env, Keys()):
         return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."
+    shapes = {entry.name: entry.shape for entry in problem.spec.observations.o}
+    goal, achieved = problem.settings.env.goal_key, problem.settings.env.achieved_key
+    if goal in shapes and achieved in shapes:
+        return (
+            f"'{goal}' has shape {shapes[goal]} and '{achieved}' has {shapes[achieved]}, so one "
+            "cannot stand in for the other. The policy sees both, and learns the reward of step."
+        )
     for entry in problem.spec.observations.o:
         if "goal" in entry.name.lower():
             return (

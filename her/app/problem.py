@@ -12,6 +12,7 @@ from her.app.knowledge import make_crashes
 from her.core import registry
 from her.core.components import Component, Section
 from her.core.spec import EnvSpec
+from her.envs.age import Age
 from her.envs.make import Env, EnvFactory, Wrapped
 from her.envs.pool import Pool, PoolContext
 from her.envs.shortcut import WithShortcut
@@ -52,6 +53,7 @@ class Problem:
     generation: int = 0  # tells apart the random streams after each change in the number of ranks
     conflict: Conflict | None = None  # why instances of the environment cannot share a process
     shortcut: str | None = None  # a description of the shortcut that training's environments get
+    age: Age = field(default_factory=dict)  # training's, once tests must follow it
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     @property
@@ -106,6 +108,7 @@ class Problem:
     def collector(
         self, pool: Pool, rng: np.random.Generator | None = None, **options: Any
     ) -> StepCollector:
+        options.setdefault("age", self.age)
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
     def training_collector(self, local: int = 0) -> StepCollector:
@@ -114,6 +117,7 @@ class Problem:
         pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
         options["crashes"] = make_crashes(self.situation, self.spec, self.play)
+        options["glitches"] = self.play.glitches
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

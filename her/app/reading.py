@@ -28,12 +28,14 @@ from her.probe.reward import shared_profile
 from her.probe.sharing import Conflict, find_conflict
 from her.probe.situation import Situation
 from her.probe.vector_checks import check_vector
+from her.probe.wrapper_memory import refuse_wrapper_with_memory
 from her.replay.goals import Hindsight
 from her.settings.schema import Settings
 from her.system.devices import claim_gpu
 from her.system.machine import Machine
 from her.system.parallel import Parallel
 from her.tasks.base import Task, TaskContext
+from her.training.ageing import CANNOT_FOLLOW
 
 # What a resumed run takes from its spec, since an unseeded environment may show less now.
 KEPT_ON_RESUME = (
@@ -112,11 +114,16 @@ def probe(env: Env, settings: Settings, task: Task, parallel: Parallel, **effort
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
     data = play(env, keys, limit, **effort)
+    refuse_wrapper_with_memory(env, data.spec)
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
     data = data.shared(parallel)
     if reads_reward and data.spec.ag_width:
-        data = replace(data, reward=shared_profile(env, data, parallel))
+        profile = shared_profile(env, data, parallel)
+        data = replace(data, reward=profile)
+        has_replay = Need.REPLAY in registry.find("agent", settings.agent.name).provides
+        if profile.drifts and (isinstance(env, FirstOf) or not has_replay):
+            raise HerError(CANNOT_FOLLOW)
     return data
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from her.app.problem import Problem
-from her.core.data import Array, Episode
+from her.core.data import Array, Episode, Episodes
 from her.store.datasets import Dataset, read_dataset, unusable
 from her.store.ogbench import read_npz
 from her.store.origin import difference, origin_of
@@ -29,6 +29,7 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
         if problem.settings.check_dataset:
             _check(name, dataset, problem)
         episodes = dataset.episodes
+    episodes = [problem.play.glitches.repair(Episodes.stack([whole]))[0] for whole in episodes]
     parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
     return _with_held_actions(list(itertools.chain(*parts)), name, problem)
 

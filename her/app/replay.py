@@ -38,6 +38,7 @@ from her.replay.symmetry import augmentations
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
 from her.system import torch_rng
+from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
 from her.training.contract import spare, trial, trial_batch, try_out
 from her.training.experience import Source, store
@@ -105,7 +106,11 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         planner=planner,
         steer=steer,
     )
-    return OffPolicy(updater, problem.task, sources, learner, cycle, plug_ins, planner, search)
+    task, ageing = problem.task, None
+    if task.goal_task:
+        inferred = task.goal_task.inferred
+        ageing = Ageing(problem.age, collector.pool, problem.env, inferred, problem.play, parallel)
+    return OffPolicy(updater, task, sources, learner, cycle, plug_ins, planner, search, ageing)
 
 
 def _check_action_repeat(problem: Problem) -> None:

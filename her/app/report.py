@@ -14,12 +14,24 @@ from her.envs.vector_view import FirstOf
 from her.kernels import library
 from her.probe.autos import why_no_kernels
 from her.probe.decision import Basis
-from her.probe.estimates import DRIFT, replacements
+from her.probe.estimates import replacements
 from her.probe.guesses import FOR_GOAL_TASKS
 from her.probe.reward import RewardProfile
 from her.probe.situation import Situation
 from her.tasks.goal import GoalTask
+from her.training.ageing import FOLLOWING
 from her.training.algorithm import Algorithm
+
+UNSEEDED = (
+    "The same seed gives different episodes, so runs will neither repeat nor resume exactly. Call "
+    "super().reset(seed=seed) and draw from self.np_random. If starts or goals get harder as an "
+    "instance ages, tests will be easier than training."
+)
+UNREPEATABLE = (
+    "The physics does not repeat: the same seed gives the same start, but the same actions then "
+    "give other observations. A simulator may keep state between episodes, or noise may have no "
+    "seed. Learning is not harmed, but a resume is not exact."
+)
 
 
 def summary(problem: Problem, algorithm: Algorithm, run_dir: Path) -> str:
@@ -137,11 +149,7 @@ def problems(problem: Problem) -> list[str]:
             f"{problem.spec.horizon} steps. Choose a limit with env.max_path_length."
         )
     if not play.repeats:
-        found.append(
-            "The same seed gives different episodes, so runs will neither repeat nor resume "
-            "exactly. Call super().reset(seed=seed) and draw from self.np_random. If episodes "
-            "get harder as an instance ages, tests will be easier than training."
-        )
+        found.append(UNREPEATABLE if play.is_seeded else UNSEEDED)
     if unused := [k.rpartition(".")[2] for k in run.declared_knowledge() if not run.uses(k)]:
         found.append(
             f"This agent, task and environment have no use for {', '.join(unused)}. "
@@ -180,6 +188,8 @@ def notes(problem: Problem) -> list[str]:
     if problem.conflict and problem.spec.own_process:
         override = "" if problem.conflict.fatal else ", unless env.workers=0"
         made.append(f"{problem.conflict.cause} Each gets a process of its own{override}.")
+    if problem.task.goal_task and problem.task.goal_task.profile.drifts:
+        made.append(FOLLOWING)
     if problem.task.goal_task and not problem.spec.nonpositive_values:
         made.append(_why_values_are_unbounded(problem.task.goal_task))
     return made
@@ -202,7 +212,7 @@ def _why_values_are_unbounded(task: GoalTask) -> str:
 
 
 def _reward_problems(problem: Problem, profile: RewardProfile) -> list[str]:
-    found = [DRIFT] if profile.drifts else []
+    found = []
     if profile.batch_problem:
         fix = "Vectorise it over the first axis, with axis=-1 in reductions, to train faster."
         fix = "What it reads there is stored with each step." if profile.info else fix
@@ -227,8 +237,9 @@ def _reward_problems(problem: Problem, profile: RewardProfile) -> list[str]:
         )
     if not problem.spec.success_key and not profile.sparse:
         found.append(
-            "With a dense reward and no success key, only an episode that terminates near its "
-            "goal counts as a success. Set info['is_success'], or name a key with env.success_key."
+            "With a dense reward and no success key, success is undefined, unless episodes show "
+            "that they end whenever they come near enough to the goal. Set info['is_success'], or "
+            "name a key with env.success_key."
         )
     return found
 

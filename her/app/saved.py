@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import inspect
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from her.app.problem import FromPython, Problem
 from her.app.reading import read_problem
@@ -11,6 +13,7 @@ from her.core.data import State
 from her.core.errors import HerError
 from her.core.imports import refusing_code_beside
 from her.core.spec import EnvSpec
+from her.envs.age import Age, set_numbers
 from her.nn.actor import Actor
 from her.settings.schema import OtherEnv, Settings
 from her.settings.stored import from_stored
@@ -46,12 +49,25 @@ def reopen(
     check_fit(actor.spec, problem.spec)
     try:
         problem.task.load(saved["task"])
+        if settings.env.id == trained.env.id:
+            chosen = (trained.env.test_kwargs if for_tests else {}) | (
+                other.kwargs if other else {}
+            )
+            grow_to(saved.get("age", {}), problem, chosen)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, RuntimeError) as error:
         raise HerError(
             "The checkpoint is damaged: the state of its task is incomplete or malformed. Restore "
             "it from a copy, or use another one."
         ) from error
     return problem
+
+
+def grow_to(age: Age, problem: Problem, chosen: Mapping[str, Any]) -> None:
+    """Give `problem` training's age, without the numbers that `chosen` arguments have set."""
+    problem.age.update({k: v for k, v in age.items() if k.rpartition(".")[2] not in chosen})
+    if problem.age:
+        set_numbers(problem.env, problem.age)
+        problem.env.reset(seed=0)
 
 
 def test_version(settings: Settings, from_python: FromPython) -> tuple[Settings, FromPython]:

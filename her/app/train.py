@@ -96,6 +96,7 @@ def _make_loop(parts: Assembly, folder: RunFolder, stored: State, maps: Maps | N
             "settings": stored | {"run_dir": None},
             **decided,
             "task": problem.task.state(),
+            "age": dict(problem.age),
             "env_steps": algorithm.env_steps,
         }
 

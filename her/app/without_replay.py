@@ -71,7 +71,8 @@ def make_worker(problem: Problem, given: ES.Settings, table: Array, remote: bool
     """A `remote` worker has a copy of the task, which follows the state of the run's."""
     spec, pool = problem.spec, _quickest_pool(problem, problem.num_envs)
     spec = replace(spec, horizon=min(spec.horizon, given.rollout_length or spec.horizon))
-    collector = StepCollector(pool, spec, problem.task, problem.rng("episodes"), keep_episodes=0)
+    rng, glitches = problem.rng("episodes"), problem.play.glitches
+    collector = StepCollector(pool, spec, problem.task, rng, glitches=glitches, keep_episodes=0)
     actor, load_task = _members(problem, 1)[0], problem.task.load if remote else None
     rewards = functools.partial(rewards_to_horizon, problem.task, spec.horizon)
     return Worker(collector, actor, table, given.sigma, rewards, given.reward_shift, load_task)

@@ -13,8 +13,6 @@ from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_request
 from her.envs.make import clean_stdout
 from her.policy import read_policy
-from her.probe.estimates import DRIFT
-from her.probe.reward import drifts_when_new
 from her.settings.schema import Settings
 from her.system.parallel import Parallel
 from her.system.watchdog import watched
@@ -42,10 +40,7 @@ def _job(arguments: Arguments) -> None:
         longer = probe(problem.env, problem.settings, problem.task, problem.parallel, **effort)
         problem = replace(problem, play=longer)
         lines, found = readings(problem), problems(problem)
-        if profile := longer.reward:
-            if not (profile.drifts or problem.conflict):
-                new = resources.enter_context(problem.make_env())
-                found += [DRIFT] if drifts_when_new(new, longer, profile) else []
+        if longer.reward:
             moving, played = moving_episodes(problem)
             lines["movement"] = f"the achieved goal moves in {moving} of {played} random episodes"
             found += [] if moving else [STILL.format(played)]

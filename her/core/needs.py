@@ -36,7 +36,7 @@ class Need(Enum):
 
     # The environment provides these.
     GOALS = (
-        "the observation has no keys '{goal_key}' and '{achieved_key}'",
+        "the observation has no keys '{goal_key}' and '{achieved_key}' of one shape",
         "It needs an environment with goals.",
     )
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."

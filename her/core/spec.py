@@ -62,14 +62,15 @@ class Entry:
 
     def find(self, observation: Any) -> Array:
         """A copy of the entry, since environments may reuse their arrays."""
+        value = observation
         try:
             for key in self.path:
-                observation = observation[key]
-            return np.array(observation, None if self.is_image else np.float64)
+                value = value[key]
+            return np.array(value, None if self.is_image else np.float64)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise HerError(
-                f"The observation has no numbers under '{self.name}'. It must have the form of "
-                "the environment's observation space."
+                f"The observation has no numbers under '{self.name}': it is {_form(observation)}. "
+                "It must have the form of the environment's observation space."
             ) from error
 
     def read(self, observation: Any, batch: tuple[int, ...], held: Frames | None = None) -> Array:
@@ -119,6 +120,16 @@ class Entry:
             interleaved = self.newest[-1] - self.newest[0] >= self.width
             rows = rows.repeat(copies, axis=1) if interleaved else np.tile(rows, copies)
         return rows.reshape(-1, *self.shape).astype(self.dtype)
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, Mapping):
+        parts = ", ".join(f"{key!r}: {_form(part)}" for key, part in value.items())
+        return f"a dictionary {{{parts}}}"
+    if hasattr(value, "shape"):
+        return f"an array of shape {tuple(value.shape)}"
+    length = f" of {len(value)}" if isinstance(value, list | tuple) else ""
+    return "None" if value is None else f"a {type(value).__name__}{length}"
 
 
 @dataclass(frozen=True)

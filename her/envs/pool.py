@@ -1,7 +1,7 @@
 """Many environments, stepped together in this process or in subprocesses."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from her.core.data import Array, Observation, Step
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter
-from her.envs.make import EnvFactory
+from her.envs.make import Env, EnvFactory
 
 
 class Pool:
@@ -46,6 +46,9 @@ class Pool:
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
+        """What `function` gives for that slot's environment. None if the pool has no such thing."""
 
     def close(self) -> None:
         pass
@@ -102,6 +105,9 @@ class LocalPool(Pool):
         env: Any = self._envs[slot].env
         return env.unwrapped.render(**kwargs) if kwargs else env.render()
 
+    def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
+        return function(self._envs[slot].env)
+
     def close(self) -> None:
         while self._envs:
             self._envs.pop().env.close()
@@ -135,6 +141,10 @@ class JoinedPool(Pool):
     def render(self, slot: int, **kwargs: Any) -> Any:
         ((pool, own, _),) = self._split(np.array([slot]))
         return pool.render(int(own[0]), **kwargs)
+
+    def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
+        ((pool, own, _),) = self._split(np.array([slot]))
+        return pool.call(int(own[0]), function)
 
     def close(self) -> None:
         for pool in self._pools:

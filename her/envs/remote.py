@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
@@ -26,6 +27,7 @@ from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
 from her.core.needs import Need
+from her.envs.make import Env
 from her.envs.pool import JoinedPool, LocalPool, Pool, PoolContext, PoolMaker
 from her.system.failure import explain
 from her.system.signals import survive_signals
@@ -120,6 +122,12 @@ class RemotePool(Pool):
         self._request(("render", slot, kwargs))
         return self._reply()
 
+    def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
+        if self._fallback:
+            return self._fallback.call(slot, function)
+        self._request(("call", slot, function))
+        return self._reply()
+
     def close(self) -> None:
         if fallback := vars(self).get("_fallback"):
             fallback.close()
@@ -212,6 +220,8 @@ def _serve(connection: Connection) -> None:
 def _answer(pool: LocalPool, command: str, slots: Any, argument: Any) -> Any:
     if command == "reset":
         return pool.reset(slots, argument), pool.frames(slots)
+    if command == "call":
+        return pool.call(slots, argument)
     if command == "render":
         return pool.render(slots, **argument)
     pool.send(_unpack(slots), _unpack(argument))

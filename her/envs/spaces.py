@@ -72,11 +72,8 @@ def _as_numbers(space: Space, keys: Keys) -> Observations:
                 "compute_reward that depends on its arguments alone."
             )
     (g,), (ag,) = (_entries(space[key], (key,), one_hot=False) for key in goal_keys)
-    if g.shape != ag.shape:
-        raise HerError(
-            f"This environment cannot be relabelled: '{g.name}' has shape {g.shape} and "
-            f"'{ag.name}' has {ag.shape}. Give both the same shape."
-        )
+    if g.shape != ag.shape:  # one cannot stand in for the other, so both are plain observations
+        return Observations(o + tuple(entry for entry in (ag, g) if entry.path[0] not in names))
     return Observations(o, (g,), (ag,))
 
 

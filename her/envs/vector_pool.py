@@ -1,5 +1,6 @@
 """The environments of a `VectorEnv`, as a pool that is stepped in one call."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from her.core.errors import HerError
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
 from her.envs.adapter import SUCCESS_KEYS, check_finite
+from her.envs.make import Env
 from her.envs.pool import Pool, PoolContext, PoolMaker
 from her.envs.vector import Batched, as_numpy, each_array, info_column
 from her.envs.vector_view import FirstOf
@@ -21,7 +23,7 @@ class VectorPools(PoolMaker):
         env = context.make_env()
         if not isinstance(env, FirstOf):
             raise HerError("pool=vector needs a VectorEnv. Leave it out, or add env.vector=true.")
-        return VectorPool(env.batched, context.spec)
+        return VectorPool(env.batched, context.spec, env)
 
 
 class VectorPool(Pool):
@@ -33,8 +35,8 @@ class VectorPool(Pool):
 
     steps_together, takes_seeds = True, False
 
-    def __init__(self, batched: Batched, spec: EnvSpec) -> None:
-        self._batched, self._spec = batched, spec
+    def __init__(self, batched: Batched, spec: EnvSpec, view: FirstOf | None = None) -> None:
+        self._batched, self._spec, self._view = batched, spec, view
         self._frames = Frames()
         self._restart = True
         self._slots, self._u = np.zeros(0, int), np.zeros((len(self), spec.actions.width), "f4")
@@ -83,6 +85,9 @@ class VectorPool(Pool):
     def render(self, slot: int, **kwargs: Any) -> Any:
         frames = self._batched.venv.render(**kwargs)
         return None if frames is None else as_numpy(frames[slot])
+
+    def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
+        return function(self._view) if self._view else None
 
     def close(self) -> None:
         self._batched.venv.close()

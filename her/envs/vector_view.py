@@ -38,7 +38,7 @@ class FirstOf(gym.Env[Any, Any]):
         self.batched, self.metadata = Batched(venv), dict(venv.metadata)
         self.observation_space = venv.single_observation_space
         self.action_space = venv.single_action_space
-        self._single = single = _single_env(venv.unwrapped)
+        self.single = single = _single_env(venv.unwrapped)
         limits = [getattr(venv.unwrapped, "max_episode_steps", None)]
         limits += [declared_limit(single) if single else venv.spec and venv.spec.max_episode_steps]
         self._max_episode_steps = next(map(int, filter(None, limits)), None)
@@ -87,8 +87,8 @@ class FirstOf(gym.Env[Any, Any]):
         return None if frames is None else as_numpy(frames[0])
 
     def close(self) -> None:
-        if self._single and isinstance(self.batched.venv.unwrapped, AsyncVectorEnv):
-            self._single.close()
+        if self.single and isinstance(self.batched.venv.unwrapped, AsyncVectorEnv):
+            self.single.close()
         self.batched.venv.close()
 
 

@@ -22,16 +22,10 @@ ARRIVALS = 100  # the threshold of a dense reward comes from this many recent su
 COMPARED = 200  # steps in each comparison of compute_reward with the rewards of `step`
 AT_ONCE = 256  # episodes of a dataset that are padded to one length
 LARGE_BONUS = 0.5  # in typical steps
-DRIFT = (
-    "The reward drifts: compute_reward gives other values as an instance gets older, as when a "
-    "tolerance shrinks. Relabelling and tests use younger instances than training, so the logged "
-    "success is not for the final reward. Fix the tolerance through env.kwargs, and raise the "
-    "difficulty between runs with init_from."
-)
+PASSED, SHOWN = 5, 10  # steps and endings; see `GoalInference.ends_at_goal`
 DISAGREEMENT = (
     "step disagrees with compute_reward on the observed goals, so hindsight learns another reward "
-    "than the real one. If the reward drifts as an instance gets older, fix its tolerance through "
-    "env.kwargs. Otherwise look for a wrapper that changes goals, or a goal that instances share."
+    "than the real one. Look for a wrapper that changes goals, or a goal that instances share."
 )
 
 
@@ -52,7 +46,11 @@ class Estimates:
     bonus_return: float = 0.0  # the largest discounted sum of bonuses, in typical steps
     compared: int = 0  # steps in the running comparison with `step`
     disputed: int = 0  # those of them whose rewards differed
-    drifted: bool = False
+    drifted: bool = False  # whether they have ever differed too often
+    loosest: float | None = None  # the lowest threshold that successes have shown
+    # Without a key or a sparse reward, the highest nearness so far, in ascending order,
+    passed: list[float] = field(default_factory=list)  # of steps after which the episode went on,
+    stopped: list[float] = field(default_factory=list)  # and of those at which it terminated early
 
 
 class StepRewards(NamedTuple):
@@ -78,6 +76,9 @@ class _Evidence:
     bonus_return: float
     compared: int
     disputed: int
+    is_stricter: bool
+    passed: list[float]
+    stopped: list[float]
 
 
 class GoalInference:
@@ -109,8 +110,16 @@ class GoalInference:
             successes=0,
             endings=0,
             by_distance=not found.peaks and threshold is None,
-            drifted=found.drifts,
         )
+        self.guesses_success = not (self._has_key or found.sparse)
+        if self.guesses_success:
+            going_on = ~play.steps.terminated
+            nearness = self.nearness(play.steps.ag, play.before.g)
+            self.estimates.passed = _highest(nearness[going_on], PASSED)
+        # In the latest episodes: steps whose reward differed from compute_reward's, and whether
+        # one failed that was nearer than earlier successes.
+        self.disputes, self.is_stricter = 0, False
+        self.follows_training = False  # whether `env` is kept as old as training's instances
 
     @property
     def ends_on_success(self) -> bool:
@@ -144,6 +153,18 @@ class GoalInference:
     def near(self, nearness: Array) -> Array:
         return nearness > self.estimates.best - NEAR * self.estimates.scale
 
+    def ends_at_goal(self, nearness: Array) -> Array:
+        """Whether an early ending was nearer than all but a few steps that episodes outlived.
+
+        If reaching the goal ends an episode, no step that near goes on. Past a crash, some do.
+        """
+        passed = self.estimates.passed
+        return self.near(nearness) & (nearness > (passed[0] if passed else np.inf))
+
+    @property
+    def endings_show_success(self) -> bool:
+        return bool(self.ends_at_goal(np.array(self.estimates.stopped)).sum() >= SHOWN)
+
     def rewards(self, episodes: Episodes) -> StepRewards:
         known, steps = self.estimates, episodes.steps
         ag, g = episodes.ag[:, 1:][steps], episodes.g[steps]
@@ -154,6 +175,8 @@ class GoalInference:
         extra = paid - computed
         # At the goal, a difference is likely a bonus for this goal alone.
         at_goal = (episodes.success == 1) | (nearness >= known.threshold)
+        if self.guesses_success:  # no crash, though it may not count as a success yet
+            at_goal |= self._early_ends(episodes) & self.ends_at_goal(nearness)
         extra[at_goal | (np.abs(extra) < 1e-5 * known.scale) | ~steps] = 0
         return StepRewards(paid, computed, nearness, extra, at_goal)
 
@@ -161,6 +184,7 @@ class GoalInference:
         """Learn from the new episodes of every rank. All ranks call this together."""
         known = self.estimates
         drifted, bonus_return = known.drifted, known.bonus_return
+        self.disputes, self.is_stricter = 0, False
         batches: Iterable[Episodes]
         if isinstance(episodes, Episodes):
             batches = [episodes]
@@ -183,6 +207,11 @@ class GoalInference:
     def load(self, state: State) -> None:
         self.estimates = TypeAdapter(Estimates).validate_python(state)
 
+    def _early_ends(self, episodes: Episodes) -> Array:
+        """[N, T]: the steps that terminated, and not at what may be a time limit."""
+        early = episodes.terminated & (episodes.length != self.estimates.longest_episode)
+        return early[:, None] & (np.arange(1, episodes.r.shape[1] + 1) == episodes.length[:, None])
+
     def _evidence(self, episodes: Episodes) -> _Evidence:
         known, rewards, steps = self.estimates, self.rewards(episodes), episodes.steps
         won, replaced = (episodes.success == 1) & steps, np.zeros_like(steps)
@@ -193,6 +222,8 @@ class GoalInference:
         bonuses = np.maximum(rewards.extra + rewards.computed - rewards.nearness, 0) / known.scale
         bonuses[self.near(rewards.nearness) | ~same_goal | known.by_distance] = 0
         compared, disputed = self._compare(rewards.computed[same_goal], rewards.paid[same_goal])
+        failed = rewards.nearness[same_goal & (episodes.success == 0)]
+        guessed = rewards.nearness if self.guesses_success else np.full(steps.shape, -np.inf)
         return _Evidence(
             length=int(episodes.length.max()),
             successes=int(won.sum()),
@@ -203,6 +234,9 @@ class GoalInference:
             bonus_return=_highest_return(bonuses, self._gamma),
             compared=compared,
             disputed=disputed,
+            is_stricter=known.loosest is not None and bool((failed > known.loosest).any()),
+            passed=_highest(guessed[:, :-1][steps[:, 1:]], PASSED),
+            stopped=_highest(guessed[self._early_ends(episodes)], SHOWN),
         )
 
     def _compare(self, computed: Array, paid: Array) -> tuple[int, int]:
@@ -232,6 +266,14 @@ class GoalInference:
             # threshold. Without a flag, successes are guessed and often wrong, so use the median.
             share = 0.1 if self._has_key else 0.5
             known.threshold = float(np.quantile(known.arrivals, share, method="higher"))
+            if self._has_key:
+                known.loosest = min(known.threshold, known.loosest or math.inf)
+        known.passed = _highest(known.passed + evidence.passed, PASSED)
+        known.stopped = _highest(known.stopped + evidence.stopped, SHOWN)
+        self.disputes += evidence.disputed
+        self.is_stricter |= evidence.is_stricter
+        if self.follows_training or self.profile.drifts:
+            return
         known.compared += evidence.compared
         known.disputed += evidence.disputed
         if known.compared >= COMPARED:
@@ -243,6 +285,10 @@ def replacements(won: Array, goal_changed: Array) -> int:
     """The successful steps after which the goal was another; 0 if it moves on by itself."""
     moves_anyway = (goal_changed & ~won).sum() > (~won).sum() / 2
     return 0 if moves_anyway else int((won & goal_changed).sum())
+
+
+def _highest(values: Array | list[float], count: int) -> list[float]:
+    return [value for value in np.sort(values)[-count:].tolist() if value > -math.inf]
 
 
 def _highest_return(rewards: Array, gamma: float) -> float:

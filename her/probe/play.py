@@ -18,6 +18,7 @@ from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env, declared_limit
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.probe.goal_wrappers import with_newest_frame
+from her.rollout.glitches import Glitches
 from her.system.parallel import Parallel
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class ProbeData:
     starts: Array  # the achieved goals with which the first of those began
     horizon_source: str
     repeats: bool  # the same seed and actions gave the same observations
+    is_seeded: bool  # it gave about the same start, whatever followed
+    glitches: Glitches  # the wild readings have been replaced here already
     step_seconds: float
     reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
     frames: Frames = field(default_factory=Frames)
@@ -83,13 +86,18 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     searching = not limits and paths[0][-1][1].terminated
     for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
         paths.append(random_path(adapter, seed, whole if searching else min(whole, steps_each)))
-    before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
-    step_seconds = (time.perf_counter() - started) / len(steps)
+    step_seconds = (time.perf_counter() - started) / sum(map(len, paths))
 
     again = random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
     pairs = zip(paths[0], again, strict=False)
     repeats = all(np.array_equal(np.hstack(a[1][:3]), np.hstack(b[1][:3])) for a, b in pairs)
     firsts = [adapter.reset(episodes + seed) for seed in range(EXTRA_RESETS)]
+
+    readings = zip(*(step[:3] for path in paths for _, step, _ in path), strict=True)
+    glitches = Glitches.judged_from(Observation(*map(np.array, readings)), spec)
+    paths = [_repaired(path, glitches) for path in paths]
+    firsts = [firsts[i] for i in glitches.stand_ins(np.array([*map(np.hstack, firsts)]))]
+    before, steps, infos = zip(*(row for path in paths for row in path), strict=True)
 
     source = "max_episode_steps" if spec.horizon == declared else "env.max_path_length"
     if not limits:
@@ -118,6 +126,8 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         starts=starts,
         horizon_source=source,
         repeats=repeats,
+        is_seeded=_is_seeded(paths[0][0][0], again[0][0], firsts),
+        glitches=glitches,
         step_seconds=step_seconds,
         reset_keys=tuple(map(str, adapter.reset_info)),
         frames=adapter.frames,
@@ -137,6 +147,23 @@ def random_path(adapter: Adapter, seed: int, length: int) -> _Path:
             break
         before = Observation(step.o, step.g, step.ag)
     return path
+
+
+def _repaired(path: _Path, glitches: Glitches) -> _Path:
+    states = [path[0][0], *(Observation(*step[:3]) for _, step, _ in path)]
+    source = glitches.stand_ins(np.array([*map(np.hstack, states)]))
+    repaired = []
+    for (_, step, _), start, end in zip(path, source, source[1:], strict=False):
+        _, sound, info = path[end - 1]
+        kept = {name: getattr(step, name) for name in ("success", "terminated", "truncated")}
+        repaired.append((states[start], sound._replace(**kept), info))
+    return repaired
+
+
+def _is_seeded(first: Observation, again: Observation, others: list[Observation]) -> bool:
+    """Whether two starts from one seed lie much nearer to each other than to any from others."""
+    own, *rest = (np.linalg.norm(np.hstack(first) - np.hstack(x)) for x in (again, *others))
+    return bool(own <= min(rest) / 4)
 
 
 def _plain_copy(value: Any) -> Any:

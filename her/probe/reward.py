@@ -12,6 +12,7 @@ from her.core.errors import HerError, describe
 from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import Adapter, pack_info, unpack_info
 from her.envs.make import Env
+from her.envs.vector_view import FirstOf
 from her.probe.goal_wrappers import GoalChange, find_goal_change, frame_shape
 from her.probe.play import ProbeData
 from her.probe.tolerance import edges
@@ -58,7 +59,7 @@ class GoalReward:
                 f"{REFUSAL}it has goals, but no compute_reward(achieved_goal, desired_goal, info). "
                 "Add that method, or name a function with env.compute_reward=module:function."
             )
-        self._compute = env.get_wrapper_attr("compute_reward")
+        self._env, self._compute = env, env.get_wrapper_attr("compute_reward")
         self.entry = goal = spec.observations.g[0]
         self._dtype, self._shape = goal.dtype, frame_shape(env, goal) if goal.newest else goal.shape
         self.profile = profile
@@ -78,11 +79,24 @@ class GoalReward:
 
     def by_row(self, ag: Array, g: Array, infos: list[Any]) -> Array:
         """One call per row, with that row's info or, if there is only one, with that."""
+        rewards = (self._compute(*row) for row in self._rows(ag, g, infos))
+        return np.array([np.asarray(reward).item() for reward in rewards], np.float64)
+
+    def _rows(self, ag: Array, g: Array, infos: list[Any]) -> Any:
         infos = infos * len(g) if len(infos) == 1 else infos
         rows: Any = zip(self.as_goals(ag), self.as_goals(g), infos, strict=True)
         if self.profile.calling == "batches of one":
             rows = ((a[None], b[None], np.array([info])) for a, b, info in rows)
-        return np.array([np.asarray(self._compute(*row)).item() for row in rows], np.float64)
+        return rows
+
+    def of_members(self, ag: Array, g: Array) -> Array:
+        """[members, N]: one row, or one for each environment inside a `VectorEnv`."""
+        if not (isinstance(self._env, FirstOf) and self._env.reward_from):
+            return self(ag, g)[None]
+        venv: Any = self._env.batched.venv.unwrapped
+        info = unpack_info(self.profile.info, np.array(self.profile.usual_info))
+        rows = [venv.call("compute_reward", *row) for row in self._rows(ag, g, [info])]
+        return np.array(rows, np.float64).reshape(len(g), -1).T
 
     def as_goals(self, flat: Array) -> Array:
         """Copies in the environment's own shape and type."""
@@ -118,11 +132,22 @@ def profile_reward(env: Env, play: ProbeData) -> RewardProfile:
     return replace(profile, changed_by=change.wrapper)
 
 
-def drifts_when_new(env: Env, play: ProbeData, profile: RewardProfile) -> bool:
-    """Whether the reward of a new instance drifts. A long probe can outlast that in its own."""
-    Adapter(env, play.spec).reset(len(play.goals))
+def around_the_edge(reward: GoalReward, play: ProbeData) -> tuple[Array, Array]:
+    """Pairs of goals whose rewards show any change of tolerance."""
     ag, g, _ = _pairs(play)
-    return _dependence_on_state(env, GoalReward(env, play.spec, profile), play, ag, g)[1]
+    ag, g = ag[::-10], g[::-10]
+    edge = _edge_of_success(reward, ag, g, reward(ag, g))
+    return np.vstack([ag, edge[0]]), np.vstack([g, edge[1]])
+
+
+def same_tolerance(
+    spec: EnvSpec, profile: RewardProfile, pairs: tuple[Array, Array], expected: Array, env: Env
+) -> bool:
+    """Whether `env` gives `pairs` the `expected` rewards, up to a cost that is the same for all."""
+    if spec.observations.goals_are_images:
+        return True
+    found = GoalReward(env, spec, profile).of_members(*pairs)
+    return bool(np.ptp(found - expected, axis=1).max() <= 1e-6 * np.ptp(expected))
 
 
 def _profile(env: Env, reward: GoalReward, play: ProbeData) -> RewardProfile:
@@ -146,6 +171,8 @@ def _profile(env: Env, reward: GoalReward, play: ProbeData) -> RewardProfile:
             f"{REFUSAL}compute_reward returns {best:g} whether or not the goal is reached. "
             "Compute it from the two goals that it is given."
         )
+    if isinstance(env, FirstOf):
+        _refuse_different_members(reward, play)
     sparse = len(np.unique(values)) == 2
     peaks = sparse or np.quantile(values[-PAIRS:], 0.25) >= best - 0.05 * (best - worst)
     if reward.entry.is_image and not peaks:
@@ -178,6 +205,15 @@ def _profile(env: Env, reward: GoalReward, play: ProbeData) -> RewardProfile:
         reads_state=reads_state,
         drifts=drifts,
     )
+
+
+def _refuse_different_members(reward: GoalReward, play: ProbeData) -> None:
+    rewards = reward.of_members(*around_the_edge(reward, play))
+    for member in np.flatnonzero(~np.isclose(rewards, rewards[0]).all(axis=1)):
+        raise HerError(
+            f"{REFUSAL}the members of the vector environment differ. Members 0 and {member} give "
+            "other rewards for the same goals, as with other tolerances. Give all the same reward."
+        )
 
 
 def _dependence_on_state(

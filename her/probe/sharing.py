@@ -58,7 +58,8 @@ def _is_disturbed(first: Adapter, second: Adapter, play: ProbeData) -> bool:
         return False
     alone = (_replay(first, None, len(recorded))[0] for _ in range(CONTROLS))
     if all(np.linalg.norm(path - recorded) < error / 10 for path in alone):
-        return True
+        again = _replay(first, second, len(recorded))[0]  # in case that was one wild reading
+        return bool(np.linalg.norm(again - recorded) > error / 10)
     return _follows(first, second)  # it differs even alone, so replaying proves nothing
 
 

@@ -1,6 +1,7 @@
 """The one loop that steps environments."""
 
 import copy
+import functools
 import logging
 import math
 from collections import deque
@@ -29,8 +30,10 @@ from her.core.errors import HerError, describe
 from her.core.fields import episode_fields
 from her.core.frames import Frames
 from her.core.spec import EnvSpec, Observations
+from her.envs.age import Age, set_numbers
 from her.envs.pool import Pool
 from her.rollout.crashes import Crash
+from her.rollout.glitches import Glitches
 from her.rollout.seeds import training_seeds
 
 log = logging.getLogger(__name__)
@@ -54,6 +57,8 @@ class StepCollector:
         rng: np.random.Generator,
         *,
         crashes: Sequence[Crash] = (),
+        glitches: Glitches | None = None,
+        age: Age | None = None,
         keep_episodes: int = 100,
         keep_frames: bool = True,
         on_frame: Callable[[Any], None] | None = None,
@@ -62,13 +67,15 @@ class StepCollector:
         """With `on_frame`, the first environment is rendered after every step.
 
         Without `keep_frames`, episodes have the indices of their images, and not the images.
-        Any of the `crashes` terminates an episode.
+        Any of the `crashes` terminates an episode. `glitches` repairs finished episodes. Each
+        episode begins at the `age` that its owner has put there by then.
         """
         self.pool = pool
         self.total_steps = 0
         self.total_episodes = 0
         self.epoch_episodes: deque[Episode] = deque(maxlen=keep_episodes)
         self._spec, self._hooks, self._rng, self._crashes = spec, hooks, rng, crashes
+        self._glitches, self._age = glitches, age
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
@@ -151,6 +158,8 @@ class StepCollector:
         return [finished[i] for i in range(len(seeds))]
 
     def _start(self, slots: Array, seeds: Array) -> None:
+        for slot in slots if self._age else ():
+            self.pool.call(slot, functools.partial(set_numbers, age=self._age))
         given = self.pool.reset(slots, seeds)
         goals = given.g.copy()
         first = self._hooks.start(given, seeds)
@@ -194,8 +203,11 @@ class StepCollector:
             )
         return changed
 
+    def repaired(self, episodes: Episodes) -> Episodes:
+        return self._glitches.repair(episodes) if self._glitches else episodes
+
     def _finish(self, slots: Array) -> Episodes:
-        episodes = self._paths.take(slots)
+        episodes = self.repaired(self._paths.take(slots))
         self._running[slots] = False
         self.total_episodes += len(slots)
         latest = range(max(0, len(slots) - self._keep_episodes), len(slots))
@@ -280,6 +292,7 @@ class StepCollector:
             self.pool.send(slots, self._carry.act(repeating(episode.u[t]), before, slots))
             step = self._rewritten(slots, before, np.array([t + 1]))
             same = np.array_equal(step.o[0].astype(episode.o.dtype), episode.o[t + 1])
+            same = same and math.isclose(step.r[0], episode.r[t], rel_tol=1e-6)
             if not same or step.terminated[0] or step.truncated[0]:
                 self._running[slot] = False
                 return False

@@ -127,10 +127,11 @@ class GoalTask(Task):
             return step
         if self.profile.sparse:
             judged = self.reached(step.ag, before.g)
-        else:  # only an episode that ends early and near its goal shows a success
+        elif self.inferred.endings_show_success:
             early = step.terminated & (t != self.inferred.estimates.longest_episode)
-            near = self.inferred.near(self.inferred.nearness(step.ag, before.g))
-            judged = np.where(early & near, 1.0, np.nan)
+            judged = early & self.inferred.ends_at_goal(self.inferred.nearness(step.ag, before.g))
+        else:
+            return step
         return step._replace(success=np.where(unknown, judged, step.success))
 
     def observe(self, episodes: Episodes | list[Episode]) -> None:
@@ -197,6 +198,10 @@ class GoalTask(Task):
         """After a failure, what a typical step away from the goal costs."""
         if not self.has_goals or episode.success[-1] == 1:
             return 0.0
+        if self.inferred.guesses_success:
+            nearness = self.inferred.nearness(episode.ag[-1:], episode.g[-1:])
+            if self.inferred.ends_at_goal(nearness)[0]:
+                return 0.0
         return min(0.0, self.profile.step_scale * self.profile.typical + self.profile.step_offset)
 
     def state(self) -> State:

@@ -19,6 +19,7 @@ from her.rollout.collector import unfinished
 from her.rollout.learner import EpisodeLearner
 from her.system import torch_rng
 from her.tasks.base import Task
+from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
 from her.training.experience import Batches, Source, store
 from her.training.updater import Updater
@@ -152,8 +153,11 @@ class OffPolicy(FromReplay):
         plug_ins: dict[str, Component],
         planner: Planner | None = None,
         search: Search | None = None,
+        ageing: Ageing | None = None,
     ) -> None:
         plug_ins = plug_ins | ({"search": search} if search else {})
+        plug_ins |= {"ageing": ageing} if ageing else {}
+        self._ageing = ageing
         super().__init__(updater, task, sources, cycle, plug_ins, planner)
         self.buffer, self.learner, self.search = sources[0].buffer, learner, search
         self.running_rows = len(learner.collector.pool) * (self.actor.spec.horizon + 1)
@@ -204,6 +208,8 @@ class OffPolicy(FromReplay):
             for name, r in {"return": episodes.task_r, "env_return": episodes.r}.items():
                 self.meter.add_all(f"train/{name}", r.sum(axis=1, where=episodes.steps))
         self.task.observe_all(episodes or [])
+        if self._ageing:
+            self._ageing.update()
         if episodes:
             self._add_to_buffer(episodes)
 
@@ -234,11 +240,11 @@ class OffPolicy(FromReplay):
             log.warning(
                 "The environment cannot be restored exactly: %s. Its running episodes are kept as "
                 "far as they came, and training goes on with new ones.",
-                "the same seed and actions gave other observations"
+                "the same seed and actions gave other observations or rewards"
                 if self.learner.collector.pool.takes_seeds
                 else "it is a VectorEnv, whose episodes have no seeds of their own",
             )
-            self._add_to_buffer(Episodes.stack(cut_short))
+            self._add_to_buffer(self.learner.collector.repaired(Episodes.stack(cut_short)))
 
     def adopt(self, shared: State, first: State, inherited: list[State]) -> None:
         super().adopt(shared, first, inherited)
@@ -248,4 +254,4 @@ class OffPolicy(FromReplay):
             self.learner.collector.total_steps += snapshot["total_steps"]
             self.learner.collector.total_episodes += snapshot["total_episodes"]
             for _, _, episode in unfinished(snapshot, self.actor.spec.observations):
-                self._add_to_buffer(Episodes.stack([episode]))
+                self._add_to_buffer(self.learner.collector.repaired(Episodes.stack([episode])))
