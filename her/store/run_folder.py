@@ -12,10 +12,10 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from her.core.data import State
+from her.core.data import Metrics, State
 from her.core.errors import HerError
-from her.store import archive, migrate
-from her.system.files import atomic, writing
+from her.store import archive, migrate, signatures
+from her.system.files import atomic, read_text, writing
 
 LIBRARIES = ("her-rl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "mpi4py")
 
@@ -26,6 +26,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.progress = self.path / "progress.csv"
         self.symmetries = self.path / "symmetries.yaml"
+        self.final = self.path / "final.yaml"
         self.replay = self.path / "replay"
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
@@ -60,6 +61,22 @@ class RunFolder:
     def write_config(self, config: State) -> None:
         self._write(self.config, config)
 
+    def write_final(self, figures: Metrics) -> None:
+        self._write(self.final, {name: float(value) for name, value in figures.items()})
+
+    def read_final(self) -> Metrics:
+        """The best policy's figures on new episodes; none if the run has not ended."""
+        if not self.final.exists():
+            return {}
+        try:
+            figures = yaml.safe_load(self.final.read_bytes())
+            archive.check_format(figures.pop("format"), self.final)
+        except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
+            raise HerError(
+                f"{self.final} is damaged. Delete it, and resume the run to write it again."
+            ) from error
+        return figures
+
     def write_decisions(self, facts: State, decisions: list[State]) -> None:
         self._write(self.path / "decisions.yaml", {"decisions": decisions, "facts": facts})
 
@@ -70,16 +87,29 @@ class RunFolder:
             file.write(f"# format: {archive.FORMAT}\n{text}".encode())
 
     def read_config(self) -> State:
+        config = self._read_config()
+        config.pop(signatures.KEY, None)
+        return config
+
+    def allowed_modules(self, trust: bool) -> set[str] | None:
+        """Those that the run may import, besides installed ones. None stands for all."""
+        if self.config.exists():
+            stored = self._read_config()
+        else:
+            stored = archive.load(self.checkpoint("latest"), "checkpoint", lazy=True)
+        return signatures.allowed_modules(stored.get(signatures.KEY), trust)
+
+    def _read_config(self) -> State:
         if not self.config.is_file():
             raise HerError(f"{self.path} holds no run: it has no config.yaml. Check the path.")
         try:
-            config = yaml.safe_load(self.config.read_text(encoding="utf-8-sig"))
+            config = yaml.safe_load(read_text(self.config))
             archive.check_format(version := config.pop("format"), self.config)
             if version < 3:
                 latest = self.checkpoint("latest")
                 saved = archive.load(latest, "checkpoint", lazy=True) if latest.exists() else {}
                 config = migrate.settings(config, saved)
-        except (yaml.YAMLError, OSError, ValueError, AttributeError, KeyError, TypeError) as error:
+        except (yaml.YAMLError, ValueError, AttributeError, KeyError, TypeError) as error:
             raise HerError(
                 f"{self.config} is damaged, or not a run's. Restore it from a copy."
             ) from error
@@ -95,16 +125,10 @@ class RunFolder:
             try:
                 self._lock.acquire()
             except Timeout:
-                # Without flock, the lock is the file itself, which then names its holder.
-                if Path(self._lock.lock_file).stat().st_size:
-                    raise HerError(
-                        f"Another process is training in {self.path}, or was killed there: this "
-                        "file system has no flock, so a lock outlasts its process. If that run "
-                        f"has ended, delete {self._lock.lock_file}"
-                    ) from None
                 raise HerError(
                     f"Another process is training in {self.path}. Wait for it or stop it, or "
-                    "choose another run_dir."
+                    "choose another run_dir. If none is, the file system has no flock, and a "
+                    f"killed run left its lock: delete {self._lock.lock_file}"
                 ) from None
 
     def _write(self, path: Path, content: State) -> None:

@@ -21,8 +21,8 @@ from her.system.parallel import Parallel
 log = logging.getLogger(__name__)
 
 FOLLOWING = (
-    "Success is judged differently as the environment gets older, as when a tolerance shrinks. "
-    "Relabelling and tests follow training's tolerance, and best.npz is the latest policy."
+    "The tolerance of success seems to change as an instance of the environment gets older. "
+    "Relabelling and tests follow training's, and best.npz is the latest policy."
 )
 CANNOT_FOLLOW = (
     "The reward drifts: compute_reward gives other values as an instance gets older, and tests "
@@ -84,7 +84,7 @@ class Ageing(Component):
 
     def _lasts(self, age: Age) -> bool:
         """Whether anything of `age` outlasts a reset. Each number is tried once."""
-        if age.keys() <= self._tried:
+        if age.keys() <= self._tried or not self._play.is_seeded:
             return False
         self._tried |= age.keys()
         before = self._after_reset({})

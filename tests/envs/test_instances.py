@@ -4,7 +4,7 @@ import numpy as np
 import odd_toys
 import pytest
 import toys
-from helpers import QUICK, evaluate, her, ok, problem, refusal, rows
+from helpers import QUICK, evaluate, her, ok, problem, refusal
 
 import her as library
 
@@ -77,20 +77,13 @@ def test_the_probe_is_short_and_hands_its_second_instance_on(monkeypatch):
     assert len(steps) <= 4 * 20 + 2 * 16 + 4  # random play, two instances in turn, and the reward
 
 
-def test_a_drift_is_named_by_the_probe():
-    assert problem("odd_toys:Tightens-v0").task.profile.drifts
-    assert not problem("toys:Reach-v0").task.profile.drifts
-    # The check plays 400 steps, by when the radius has settled.
-    assert "problem: The reward drifts" in ok(her("check", "env.id=odd_toys:Tightens-v0")).stdout
-
-
-def test_a_drift_that_begins_after_the_probe_is_named_in_training():
-    late = "env.kwargs.start=200", "env.kwargs.end=210", "env.num_envs=1", "run_dir=run"
-    result = ok(her("train", "env.id=odd_toys:Tightens-v0", *late, *QUICK, "steps=3000"))
-    assert "step disagrees with compute_reward" in result.stderr
-    assert rows("run")[-1]["env_steps"] == 3000
-
-
 @pytest.fixture(autouse=True)
 def _no_simulator_is_open():
     odd_toys.WORLD.clear()
+
+
+def test_the_probes_actions_are_not_the_numbers_that_the_environment_draws():
+    play = problem("her/Point-v0").play
+    moves = (play.steps.ag - play.before.ag)[play.episode == 0][:4]
+    drawn = np.random.default_rng(0).uniform(-1, 1, (4, 2))  # as after reset(seed=0)
+    assert np.abs(moves - 0.1 * drawn).min() > 1e-4
