@@ -5,6 +5,7 @@ An instance that is given another's age goes on as that one would, also where a 
 
 from collections import ChainMap
 from collections.abc import Iterator
+from inspect import ismodule
 from typing import Any
 
 import gymnasium as gym
@@ -44,5 +45,5 @@ def _numbers(holder: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any, A
 
 
 def _may_hold_numbers(value: Any) -> bool:
-    is_code = isinstance(value, type | type(gym))
-    return isinstance(value, dict) or (hasattr(type(value), "__weakref__") and not is_code)
+    attributes = getattr(value, "__dict__", None)
+    return isinstance(value, dict) or (isinstance(attributes, dict) and not ismodule(value))

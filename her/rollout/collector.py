@@ -203,11 +203,11 @@ class StepCollector:
             )
         return changed
 
-    def repaired(self, episodes: Episodes) -> Episodes:
-        return self._glitches.repair(episodes) if self._glitches else episodes
+    def repaired(self, episodes: Episodes, last_goals: Array | None = None) -> Episodes:
+        return self._glitches.repair(episodes, last_goals) if self._glitches else episodes
 
     def _finish(self, slots: Array) -> Episodes:
-        episodes = self.repaired(self._paths.take(slots))
+        episodes = self.repaired(self._paths.take(slots), self._goals[slots])
         self._running[slots] = False
         self.total_episodes += len(slots)
         latest = range(max(0, len(slots) - self._keep_episodes), len(slots))

@@ -65,14 +65,19 @@ class Glitches:
             return index
         return np.where(replaced, sound[(np.searchsorted(sound, index) - 1).clip(0)], index)
 
-    def repair(self, episodes: Episodes) -> Episodes:
-        """Changes `episodes` in place. Their successes and endings stay as they were reported."""
+    def repair(self, episodes: Episodes, last_goals: Array | None = None) -> Episodes:
+        """Changes `episodes` in place. Their successes and endings stay as they were reported.
+
+        `last_goals` came with the last observations, and episodes do not hold them.
+        """
         o, ag = episodes.o, episodes.ag
-        g = episodes.g[..., : len(self.limits) - o.shape[2] - ag.shape[2]]  # without a task's own
-        rows = np.concatenate([o, np.concatenate([g, g[:, -1:]], axis=1), ag], axis=2)
+        g = np.concatenate([episodes.g, episodes.g[:, :1]], axis=1)
+        last_goals = episodes.last(episodes.g) if last_goals is None else last_goals
+        g[np.arange(len(g)), episodes.length] = last_goals
+        g = g[..., : len(self.limits) - o.shape[2] - ag.shape[2]]  # without a task's own columns
+        rows = np.concatenate([o, g, ag], axis=2)
         for i in np.flatnonzero((np.ptp(rows, axis=1) > self.limits).any(axis=1)):
             length = episodes.length[i]
-            rows[i, length, o.shape[2] : o.shape[2] + g.shape[2]] = g[i, length - 1]
             source = self.stand_ins(rows[i, : length + 1])
             for states in (o, ag):
                 states[i, : length + 1] = states[i, source]

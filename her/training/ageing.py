@@ -63,6 +63,10 @@ class Ageing(Component):
         self._follow(age)
 
     def _age_to_follow(self) -> Age:
+        if self._pool.steps_together:  # its members cannot be given an age one by one
+            if not self._agree():
+                raise HerError(CANNOT_FOLLOW)
+            return {}
         young, now = self._young or {}, self._pool.call(0, read_numbers) or {}
         # An integer that never changes may be a handle of the instance's own.
         known = young | {k: v for k, v in read_numbers(self._env).items() if isinstance(v, float)}

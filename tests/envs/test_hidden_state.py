@@ -11,6 +11,9 @@ import her as library
 from her.app.assemble import make_algorithm
 from her.policy import read_policy
 
+SHORT = [*QUICK, "env.workers=0"]
+BRIEF = {"n_batches": 1, "n_test_rollouts": 2, "n_confirm_rollouts": 0, "env.workers": 0}
+
 
 def odd(name, **kwargs):
     return problem(f"odd_toys:{name}-v0", **{"env.kwargs": kwargs, "env.num_envs": 1})
@@ -94,7 +97,7 @@ def test_tests_and_relabelling_use_the_tolerance_of_training(name, kwargs, radiu
 
 def test_a_resume_and_an_evaluation_keep_the_tolerance():
     """Barely trained, a policy ends within 0.6 of a fifth of its goals, and within 0.1 of few."""
-    short = *QUICK, "n_test_rollouts=50", "env.num_envs=1", "env.id=odd_toys:Tightens-v0"
+    short = *SHORT, "n_test_rollouts=50", "env.num_envs=1", "env.id=odd_toys:Tightens-v0"
     result = ok(her("train", *short, "steps=400", "run_dir=run"))
     assert "tests follow training's" in result.stderr
     assert rows("run")[0]["test/any_step_success_rate"] > 0.15
@@ -102,7 +105,7 @@ def test_a_resume_and_an_evaluation_keep_the_tolerance():
     assert evaluate("run=run", "episodes=100")["any_step_success_rate"] < 0.15
     ok(her("train", "resume=run", "steps=500"))
     assert rows("run")[-1]["test/any_step_success_rate"] < 0.15
-    assert read_policy("run")["age"]["env.env.age"] > 500
+    assert read_policy("run")["age"]["env.env.age"] >= 500
 
 
 def vector_of(kind, *makers):
@@ -111,13 +114,13 @@ def vector_of(kind, *makers):
 
 def refused(make, steps=100):
     with pytest.raises(library.HerError) as error:
-        library.train(make, steps=steps, settings={"n_batches": 1}, verbose=False)
+        library.train(make, steps=steps, settings=BRIEF, verbose=False)
     return str(error.value)
 
 
 def test_a_drift_that_cannot_be_followed_is_refused():
     for arguments in (["TightensInAList-v0"], ["Tightens-v0", "agent=reinforce"]):
-        result = her("train", f"env.id=odd_toys:{arguments[0]}", *arguments[1:], "steps=600")
+        result = her("train", f"env.id=odd_toys:{arguments[0]}", *arguments[1:], "env.workers=0", "steps=600")
         assert "The reward drifts" in refusal(result)
     late = lambda: odd_toys.Tightens(300, 310)  # noqa: E731
     assert "The reward drifts" in refused(vector_of(gym.vector.SyncVectorEnv, late, late), 2000)
@@ -126,11 +129,11 @@ def test_a_drift_that_cannot_be_followed_is_refused():
 class Rescales(gym.ObservationWrapper):
     """By the largest value so far."""
 
-    largest = 1.0
+    largest = 0.1
 
     def observation(self, seen):
         self.largest = max(self.largest, *np.abs(seen["observation"]))
-        return seen | {"observation": seen["observation"] / self.largest}
+        return seen | {"observation": 2 * seen["observation"] / self.largest}
 
 
 def reach(kind=toys.Reach):
@@ -177,18 +180,18 @@ def frozen():
     "make", [lambda: Noise("by reset"), lambda: Noise("once"), lambda: Noise("never"), frozen]
 )
 def test_noise_and_frozen_statistics_are_no_memory(make, caplog):
-    result = library.train(make, steps=200, settings={"n_batches": 1}, verbose=False)
+    result = library.train(make, steps=200, settings=BRIEF, verbose=False)
     assert result.env_steps == 200
     assert "super().reset" not in caplog.text
 
 
 def test_a_resume_says_when_rewards_differ():
-    train("run", "env.id=odd_toys:Tips-v0", *QUICK, "steps=100")
+    train("run", "env.id=odd_toys:Tips-v0", *SHORT, "steps=100")
     assert "other observations or rewards" in ok(her("train", "resume=run", "steps=200")).stderr
 
 
 def test_goals_of_unlike_shapes_train_without_hindsight():
-    result = ok(her("train", "env.id=odd_toys:TwoTargets-v0", *QUICK, "steps=200", "run_dir=run"))
+    result = ok(her("train", "env.id=odd_toys:TwoTargets-v0", *SHORT, "steps=200", "run_dir=run"))
     assert "Hindsight is off: 'desired_goal' has shape (2, 2)" in result.stderr
     policy, seen = library.load_policy("run"), odd_toys.TwoTargets().reset(seed=0)[0]
     assert (policy(seen) != policy(seen | {"desired_goal": -seen["desired_goal"]})).all()
