@@ -72,7 +72,7 @@ def _recording(layer: Any) -> Iterator[list[Call]]:
         calls.append((name, arguments, keywords, each_array(copy.copy, result)))
         return result
 
-    with mock.patch.multiple(layer, **{name: partial(record, name) for name in methods}):
+    with mock.patch.multiple(layer, reset=partial(record, "reset"), step=partial(record, "step")):
         yield calls
 
 

@@ -75,7 +75,7 @@ class StepCollector:
         self.total_episodes = 0
         self.epoch_episodes: deque[Episode] = deque(maxlen=keep_episodes)
         self._spec, self._hooks, self._rng, self._crashes = spec, hooks, rng, crashes
-        self._glitches, self._age = glitches, age
+        self._glitches, self._age = glitches, {} if age is None else age
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot

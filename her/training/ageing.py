@@ -80,11 +80,12 @@ class Ageing(Component):
         return age if is_needed or (self._inferred.is_stricter and self._lasts(age)) else {}
 
     def _agree(self) -> bool:
-        """Whether training's instance scores goals as relabelling's does, or cannot be asked."""
+        """Whether training's instance scores goals as relabelling's does."""
         reward = self._inferred.reward
         pairs = around_the_edge(reward, self._play)
         compare = partial(same_tolerance, self._play.spec, reward.profile, pairs, reward(*pairs))
-        return self._pool.call(0, compare) is not False
+        answer = self._pool.call(0, compare)  # None if the pool cannot be asked
+        return not reward.profile.drifts if answer is None else answer
 
     def _lasts(self, age: Age) -> bool:
         """Whether anything of `age` outlasts a reset. Each number is tried once."""
