@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from her.app.problem import Problem
-from her.core.data import Array, Episode
+from her.core.data import Array, Episode, Episodes
 from her.store.datasets import Dataset, outside_space, read_dataset, unusable
 from her.store.ogbench import read_npz
 from her.store.origin import difference, origin_of
@@ -30,6 +30,7 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
         if problem.settings.check_dataset:
             _check(name, dataset, problem)
         episodes = dataset.episodes
+    episodes = [problem.play.glitches.repair(Episodes.stack([whole]))[0] for whole in episodes]
     if problem.settings.check_dataset:
         cause = outside_space(_sample(episodes), problem.spec, problem.env, problem.play.steps.o)
         if cause:

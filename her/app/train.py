@@ -133,6 +133,7 @@ def _make_loop(
             **signed,
             **decided,
             "task": problem.task.state(),
+            "age": dict(problem.age),
             "env_steps": algorithm.env_steps,
         }
 

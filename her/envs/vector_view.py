@@ -39,7 +39,7 @@ class FirstOf(gym.Env[Any, Any]):
         self.batched, self.metadata = Batched(venv), dict(venv.metadata)
         self.observation_space = venv.single_observation_space
         self.action_space = venv.single_action_space
-        self._single = single = _single_env(venv.unwrapped)
+        self.single = single = _single_env(venv.unwrapped)
         limits = [getattr(venv.unwrapped, "max_episode_steps", None)]
         if single:
             limits.append(declared_limit(single))
@@ -96,8 +96,8 @@ class FirstOf(gym.Env[Any, Any]):
         return None if frames is None else as_numpy(frames[0])
 
     def close(self) -> None:
-        if self._single and isinstance(self.batched.venv.unwrapped, AsyncVectorEnv):
-            self._single.close()
+        if self.single and isinstance(self.batched.venv.unwrapped, AsyncVectorEnv):
+            self.single.close()
         self.batched.venv.close()
 
 

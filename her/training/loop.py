@@ -213,7 +213,8 @@ class Loop:
         }
         policy = self.policy_file()
         latest = Finalist(copy.deepcopy({part: policy[part] for part in LEARNED}), result.score)
-        self._finalists = after_test(self._finalists, latest, self._tests.final_episodes)
+        rivals = [] if policy["age"] else self._finalists  # they were tested at other tolerances
+        self._finalists = after_test(rivals, latest, self._tests.final_episodes)
         if not self.log:
             return False
         with algorithm.clock("log"):

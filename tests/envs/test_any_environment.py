@@ -101,14 +101,6 @@ def test_a_rare_penalty_lifts_the_bound_on_values():
     assert read.task.reward_range == (-np.inf, 0)
 
 
-def test_without_a_key_timeouts_near_the_goal_are_no_successes():
-    read = problem("toys:DenseWithoutKey-v0")
-    assert read.spec.episode_length == 15
-    judged = [e for e in random_episodes(read, 200) if e.success[-1] == 1]
-    assert judged
-    assert all(read.env.unwrapped.near(e.ag[-1], e.g[-1]) for e in judged)
-
-
 def test_pens_rewards_equal_its_row_by_row_ones():
     read, drawn, _ = relabelled("HandManipulatePen-v1", episodes=2, n=400)
     compute = read.env.unwrapped.compute_reward

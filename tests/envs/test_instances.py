@@ -4,7 +4,7 @@ import numpy as np
 import odd_toys
 import pytest
 import toys
-from helpers import QUICK, evaluate, her, ok, problem, refusal, rows
+from helpers import QUICK, evaluate, her, ok, problem, refusal
 
 import her as library
 
@@ -81,6 +81,7 @@ def test_the_probe_is_short_and_hands_its_second_instance_on(monkeypatch):
     assert len(steps) <= 4 * 20 + 2 * 16 + 4  # random play, two instances in turn, and the reward
 
 
+<<<<<<< HEAD
 def test_a_drift_is_named_by_the_probe():
     assert problem("odd_toys:Tightens-v0").task.profile.drifts
     assert not problem("toys:Reach-v0").task.profile.drifts
@@ -96,6 +97,8 @@ def test_a_drift_that_begins_after_the_probe_is_named_in_training():
     assert rows("run")[-1]["env_steps"] == 3000
 
 
+=======
+>>>>>>> hidden
 @pytest.fixture(autouse=True)
 def _no_simulator_is_open():
     odd_toys.WORLD.clear()
