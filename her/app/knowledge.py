@@ -75,7 +75,7 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
         raise HerError("guide.effector, guide.target and guide.action must be equally long.")
     _check("guide", given.effector + given.target, spec.o_numbers, spec)
     _check("guide.action", given.action, spec.actions.width, spec)
-    return Guide(**given.model_dump())
+    return Guide.from_setting(**given.model_dump())
 
 
 def make_crashes(settings: Settings, spec: EnvSpec, play: Play) -> list[Crash]:

@@ -66,7 +66,7 @@ class _Findings(Observer):
         if search.symmetries != self._written:
             self._folder.write_symmetries(search.as_settings())
             self._written = search.symmetries
-        others = {"a guide": search.approach, "the effector's reach": search.reach}
+        others = {"a guide": search.guide, "the effector's reach": search.reach}
         names = [*search.symmetries, *(name for name, found in others.items() if found)]
         if self._verbose and names != self._named:
             tqdm.write(f"{progress:>9,} steps  found: {', '.join(names) or 'nothing any more'}")

@@ -22,7 +22,7 @@ def make_search(problem: Problem) -> Search | None:
     is_object = goal_is_an_object(problem)
     brief = Brief(
         symmetries=given.symmetry == "auto",
-        approach=is_object and given.guide == "auto",
+        guide=is_object and given.guide == "auto",
         reach=is_object and given.skip_coasting and "coasting" not in declared(given),
         is_object=is_object,
         checked=checked,

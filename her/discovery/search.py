@@ -1,4 +1,4 @@
-"""The search for symmetries, an approach and a reach, again and again as training goes on."""
+"""The search for symmetries, a guide and a reach, again and again as training goes on."""
 
 import itertools
 import json
@@ -11,15 +11,16 @@ import numpy as np
 from her.core.components import Component
 from her.core.data import Array, Batch, Observation, State
 from her.discovery import proposals
-from her.discovery.approach import Approach, find_approach
 from her.discovery.axes import Axis, find_axes
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
+from her.discovery.guide import find_guide
 from her.discovery.judge import Judge, Score
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
 from her.replay.buffer import EpisodeBuffer
 from her.replay.coasting import Coasting
 from her.replay.symmetry import Symmetry, Translation, augmentations
+from her.rollout.exploration import Guide
 from her.system.parallel import Parallel
 
 log = logging.getLogger(__name__)
@@ -35,21 +36,21 @@ class Brief:
     """What to search for."""
 
     symmetries: bool
-    approach: bool
+    guide: bool
     reach: bool
     is_object: bool  # whether the achieved goal lies still until it is touched
     checked: Mapping[str, Symmetry | Translation]  # those that the user declared, by name
 
     @property
     def finds_anything(self) -> bool:
-        return self.symmetries or self.approach or self.reach
+        return self.symmetries or self.guide or self.reach
 
 
 class Search(Component):
     """Searches whenever the steps have doubled. All ranks hold the same findings."""
 
     symmetries: dict[str, State]  # by name, in the form of their settings
-    approach: Approach | None
+    guide: Guide | None
     reach: Coasting | None
 
     def __init__(self, brief: Brief, score: Score, seed: int, parallel: Parallel) -> None:
@@ -62,7 +63,7 @@ class Search(Component):
         return batch
 
     def steer(self, seen: Observation, u: Array, rng: np.random.Generator) -> Array:
-        return self.approach(seen.o, seen.ag, u, rng) if self.approach else u
+        return self.guide(seen.o, seen.ag, u, rng) if self.guide else u
 
     def is_due(self, env_steps: int) -> bool:
         return env_steps >= self._due
@@ -81,8 +82,8 @@ class Search(Component):
     def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
         """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
         brief = self._brief
-        axes = find_axes(steps) if brief.symmetries or brief.approach else []
-        self.approach = find_approach(steps, axes) if brief.approach else None
+        axes = find_axes(steps) if brief.symmetries or brief.guide else []
+        self.guide = find_guide(steps, axes) if brief.guide else None
         if brief.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
         has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
@@ -122,7 +123,7 @@ class Search(Component):
         return {
             "due": self._due,
             "symmetries": json.dumps(self.symmetries),
-            "approach": self.approach and asdict(self.approach),
+            "approach": self.guide and asdict(self.guide),
             "reach": self.reach and asdict(self.reach),
             "warned": list(self._warned),
         }
@@ -130,7 +131,7 @@ class Search(Component):
     def load(self, state: State) -> None:
         first = FIRST if self._brief.finds_anything else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
-        self.approach = Approach(**state["approach"]) if state.get("approach") else None
+        self.guide = Guide(**state["approach"]) if state.get("approach") else None
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
         self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])

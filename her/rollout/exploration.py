@@ -10,25 +10,41 @@ from her.core.spec import Actions
 
 @dataclass(frozen=True)
 class Guide:
-    """Knowledge of a task: during exploration, sometimes move the effector straight at an object.
+    """Takes over some of exploration's steps, and moves the effector straight at an object.
 
-    `effector` and `target` index two positions in `o`, and `action` the entries of `u` that move
-    the effector along the same axes.
+    Each `action` drives an `entry` of the observation to `base + slope * x[anchor]`. The vector x
+    is the observation for a declared guide, and the achieved goal for one that a search found.
     """
 
-    effector: list[int]
-    target: list[int]
     action: list[int]
-    reach: float  # how far a full action moves the effector in one step
-    radius: float  # closer than this, the guide keeps out
-    share: float  # of the other steps, the part that it takes over
+    entry: list[int]
+    anchor: list[int]
+    base: list[float]
+    slope: list[float]
+    gain: list[float]  # each entry's change under a full action
+    share: float = 0.4  # of the steps in which the effector is farther away than `radius`
+    radius: float = 1.0  # in steps of a full action
 
-    def __call__(self, o: Array, u: Array, rng: np.random.Generator) -> Array:
-        offset = o[:, self.target] - o[:, self.effector]
-        far = np.linalg.norm(offset, axis=1) > self.radius
-        longest = np.abs(offset).max(axis=1, keepdims=True)
+    @classmethod
+    def from_setting(
+        cls,
+        effector: list[int],
+        target: list[int],
+        action: list[int],
+        reach: float,
+        radius: float,
+        share: float,
+    ) -> "Guide":
+        n = len(action)
+        return cls(
+            action, effector, target, [0.0] * n, [1.0] * n, [reach] * n, share, radius / reach
+        )
+
+    def __call__(self, o: Array, x: Array, u: Array, rng: np.random.Generator) -> Array:
+        steps_away = (x[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
+        far = np.linalg.norm(steps_away, axis=1) > self.radius
         guided = u.copy()
-        guided[:, self.action] = offset / np.maximum(longest, self.reach)
+        guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
         return np.where((far & (rng.random(len(u)) < self.share))[:, None], guided, u)
 
 
@@ -37,7 +53,7 @@ class Exploration:
 
     A random action is held for `random_hold` steps on average, which carries a robot farther than
     independent draws that cancel out. All of the first `warmup_steps` steps are random.
-    A guide has the last word, during those too.
+    A guide may replace any action, during those too.
     """
 
     def __init__(
@@ -73,7 +89,7 @@ class Exploration:
         self._held[slots[started]] = self._actions.random(rng, int(started.sum()))
         self.holding[slots] = kept | started
         u = np.where((kept | started)[:, None], self._held[slots], u)
-        return self._guide(o, u, rng) if self._guide else u
+        return self._guide(o, o, u, rng) if self._guide else u
 
     def state(self) -> State:
         return {

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from her.app.memory import make_buffer
 from her.app.search import make_search
-from her.discovery.approach import find_approach
 from her.discovery.axes import find_axes
 from her.discovery.forms import from_setting
+from her.discovery.guide import find_guide
 from her.discovery.proposals import starts_on_a_floor
 from her.discovery.steps import Steps, windows
 from her.replay.symmetry import Mirror, Translation
@@ -109,20 +109,20 @@ def test_fetch_is_mirrored_across_the_table_and_not_up_and_down():
 
 
 def test_the_guide_leads_to_the_puck_and_only_where_the_goal_lies_still():
-    approach = searched(reach=0.06).approach
+    guide = searched(reach=0.06).guide
     o, ag = np.tile([3, 3, 0, 0, 3.4, 2.8], (1000, 1)), np.tile([3.4, 2.8], (1000, 1))
-    u = approach(o, ag, np.zeros((1000, 2)), np.random.default_rng(0))
+    u = guide(o, ag, np.zeros((1000, 2)), np.random.default_rng(0))
     guided = u[u.any(axis=1)]
-    assert len(guided) == pytest.approx(1000 * approach.share, abs=50)
+    assert len(guided) == pytest.approx(1000 * guide.share, abs=50)
     assert guided[0] == pytest.approx([1, -0.5], abs=0.15)
-    assert searched("toys:Reach-v0", 2000).approach is None
+    assert searched("toys:Reach-v0", 2000).guide is None
 
 
 @pytest.mark.parametrize(("touched", "share"), [(2, 0.36), (10, 0.2), (15, 0.1), (16, None)])
 def test_the_guide_fades_as_more_episodes_move_the_object(touched, share):
     steps = Steps([slid(moves_puck=i < touched, seed=i) for i in range(20)])
-    approach = find_approach(steps, [])
-    assert (approach and approach.share) == pytest.approx(share)
+    guide = find_guide(steps, [])
+    assert (guide and guide.share) == pytest.approx(share)
 
 
 def slid(moves_puck, seed, start=0.0, goal=1.0):

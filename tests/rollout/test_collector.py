@@ -130,10 +130,10 @@ def test_warm_up_is_all_random():
 
 
 def test_the_guide_heads_for_the_target_until_it_is_near():
-    guide = Guide([0, 1], [2, 3], [0, 1], reach=0.1, radius=0.03, share=1.0)
+    guide = Guide.from_setting([0, 1], [2, 3], [0, 1], reach=0.1, radius=0.03, share=1.0)
     o = np.array([[0, 0, 0.4, -0.2], [0, 0, 0.05, 0], [0, 0, 0.01, 0]])
-    u = guide(o, np.full((3, 3), 0.25), np.random.default_rng(0))
-    assert u.tolist() == [[1, -0.5, 0.25], [0.5, 0, 0.25], [0.25, 0.25, 0.25]]
+    u = guide(o, o, np.full((3, 3), 0.25), np.random.default_rng(0))
+    assert u == pytest.approx(np.array([[1, -0.5, 0.25], [0.5, 0, 0.25], [0.25, 0.25, 0.25]]))
 
 
 def test_success_is_the_last_steps():

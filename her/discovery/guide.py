@@ -1,39 +1,17 @@
 """Where an object seldom moves, exploration goes back to where it was seen to move."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from her.core.data import Array
 from her.discovery.axes import DRIVEN, Axis, correlations, onsets
 from her.discovery.steps import Steps
+from her.rollout.exploration import Guide
 
 SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # the share of windows with a contact from which exploration needs no help
 CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
 
 
-@dataclass(frozen=True)
-class Approach:
-    """Each `action` drives an entry of the observation to `base + slope * ag[anchor]`."""
-
-    action: list[int]
-    entry: list[int]
-    anchor: list[int]
-    base: list[float]
-    slope: list[float]
-    gain: list[float]  # the entry's change under a full action
-    share: float = SHARE  # of exploration's steps; older checkpoints do not hold it
-
-    def __call__(self, o: Array, ag: Array, u: Array, rng: np.random.Generator) -> Array:
-        steps_away = (ag[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
-        far = np.linalg.norm(steps_away, axis=1) > 1
-        guided = u.copy()
-        guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]
-        return np.where((far & (rng.random(len(u)) < self.share))[:, None], guided, u)
-
-
-def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
+def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
     """None unless contacts are scarce, and happen only with an effector in a certain place."""
     moved = steps.moves[:, steps.goal_entries].any(axis=1)
     touched = len(np.unique(steps.window[moved])) / len(np.unique(steps.window))
@@ -61,4 +39,4 @@ def find_approach(steps: Steps, axes: list[Axis]) -> Approach | None:
     if not found:
         return None
     actions, entries, anchors, bases, slopes, gains = map(list, zip(*found, strict=True))
-    return Approach(actions, entries, anchors, bases, slopes, gains, SHARE * (1 - touched))
+    return Guide(actions, entries, anchors, bases, slopes, gains, SHARE * (1 - touched))
