@@ -8,7 +8,7 @@ import numpy as np
 from her.core.errors import HerError
 from her.core.spec import EnvSpec
 from her.probe.play import Play
-from her.replay.symmetry import Mirror, Symmetry, Translation
+from her.replay.symmetry import Symmetry, Transform, Translation
 from her.rollout.crashes import Crash
 from her.rollout.exploration import Guide
 from her.settings.schema import MirrorSettings, Settings
@@ -37,12 +37,12 @@ def in_use(settings: Settings, spec: EnvSpec) -> list[str]:
 
 
 def make_symmetries(settings: Settings, spec: EnvSpec) -> list[Symmetry]:
-    def mirror(given: MirrorSettings, part: str, width: int) -> Mirror:
+    def mirror(given: MirrorSettings, part: str, width: int) -> Transform:
         entries = [*given.reflect, *given.negate, *(i for pair in given.swap for i in pair[:2])]
         _check(f"symmetry's {part}", entries, width, spec)
         if any(pair[2:3] == (0,) for pair in given.swap):
             raise HerError("A swap's third number is a ratio of units, and cannot be 0.")
-        return Mirror(given.reflect, given.negate, given.swap)
+        return Transform.from_setting(width, given.reflect, given.negate, given.swap)
 
     if settings.symmetry == "auto" or "symmetry" not in in_use(settings, spec):
         return []

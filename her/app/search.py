@@ -29,4 +29,4 @@ def make_search(problem: Problem) -> Search | None:
     )
     if not (brief.finds_anything or checked):
         return None
-    return Search(brief, problem.task.score, given.seed, problem.parallel)
+    return Search(brief, spec, problem.task.score, given.seed, problem.parallel)

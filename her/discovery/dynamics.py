@@ -8,10 +8,10 @@ from torch.nn.functional import huber_loss
 from her.core.data import Array
 from her.discovery.axes import DRIVEN, correlations
 from her.discovery.steps import Steps
-from her.discovery.transform import Transform
 from her.nn import torch_rng
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer, flushing_denormals
+from her.replay.symmetry import Transform
 from her.system.parallel import Parallel
 
 HIDDEN, BATCH = (64, 64), 256

@@ -7,8 +7,7 @@ import numpy as np
 from her.core.data import State
 from her.discovery.axes import Axis
 from her.discovery.steps import Steps
-from her.discovery.transform import Transform
-from her.replay.symmetry import Mirror, Symmetry, Translation
+from her.replay.symmetry import Symmetry, Transform, Translation
 
 SHIFT = 0.15  # the largest translation, as a share of the range of starts and goals
 
@@ -47,10 +46,8 @@ def _short(number: float) -> float:
     return float(f"{number:.7g}")
 
 
-def from_setting(setting: State) -> Symmetry | Translation:
-    if "most" in setting:
-        return Translation(**setting)
-    return Symmetry(**{part: Mirror(**mirror) for part, mirror in setting.items()})
+def from_setting(setting: State, widths: tuple[int, int, int]) -> Symmetry | Translation:
+    return Translation(**setting) if "most" in setting else Symmetry.from_setting(setting, widths)
 
 
 def transforms(symmetry: Symmetry | Translation, steps: Steps) -> list[Transform]:
@@ -60,9 +57,4 @@ def transforms(symmetry: Symmetry | Translation, steps: Steps) -> list[Transform
         rates = np.concatenate([*symmetry.rates(o_width, g_width), np.zeros(u_width)])
         same = Transform.identity(len(rates))
         return [Transform(same.order, same.scale, sign * symmetry.most * rates) for sign in (1, -1)]
-    parts = (
-        symmetry.observation.affine(o_width),
-        symmetry.goal.affine(g_width, start=o_width),
-        symmetry.action.affine(u_width, start=steps.width),
-    )
-    return [Transform(*map(np.concatenate, zip(*parts, strict=True)))]
+    return [Transform.side_by_side(symmetry.observation, symmetry.goal, symmetry.action)]

@@ -9,9 +9,9 @@ from her.core.data import Batch
 from her.core.errors import HerError
 from her.discovery.dynamics import Dynamics
 from her.discovery.steps import Steps
-from her.discovery.transform import Transform
 from her.discovery.walls import Walls
 from her.replay.sampler import transitions
+from her.replay.symmetry import Transform
 
 Score = Callable[[Batch], Batch]
 

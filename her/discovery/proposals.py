@@ -7,7 +7,7 @@ import numpy as np
 from her.core.data import Array
 from her.discovery.axes import Axis, correlations, onsets
 from her.discovery.steps import Steps
-from her.discovery.transform import Transform
+from her.replay.symmetry import Transform
 
 SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
 SAME_LEVEL = 0.02  # as a share of the range of starts and goals

@@ -10,6 +10,7 @@ import numpy as np
 
 from her.core.components import Component
 from her.core.data import Array, Batch, Observation, State
+from her.core.spec import EnvSpec
 from her.discovery import proposals
 from her.discovery.axes import Axis, find_axes
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
@@ -53,8 +54,11 @@ class Search(Component):
     guide: Guide | None
     reach: Coasting | None
 
-    def __init__(self, brief: Brief, score: Score, seed: int, parallel: Parallel) -> None:
+    def __init__(
+        self, brief: Brief, spec: EnvSpec, score: Score, seed: int, parallel: Parallel
+    ) -> None:
         self._brief, self._score, self._seed, self._parallel = brief, score, seed, parallel
+        self._widths = spec.o_width, spec.ag_width, spec.actions.width
         self.load({})
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
@@ -107,7 +111,7 @@ class Search(Component):
                 name: setting
                 for name, setting in found
                 if name not in off_a_floor
-                and not judge.objection(*transforms(from_setting(setting), steps))
+                and not judge.objection(*transforms(from_setting(setting, self._widths), steps))
             }
             self.symmetries = dict(sorted(kept.items()))
         return True
@@ -134,7 +138,9 @@ class Search(Component):
         self.guide = Guide(**state["approach"]) if state.get("approach") else None
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
-        self._augmentations = augmentations([*map(from_setting, self.symmetries.values())])
+        self._augmentations = augmentations(
+            [from_setting(setting, self._widths) for setting in self.symmetries.values()]
+        )
 
 
 def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:

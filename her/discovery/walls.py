@@ -5,7 +5,7 @@ import torch
 
 from her.core.data import Array
 from her.discovery.steps import Steps
-from her.discovery.transform import Transform
+from her.replay.symmetry import Transform
 
 PILE = 0.02  # the share of states at the very end of an entry's range that shows a wall there
 NEIGHBOURS = 15

@@ -1,46 +1,81 @@
-"""Knowledge of a task: a mirrored or shifted transition is as true as the transition."""
+"""Symmetries of a task. A mirrored or shifted transition is as valid as the recorded one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from her.core.data import Array, Batch
+from her.core.data import Array, Batch, State
 
 
 @dataclass(frozen=True)
-class Mirror:
-    """What a symmetry does to one vector."""
+class Transform:
+    """A map of a vector x, in which entry i becomes x[order[i]] * scale[i] + offset[i]."""
 
-    reflect: Mapping[int, float] = field(default_factory=dict)  # entry: the plane's coordinate
-    negate: Sequence[int] = ()
-    swap: Sequence[Sequence[float]] = ()  # [i, j], or [i, j, a, b] where entry i is like a * j + b
+    order: Array
+    scale: Array
+    offset: Array
 
-    def __call__(self, x: Array) -> Array:
-        """Rows [N, D], mirrored."""
-        order, scale, offset = self.affine(x.shape[1])
-        return x[:, order] * scale + offset
+    @classmethod
+    def identity(cls, width: int) -> "Transform":
+        return cls(np.arange(width), np.ones(width), np.zeros(width))
 
-    def affine(self, width: int, start: int = 0) -> tuple[Array, Array, Array]:
-        """Entry i becomes x[order[i]] * scale[i] + offset[i], if it begins at `start` in x."""
+    @classmethod
+    def from_setting(
+        cls,
+        width: int,
+        reflect: Mapping[int, float] | None = None,
+        negate: Sequence[int] = (),
+        swap: Sequence[Sequence[float]] = (),
+    ) -> "Transform":
+        """`reflect` maps entries to their planes. A swap is [i, j], or [i, j, a, b] if entry i
+        corresponds to a * j + b.
+        """
         order, scale, offset = np.arange(width), np.ones(width), np.zeros(width)
-        for i, plane in [*self.reflect.items(), *((i, 0.0) for i in self.negate)]:
+        for i, plane in [*(reflect or {}).items(), *((i, 0.0) for i in negate)]:
             scale[i], offset[i] = -scale[i], 2 * plane - offset[i]
-        for first, second, *units in self.swap:
+        for first, second, *units in swap:
             pair, (a, b) = [int(first), int(second)], units or (1, 0)
             order[pair] = order[pair[::-1]]
             scale[pair] = scale[pair[::-1]] * [a, 1 / a]
             offset[pair] = offset[pair[::-1]] * [a, 1 / a] + [b, -b / a]
-        return start + order, scale, offset
+        return cls(order, scale, offset)
+
+    @classmethod
+    def side_by_side(cls, *parts: "Transform") -> "Transform":
+        """The transform of the parts' vectors, concatenated."""
+        starts = np.cumsum([0, *map(len, parts)])
+        return cls(
+            np.concatenate([part.order + at for part, at in zip(parts, starts, strict=False)]),
+            np.concatenate([part.scale for part in parts]),
+            np.concatenate([part.offset for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __call__(self, x: Array) -> Array:
+        """Rows [N, D], transformed."""
+        return x.take(self.order, axis=1) * self.scale + self.offset
+
+    def part(self, start: int, end: int) -> "Transform":
+        at = slice(start, end)
+        return Transform(self.order[at] - start, self.scale[at], self.offset[at])
 
 
 @dataclass(frozen=True)
 class Symmetry:
     """Mirrors of observation, goals and action that leave dynamics and reward unchanged."""
 
-    observation: Mirror
-    goal: Mirror
-    action: Mirror
+    observation: Transform
+    goal: Transform
+    action: Transform
+
+    @classmethod
+    def from_setting(cls, setting: State, widths: Sequence[int]) -> "Symmetry":
+        """`widths` are those of an observation, a goal and an action."""
+        parts = zip(("observation", "goal", "action"), widths, strict=True)
+        return cls(*(Transform.from_setting(width, **setting[part]) for part, width in parts))
 
 
 class Mirroring:
@@ -49,30 +84,25 @@ class Mirroring:
     NumPy is slow on narrow arrays, so it works on all of a transition's vectors side by side.
     """
 
-    PARTS = {"o": "observation", "o2": "observation", "g": "goal", "ag": "goal", "ag2": "goal"}
-    PARTS |= {"u": "action"}
+    FIELDS = ("o", "o2", "g", "ag", "ag2", "u")
 
     def __init__(self, symmetries: Sequence[Symmetry]) -> None:
-        self._symmetries, self._maps = symmetries, list[list[Array]]()
+        self._transforms = [
+            Transform.side_by_side(s.observation, s.observation, s.goal, s.goal, s.goal, s.action)
+            for s in symmetries
+        ]
 
     def __call__(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        arrays = [getattr(batch, name) for name in self.PARTS]
-        starts = np.cumsum([0, *(x.shape[1] for x in arrays)]).tolist()
-        self._maps = self._maps or [self._side_by_side(s, starts) for s in self._symmetries]
+        arrays = [getattr(batch, name) for name in self.FIELDS]
         wide = np.concatenate(arrays, axis=1, dtype=float)
-        for order, scale, offset in self._maps:
+        for transform in self._transforms:
             rows = np.flatnonzero(rng.random(len(batch)) < 0.5)
-            wide[rows] = wide.take(rows, axis=0).take(order, axis=1) * scale + offset
-        pieces = zip(self.PARTS, np.split(wide, starts[1:-1], axis=1), arrays, strict=True)
+            wide[rows] = transform(wide.take(rows, axis=0))
+        ends = np.cumsum([x.shape[1] for x in arrays[:-1]])
+        pieces = zip(self.FIELDS, np.split(wide, ends, axis=1), arrays, strict=True)
         return replace(
             batch, **{name: new.astype(old.dtype, copy=False) for name, new, old in pieces}
         )
-
-    def _side_by_side(self, symmetry: Symmetry, starts: list[int]) -> list[Array]:
-        maps = []
-        for part, start, end in zip(self.PARTS.values(), starts, starts[1:], strict=False):
-            maps.append(getattr(symmetry, part).affine(end - start, start))
-        return [np.concatenate(pieces) for pieces in zip(*maps, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from her.discovery.forms import from_setting
 from her.discovery.guide import find_guide
 from her.discovery.proposals import starts_on_a_floor
 from her.discovery.steps import Steps, windows
-from her.replay.symmetry import Mirror, Translation
+from her.replay.symmetry import Transform, Translation
 from her.rollout.exploration import Exploration
 from her.training.experience import store
 
@@ -63,7 +63,7 @@ def test_shuffled_and_rescaled_entries_hide_nothing(disguise):
     assert mirrors(search) == ALL
     rng = np.random.default_rng(0)
     for name in ALL:
-        symmetry, errors = from_setting(search.symmetries[name]), []
+        symmetry, errors = from_setting(search.symmetries[name], (6, 2, 2)), []
         for _ in range(50):
             puck, u = rng.uniform(-0.4, 0.4, 2), rng.uniform(-1, 1, (1, 2))
             state = np.concatenate([puck + rng.uniform(-0.07, 0.07, 2), [0.05, -0.02], puck])
@@ -219,7 +219,10 @@ def test_an_object_that_lies_still_gets_twice_the_updates():
 @settings(derandomize=True, max_examples=50)
 @given(st.floats(0.01, 100), st.sampled_from([-1, 1]), st.floats(-10, 10))
 def test_a_swap_between_units_undoes_itself(ratio, sign, offset):
-    mirror, x = Mirror(swap=[[0, 2, sign * ratio, offset]]), np.array([[1.0, 2.0, 3.0]])
+    mirror, x = (
+        Transform.from_setting(3, swap=[[0, 2, sign * ratio, offset]]),
+        np.array([[1.0, 2.0, 3.0]]),
+    )
     assert mirror(x)[0, :2] == pytest.approx([3 * sign * ratio + offset, 2])
     assert mirror(mirror(x)) == pytest.approx(x)
 

@@ -13,7 +13,7 @@ from her.replay.coasting import Coasting, only_steps
 from her.replay.goals import Hindsight
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
-from her.replay.symmetry import Mirror, Mirroring, Symmetry, Translation
+from her.replay.symmetry import Mirroring, Symmetry, Transform, Translation
 from her.training.experience import store
 
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=15)
@@ -159,17 +159,19 @@ def test_discounted_returns_by_hand():
 
 
 def test_mirror_by_hand():
-    mirror = Mirror(reflect={0: 1.0}, negate=[1], swap=[(2, 3)])
+    mirror = Transform.from_setting(4, reflect={0: 1.0}, negate=[1], swap=[(2, 3)])
     assert mirror(np.array([[0.25, 2, 3, 4]])).tolist() == [[1.75, -2, 4, 3]]
 
 
 def test_negating_and_then_swapping_is_a_quarter_turn():
-    assert Mirror(negate=[0], swap=[(0, 1)])(np.array([[1.0, 2.0]])).tolist() == [[2, -1]]
+    assert Transform.from_setting(2, negate=[0], swap=[(0, 1)])(
+        np.array([[1.0, 2.0]])
+    ).tolist() == [[2, -1]]
 
 
 def test_a_transition_is_mirrored_whole_or_not_at_all():
     ones = {name: np.ones((400, 2)) for name in ("o", "o2", "g", "ag", "ag2", "u")}
-    flip = Mirror(negate=[0])
+    flip = Transform.from_setting(2, negate=[0])
     mirrored = Mirroring([Symmetry(flip, flip, flip)])(batch(400, **ones), np.random.default_rng(0))
     signs = np.stack([getattr(mirrored, name)[:, 0] for name in ones])
     assert (signs == signs[0]).all()

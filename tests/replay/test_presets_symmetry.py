@@ -6,7 +6,7 @@ from helpers import ROOT, batch, her, problem
 
 from her.app.knowledge import make_symmetries, make_translations
 from her.core.validation import validate
-from her.replay.symmetry import Mirror
+from her.replay.symmetry import Symmetry
 from her.settings.schema import Settings
 
 # Positions and velocities in the plane, and the object's turn about the vertical.
@@ -98,7 +98,7 @@ ANT = yaml.safe_load((ROOT / "conf/env/ant_maze.yaml").read_text())
 @pytest.mark.parametrize("symmetry", ANT["symmetry"])
 def test_the_ants_mirrors_hold_in_the_simulator(symmetry):
     ant, rng = gym.make("Ant-v5").unwrapped, np.random.default_rng(0)
-    state, goal, action = (Mirror(**symmetry[part]) for part in ("observation", "goal", "action"))
+    state, goal, action = vars(Symmetry.from_setting(symmetry, (27, 2, 8))).values()
 
     def step(o, u):
         ant.reset(seed=0)
