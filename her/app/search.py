@@ -3,7 +3,7 @@
 from her.app.goal_checks import goal_is_an_object
 from her.app.knowledge import declared, make_symmetries, make_translations
 from her.app.problem import Problem
-from her.discovery.search import MOST_ENTRIES, Brief, Search
+from her.discovery.search import MOST_ENTRIES, Search, SearchOptions
 from her.replay.symmetry import Symmetry, Translation
 
 
@@ -20,13 +20,13 @@ def make_search(problem: Problem) -> Search | None:
     checked |= {f"symmetry[{i}]": s for i, s in enumerate(make_symmetries(given, spec))}
     checked |= {f"translations[{i}]": t for i, t in enumerate(make_translations(given, spec))}
     is_object = goal_is_an_object(problem)
-    brief = Brief(
+    options = SearchOptions(
         symmetries=given.symmetry == "auto",
         guide=is_object and given.guide == "auto",
         reach=is_object and given.skip_coasting and "coasting" not in declared(given),
         is_object=is_object,
         checked=checked,
     )
-    if not (brief.finds_anything or checked):
+    if not (options.finds_anything or checked):
         return None
-    return Search(brief, spec, problem.task.score, given.seed, problem.parallel)
+    return Search(options, spec, problem.task.score, given.seed, problem.parallel)

@@ -15,9 +15,9 @@ from her.discovery import proposals
 from her.discovery.axes import Axis, find_axes
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
 from her.discovery.guide import find_guide
-from her.discovery.judge import Judge, Score
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
+from her.discovery.symmetry_test import Score, SymmetryTest
 from her.replay.buffer import EpisodeBuffer
 from her.replay.coasting import Coasting
 from her.replay.symmetry import Symmetry, Translation, augmentations
@@ -33,7 +33,7 @@ MOST_ENTRIES = 256  # in an observation and a goal together
 
 
 @dataclass(frozen=True)
-class Brief:
+class SearchOptions:
     """What to search for."""
 
     symmetries: bool
@@ -55,9 +55,9 @@ class Search(Component):
     reach: Coasting | None
 
     def __init__(
-        self, brief: Brief, spec: EnvSpec, score: Score, seed: int, parallel: Parallel
+        self, options: SearchOptions, spec: EnvSpec, score: Score, seed: int, parallel: Parallel
     ) -> None:
-        self._brief, self._score, self._seed, self._parallel = brief, score, seed, parallel
+        self._options, self._score, self._seed, self._parallel = options, score, seed, parallel
         self._widths = spec.o_width, spec.ag_width, spec.actions.width
         self.load({})
 
@@ -85,33 +85,33 @@ class Search(Component):
 
     def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
         """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
-        brief = self._brief
-        axes = find_axes(steps) if brief.symmetries or brief.guide else []
-        self.guide = find_guide(steps, axes) if brief.guide else None
-        if brief.reach and not self.reach:  # found once: later, coasting steps are not stored
+        options = self._options
+        axes = find_axes(steps) if options.symmetries or options.guide else []
+        self.guide = find_guide(steps, axes) if options.guide else None
+        if options.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
-        has_candidates = (brief.symmetries and axes) or self.symmetries or brief.checked
+        has_candidates = (options.symmetries and axes) or self.symmetries or options.checked
         if not has_candidates or len(steps) < FEWEST_JUDGED:
             return False
-        judge = Judge(steps, self._score, brief.is_object, rng)
-        for name, symmetry in brief.checked.items():
+        test = SymmetryTest(steps, self._score, options.is_object, rng)
+        for name, symmetry in options.checked.items():
             # The end of an arm's reach looks like a wall, but does not refute a declared symmetry.
-            why = judge.objection(*transforms(symmetry, steps), walls=not brief.is_object)
+            why = test.objection(*transforms(symmetry, steps), walls=not options.is_object)
             if why and name not in self._warned:
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
                 self._warned.append(name)
-        if brief.symmetries:  # a new finding replaces an older one of the same name
-            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, judge))
+        if options.symmetries:  # a new finding replaces an older one of the same name
+            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, test))
             off_a_floor = {
                 f"translation {axis.action}"
                 for axis in axes
-                if brief.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
+                if options.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
             }
             kept = {
                 name: setting
                 for name, setting in found
                 if name not in off_a_floor
-                and not judge.objection(*transforms(from_setting(setting, self._widths), steps))
+                and not test.objection(*transforms(from_setting(setting, self._widths), steps))
             }
             self.symmetries = dict(sorted(kept.items()))
         return True
@@ -133,7 +133,7 @@ class Search(Component):
         }
 
     def load(self, state: State) -> None:
-        first = FIRST if self._brief.finds_anything else FIRST_CHECK
+        first = FIRST if self._options.finds_anything else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
         self.guide = Guide(**state["approach"]) if state.get("approach") else None
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
@@ -143,7 +143,7 @@ class Search(Component):
         )
 
 
-def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[str, State]]:
+def _proposed(steps: Steps, axes: list[Axis], test: SymmetryTest) -> Iterator[tuple[str, State]]:
     """Candidates under their names. Of several with one name, the likeliest comes last."""
     placed: list[tuple[Axis, float]] = []
     for axis in axes:
@@ -152,7 +152,7 @@ def _proposed(steps: Steps, axes: list[Axis], judge: Judge) -> Iterator[tuple[st
         planes = proposals.planes(steps, axis)
         if not planes:
             continue
-        sound = [at for at in planes if not judge.objection(proposals.mirror(steps, axis, at))]
+        sound = [at for at in planes if not test.objection(proposals.mirror(steps, axis, at))]
         plane = (sound or planes)[0]
         placed.append((axis, plane))
         yield f"mirror {axis.action}", mirror_setting(proposals.mirror(steps, axis, plane), steps)

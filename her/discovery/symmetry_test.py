@@ -20,7 +20,7 @@ REWARD_CHANGE = 0.1  # allowed, as a share of how much those rewards vary
 EXCESS = 0.01  # allowed; see `Dynamics.excess`
 
 
-class Judge:
+class SymmetryTest:
     def __init__(
         self, steps: Steps, score: Score, is_object: bool, rng: np.random.Generator
     ) -> None:
