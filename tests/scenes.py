@@ -14,6 +14,35 @@ class Lopsided(toys.Reach):
         super().move(np.clip([0.5, 0.7] * action + [0.4, -0.25], -1, 1))
 
 
+class Pits(toys.Reach):
+    """Two small pits, one above the other. Each of their `harms` is None, a crash or a penalty."""
+
+    def __init__(self, harms=("crash", None)):
+        super().__init__()
+        self.harms = harms
+
+    def step(self, action):
+        seen, reward, _, _, info = super().step(action)
+        x, y = self.position
+        harm = self.harms[int(y < 0)] if abs(x) < 0.15 and abs(abs(y) - 0.5) < 0.15 else None
+        penalty = harm if isinstance(harm, int) else 0
+        return seen, reward - penalty, harm == "crash", False, info
+
+
+class Gusts(toys.Reach):
+    """A steady `wind` along the first axis, in gusts that are as strong as a usual step."""
+
+    def __init__(self, wind=0.03, delay=False):
+        super().__init__()
+        self.wind, self.delay, self.pending = wind, delay, np.zeros(2)
+
+    def move(self, action):
+        if self.delay:
+            action, self.pending = self.pending, action
+        self.position = self.position + self.np_random.normal([self.wind, 0], 0.1)
+        super().move(action)
+
+
 class Needle(gym.Env):
     """A point in a cube. A step is ten times as long as the radius of success."""
 
@@ -58,10 +87,12 @@ class Pusher(gym.Env):
     """An effector drags a puck while it is near. No entry holds the difference of the two.
 
     The observation is the effector's position, its velocity and the puck's position.
-    With `disguise`, the entries and actions are shuffled, and get other units and signs.
+    With `disguise`, the entries and actions are shuffled, and get other units and signs. The
+    puck's sensor has `noise`, and a share `wild` of its readings is far off.
     """
 
-    def __init__(self, flaw=None, disguise=None, reach=0.2):
+    def __init__(self, flaw=None, disguise=None, reach=0.2, noise=0.0, wild=0.0):
+        self.noise, self.wild = noise, wild
         self.flaw, self.reach, rng = flaw, reach, np.random.default_rng(disguise)
         self.order, self.action_order = np.arange(6), np.arange(2)
         self.units, self.goal_units, self.action_signs = np.ones(6), np.ones(2), np.ones(2)
@@ -98,9 +129,12 @@ class Pusher(gym.Env):
         return self.step(action)[0]["observation"]
 
     def observe(self):
+        puck = self.puck + self.np_random.normal(0, self.noise, 2) if self.noise else self.puck
+        if self.wild and self.np_random.random() < self.wild:
+            puck = puck + 10 ** self.np_random.uniform(0.5, 6)
         return {
-            "observation": self.shown(np.concatenate([self.effector, self.velocity, self.puck])),
-            "achieved_goal": (self.puck + 3) * self.goal_units,
+            "observation": self.shown(np.concatenate([self.effector, self.velocity, puck])),
+            "achieved_goal": (puck + 3) * self.goal_units,
             "desired_goal": (self.goal + 3) * self.goal_units,
         }
 
@@ -126,6 +160,69 @@ class Pusher(gym.Env):
         return (np.linalg.norm(miss, axis=-1) < 0.1) - 1.0
 
 
+class Table(gym.Env):
+    """A hand drags the pucks that it is near. Pucks beyond the first `wanted` have no goal."""
+
+    def __init__(self, pucks=2, wanted=2, differences=True):
+        self.count, self.wanted, self.differences = pucks, wanted, differences
+        seen = self.reset(seed=0)[0]
+        boxes = {key: gym.spaces.Box(-np.inf, np.inf, x.shape, float) for key, x in seen.items()}
+        self.observation_space = gym.spaces.Dict(boxes)
+        self.action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.pucks, self.goals = self.np_random.uniform(-0.5, 0.5, (2, self.count, 2))
+        self.hand = self.np_random.uniform(-0.5, 0.5, 2)
+        return self.observe(), {}
+
+    def observe(self):
+        seen = {"hand": self.hand, "pucks": self.pucks.flatten()}
+        if self.differences:
+            seen["to_pucks"] = (self.pucks - self.hand).ravel()
+        achieved, desired = (x[: self.wanted].flatten() for x in (self.pucks, self.goals))
+        return seen | {"achieved_goal": achieved, "desired_goal": desired}
+
+    def move(self, action):
+        self.hand = (self.hand + 0.1 * action).clip(-1, 1)
+
+    def step(self, action):
+        before = self.hand
+        self.move(action)
+        self.pucks[np.linalg.norm(self.pucks - before, axis=1) < 0.12] += 0.8 * (self.hand - before)
+        seen = self.observe()
+        reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {})
+        return seen, float(reward), False, False, {"is_success": reward == 0}
+
+    def compute_reward(self, a, b, info):
+        return (np.linalg.norm(a - b, axis=-1) < 0.1) - 1.0
+
+
+class Arm(Table):
+    """The hand is the tip of two links, and the actions turn their joints."""
+
+    def __init__(self):
+        super().__init__(pucks=1, wanted=1, differences=False)
+
+    def reset(self, *, seed=None, options=None):
+        self.joints = np.array([0, np.pi / 2])
+        super().reset(seed=seed)
+        self.move(self.np_random.uniform(-3, 3, 2))
+        return self.observe(), {}
+
+    def observe(self):
+        return super().observe() | {"joints": self.joints}
+
+    def move(self, action):
+        self.joints = self.joints + 0.04 * action
+        angles = np.cumsum(self.joints)
+        self.hand = 2 * np.array([np.cos(angles).sum() - 1, np.sin(angles).sum() - 1])
+
+
+gym.register("Pits-v0", Pits, max_episode_steps=30)
+gym.register("Gusts-v0", Gusts, max_episode_steps=30)
+gym.register("Table-v0", Table, max_episode_steps=50)
+gym.register("Arm-v0", Arm, max_episode_steps=50)
 gym.register("Lopsided-v0", Lopsided, max_episode_steps=20)
 gym.register("Needle-v0", Needle, max_episode_steps=50)
 gym.register("Stage-v0", Stage, max_episode_steps=50)

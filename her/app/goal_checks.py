@@ -4,9 +4,10 @@ import numpy as np
 
 from her.app.problem import Problem
 from her.core.data import Array, Observation
-from her.discovery.steps import seldom_moves
+from her.discovery import movement
 from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
+from her.probe.tolerance import success_radius
 from her.replay.goals import Hindsight
 
 MOVED = 0.01  # of the goals' spread; less is a simulator's jitter
@@ -77,14 +78,25 @@ def goals_differ_in_form(problem: Problem) -> bool:
     return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
 
 
-def goal_is_an_object(problem: Problem) -> bool:
+def task_scale(problem: Problem) -> movement.TaskScale:
+    task, spec = problem.goal_task, problem.spec
+    radius = success_radius(task.reward, problem.play) if task else None
+    return movement.TaskScale.of(radius, problem.play.goals, spec.episode_length)
+
+
+def _least_move(problem: Problem) -> Array:
     play = problem.play
-    return bool(problem.goal_task) and seldom_moves(play.before.ag, play.steps.ag)
+    return movement.least_goal_move(play.before.ag, play.steps.ag, task_scale(problem))
+
+
+def goal_is_an_object(problem: Problem) -> bool:
+    ag, ag2 = problem.play.before.ag, problem.play.steps.ag
+    return bool(problem.goal_task) and movement.is_object(ag, ag2, _least_move(problem))
 
 
 def moved(problem: Problem, ag: Array, first: Array) -> Array:
     """Which of the achieved goals `ag` have left the `first` of their episodes."""
-    return np.linalg.norm(ag - first, axis=-1) > MOVED * problem.spec.goal_spread
+    return movement.moved(first, ag, _least_move(problem))
 
 
 def moving_episodes(problem: Problem) -> tuple[int, int]:

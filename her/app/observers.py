@@ -59,18 +59,15 @@ class _Findings(Observer):
     def __init__(self, search: Search, folder: RunFolder, verbose: bool) -> None:
         self._search, self._folder, self._verbose = search, folder, verbose
         self._written: dict[str, State] | None = None if folder.symmetries.exists() else {}
-        self._named: list[str] = []
 
     def cycle(self, progress: int) -> None:
         search = self._search
         if search.symmetries != self._written:
             self._folder.write_symmetries(search.as_settings())
             self._written = search.symmetries
-        others = {"a guide": search.guide, "the effector's reach": search.reach}
-        names = [*search.symmetries, *(name for name, found in others.items() if found)]
-        if self._verbose and names != self._named:
-            tqdm.write(f"{progress:>9,} steps  found: {', '.join(names) or 'nothing any more'}")
-        self._named = names
+        if self._verbose:
+            for line in search.take_news():
+                tqdm.write(f"{progress:>9,} steps  {line}")
 
 
 class _KeptPolicies(Observer):

@@ -1,6 +1,6 @@
 """What a run searches its own experience for."""
 
-from her.app.goal_checks import goal_is_an_object
+from her.app.goal_checks import goal_is_an_object, task_scale
 from her.app.knowledge import declared, make_symmetries, make_translations
 from her.app.problem import Problem
 from her.discovery.search import MOST_ENTRIES, Search, SearchOptions
@@ -25,6 +25,7 @@ def make_search(problem: Problem) -> Search | None:
         guide=is_object and given.guide == "auto",
         reach=is_object and given.skip_coasting and "coasting" not in declared(given),
         is_object=is_object,
+        scale=task_scale(problem),
         checked=checked,
     )
     if not (options.finds_anything or checked):

@@ -32,14 +32,14 @@ class Axis:
         return self.base + self.slope * plane
 
 
-def find_axes(steps: Steps) -> list[Axis]:
-    """One for each action that moves the achieved goal."""
-    owner, axes = _owners(_links(steps), steps.goal_entries), []
+def find_axes(steps: Steps, owners: Array) -> list[Axis]:
+    """One for each action that moves the achieved goal. `owners` are from `find_owners`."""
+    axes = []
     for action in range(steps.u.shape[1]):
-        entries = np.flatnonzero(owner == action)
-        anchors = [i for i in steps.goal_entries if i in entries and steps.moves[:, i].any()]
+        entries = np.flatnonzero(owners == action)
+        anchors = [int(i) for i in steps.goal_entries if i in entries and steps.moves[:, i].any()]
         if anchors:
-            axes.append(_centred(steps, action, entries, anchor=int(anchors[0])))
+            axes.append(_centred(steps, action, entries, anchors))
     return axes
 
 
@@ -54,8 +54,16 @@ def onsets(steps: Steps, entry: int) -> Array:
     return np.flatnonzero(moves & (since % 12 < 3))[:600]
 
 
+def driven_entries(steps: Steps) -> Array:
+    """The entries of the observation whose changes the actions explain, alone or together."""
+    change = steps.change[:, : steps.o_width]
+    explained = steps.u @ np.linalg.lstsq(steps.u, change, rcond=None)[0]
+    pairs = zip(change.T, explained.T, strict=True)
+    return np.flatnonzero([correlations(real, fitted)[0] > DRIVEN for real, fitted in pairs])
+
+
 def correlations(signals: Array, other: Array) -> Array:
-    """Of each column with `other`. Outliers are tamed first."""
+    """Of each column with `other`. A tanh limits the weight of outliers."""
     both = np.column_stack([signals, other])
     centred = both - both.mean(axis=0)
     tame = np.tanh(centred / (2 * np.abs(centred).mean(axis=0) + 1e-30))
@@ -98,12 +106,12 @@ def _exactly_related(states: Array) -> Array:
     return np.abs(equations @ equations.T) > 0.02
 
 
-def _owners(links: Array, goal_entries: Array) -> Array:
+def find_owners(steps: Steps) -> Array:
     """The action of each entry, or -1: a maximum spanning forest that grows from the actions.
 
     An action that has no goal entry yet takes weaker links, since some action must move the goal.
     """
-    n = len(links)
+    links, n, goal_entries = _links(steps), steps.width, steps.goal_entries
     links[:, :n] = np.maximum(links[:, :n], links[:, :n].T)
     owner = np.concatenate([np.full(n, -1), np.arange(links.shape[1] - n)])
     while True:
@@ -115,27 +123,45 @@ def _owners(links: Array, goal_entries: Array) -> Array:
         owner[entry] = owner[other]
 
 
-def _centred(steps: Steps, action: int, entries: Array, anchor: int) -> Axis:
+def _centred(steps: Steps, action: int, entries: Array, anchors: list[int]) -> Axis:
     """When an object starts to move, the effector is at it. That ties their positions together.
 
-    Where the data allow it, a position shares the anchor's origin and unit, and a velocity or a
-    difference centres on zero. Other entries are regressed on the anchor and on those that centre
-    on zero, which keeps every exact relation.
+    Where the data allow it, a position shares the first anchor's origin and unit, and a velocity or
+    a difference centres on zero. Other entries are regressed on that anchor and on those that
+    centre on zero, which keeps every exact relation. Further anchors are further objects.
     """
-    moving = steps.after[onsets(steps, anchor)]
-    x, at = moving[:, entries], moving[:, anchor]
     is_driven = np.abs(correlations(steps.change[:, entries], steps.u[:, action])) > DRIVEN
-    slopes = np.array([0.0, 1.0, -1.0])
-    gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)
-    gaps[0, ~is_driven] /= 2  # a velocity must not pass for a position by chance
-    slope = slopes[gaps.argmin(axis=0)]
-    rest = x - slope * at[:, None]
-    fits = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)
-    unrelated = np.abs(correlations(rest, at)) < 0.85  # otherwise it is a position in another unit
-    settled = fits & unrelated
+    slope, gap, settled = _simple_slopes(steps, entries, anchors[0], is_driven)
+    effector = is_driven & settled & (slope != 0)
+    for other in anchors[1:]:
+        its_slope, its_gap, fits = _simple_slopes(steps, entries, other, is_driven)
+        if (effector & fits & (its_slope == slope)).any():  # so both have one origin and unit
+            better = fits & (~settled | (its_gap < gap))
+            slope[better], gap[better], settled[better] = its_slope[better], its_gap[better], True
+    moving = steps.after[onsets(steps, anchors[0])]
+    x, at = moving[:, entries], moving[:, anchors[0]]
     terms = np.column_stack([np.ones(len(x)), at, x[:, settled & (slope == 0)]])
     weights = np.linalg.lstsq(terms, x, rcond=None)[0]
     is_exact = (x - terms @ weights).std(axis=0) < 1e-3 * x.std(axis=0)
     base, slope = np.where(settled, 0, weights[0]), np.where(settled, slope, weights[1])
     is_sure = (settled | is_exact).all() and slope[is_driven].any()
-    return Axis(action, entries, anchor, base, slope, bool(is_sure))
+    return Axis(action, entries, anchors[0], base, slope, bool(is_sure))
+
+
+def _simple_slopes(
+    steps: Steps, entries: Array, anchor: int, is_driven: Array
+) -> tuple[Array, Array, Array]:
+    """As the anchor starts to move, whether each entry is nearest to 0, 1 or -1 times its value.
+
+    Returns that slope, the median gap that it leaves, and whether it fits.
+    """
+    moving = steps.after[onsets(steps, anchor)]
+    x, at = moving[:, entries], moving[:, anchor]
+    slopes = np.array([0.0, 1.0, -1.0])
+    gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)
+    gaps[0, ~is_driven] /= 2  # a velocity must not pass for a position by chance
+    slope = slopes[gaps.argmin(axis=0)]
+    rest = x - slope * at[:, None]
+    is_centred = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)
+    unrelated = np.abs(correlations(rest, at)) < 0.85  # otherwise it is a position in another unit
+    return slope, gaps.min(axis=0), is_centred & unrelated

@@ -1,12 +1,15 @@
-"""A small model of the dynamics, which judges a transform on steps that it has not seen."""
+"""Models of the dynamics, which show whether transformed steps behave like recorded ones."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from her.core.data import Array
-from her.discovery.axes import DRIVEN, correlations
+from her.discovery.axes import driven_entries
+from her.discovery.bias import LinearFit, certain_square
 from her.discovery.steps import Steps
 from her.nn import torch_rng
 from her.nn.mlp import MLP
@@ -18,62 +21,102 @@ HIDDEN, BATCH = (64, 64), 256
 SCHEDULE = ((220, 1e-2), (80, 2e-3))  # updates, and their learning rate
 MOST_HELD_OUT = 2500
 ALLOWED = 2.0  # times the model's own squared error, which also grows where data are thin
+EXCESS = 0.01  # further squared error that is allowed, as a share of an output's mean square
+PASSING = 0.1  # the same for an error that averages out over a window, such as a wrong gain
+
+
+class Misfit(NamedTuple):
+    output: int | None  # None stands for the mean of all
+    size: float  # as a share of the output's root mean square
 
 
 class Dynamics:
-    """Predicts each entry's change, and what else a step brings: extra reward, an end, `info`."""
+    """A small network and a linear fit. They predict each entry's change, then the outcomes.
+
+    The main outputs are tested one by one: the achieved goal, the entries that actions drive,
+    and the outcomes. Others, such as a finger that wobbles, count only in the mean of all.
+    """
 
     def __init__(self, steps: Steps, rng: np.random.Generator) -> None:
-        self._width, rows = steps.width, steps.rows
-        x = np.hstack([steps.before, steps.u])
-        y = np.column_stack([steps.change, rows["task_r"], rows["terminated"], rows["info"]])
-        goal_moves = steps.moves[:, steps.goal_entries].any(axis=1)
+        self._width = steps.width
+        x, y = np.hstack([steps.before, steps.u]), np.hstack([steps.change, steps.outcomes])
         # Steps that move the achieved goal may be rare. Together they get half of the weight.
-        weight = np.where(goal_moves, 1 + 1 / max(goal_moves.mean(), 0.02), 1)
+        weight = np.where(steps.goal_moves, 1 + 1 / max(steps.goal_moves.mean(), 0.02), 1)
         self._mean, self._std = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
         self._unit: Array = np.sqrt(np.average(y**2, axis=0, weights=weight))
-        self._judged: Array = self._unit > 0
-        self._judged[: steps.width] = steps.moves.any(axis=0)
-        self._unit[~self._judged] = 1
-        is_main = np.ones(y.shape[1], bool)
-        with_actions = np.abs([correlations(steps.change, u) for u in steps.u.T]).max(axis=0)
-        is_main[: steps.o_width] = with_actions[: steps.o_width] > DRIVEN
-        self._is_main = is_main[self._judged]
+        self._varies: Array = self._unit > 0
+        self._varies[: steps.width] = steps.moves.any(axis=0)
+        self._unit[~self._varies] = 1
+        is_main = self._varies.copy()
+        is_main[: steps.o_width] &= np.isin(np.arange(steps.o_width), driven_entries(steps))
+        self._main = np.flatnonzero(is_main)
 
-        is_held = steps.window % 3 == 0
-        self._fit(x[~is_held], y[~is_held] / self._unit, weight[~is_held], rng)
-        errors = self._errors(Transform.identity(x.shape[1]), x, y)
-        self.surprise = errors.max(axis=1)
-        """Each step's largest squared error."""
+        y, is_held = y / self._unit, steps.window % 3 == 0
+        self._fit(self._inputs(x[~is_held]), y[~is_held], weight[~is_held], rng)
+        causes = np.flatnonzero(np.append(is_main[: steps.width], np.ones(steps.u.shape[1])))
+        self._linear = LinearFit(self._inputs(x), y, causes, steps.window)
+        missed = self._linear(self._inputs(x)).mean(axis=0) - y
+        self.surprise = _squared(missed)[:, causes[causes < steps.width]].max(axis=1, initial=0)
+        """Each step's largest squared error in the linear fit, which cannot learn a wall."""
         held = np.flatnonzero(is_held)[:MOST_HELD_OUT]
         self._x, self._y, self._weight = x[held], y[held], weight[held] / weight[held].sum()
         self._starts = np.unique(steps.window[held], return_index=True)[1]
-        self._own_errors = errors[held]
+        self._predicted = self._predict(self._network, Transform.identity(x.shape[1]), self._x)
 
-    def excess(self, transform: Transform) -> float:
-        """How much worse than allowed the transformed steps are predicted, as a share of the
-        outputs' mean square, and less two standard errors.
-
-        These are judged one by one: the achieved goal, entries that an action drives, the extra
-        reward, the end and `info`. Minor entries, such as a finger that wobbles, count only in the
-        mean of all.
+    def added_error(self, transform: Transform) -> Misfit | None:
+        """On steps that the network has not seen. It must exceed the allowance by two standard
+        errors.
         """
-        difference = self._errors(transform, self._x, self._y) - ALLOWED * self._own_errors
-        difference = np.column_stack([difference[:, self._is_main], difference.mean(axis=1)])
+        errors = self._errors(self._predict(self._network, transform, self._x))
+        usual = self._errors(self._predicted)
+        difference = errors - ALLOWED * usual
         mean = self._weight @ difference
         by_window = np.add.reduceat(self._weight[:, None] * (difference - mean), self._starts)
-        return float((mean - 2 * np.linalg.norm(by_window, axis=0)).max(initial=-1))
+        excess = mean - 2 * np.linalg.norm(by_window, axis=0)
+        if not excess.max() > EXCESS:
+            return None
+        worst = excess.argmax()
+        added = self._weight @ (errors - usual)[:, worst]
+        return Misfit([*self._main.tolist(), None][worst], float(np.sqrt(added)))
 
-    def _errors(self, transform: Transform, x: Array, y: Array) -> Array:
+    def added_bias(self, transform: Transform) -> Misfit | None:
+        """In an outcome, or in an entry that the transform moves. Both models must show it: the
+        network errs where data are thin, and the linear fit where the dynamics are not linear.
+        """
+        same = Transform.identity(len(transform))
+        changed, usual = (self._predict(self._linear, t, self._x) for t in (transform, same))
+        by_network = self._predict(self._network, transform, self._x) - self._predicted
+        outputs = self._main[(self._main >= self._width) | np.isin(self._main, transform.moved)]
+        errors = (changed - usual)[..., outputs], by_network[:, outputs]
+        steady = _shown_by_both(*map(self._window_means, errors))
+        for squares, allowed in ((steady, EXCESS), (_shown_by_both(*errors), PASSING)):
+            if squares.max(initial=0) > allowed:
+                return Misfit(int(outputs[squares.argmax()]), float(np.sqrt(squares.max())))
+        return None
+
+    def _window_means(self, x: Array) -> Array:
+        """Each held-out step gets the mean of its window."""
+        lengths = np.diff(self._starts, append=len(self._x))
+        means = np.add.reduceat(x, self._starts, axis=-2) / lengths[:, None]
+        return means.repeat(lengths, axis=-2)
+
+    def _errors(self, predicted: Array) -> Array:
+        """Each held-out step's squared errors in the main outputs, and then their mean in all."""
+        errors = _squared(predicted - self._y)
+        return np.column_stack([errors[:, self._main], errors[:, self._varies].mean(axis=1)])
+
+    def _predict(self, model: Callable[[Array], Array], transform: Transform, x: Array) -> Array:
         """Predict from the transformed state and action, and transform the prediction back."""
+        predicted, n = model(self._inputs(transform(x))) * self._unit, self._width
+        predicted[..., transform.order[:n]] = predicted[..., :n] / transform.scale[:n]
+        return predicted / self._unit
+
+    def _network(self, inputs: Array) -> Array:
         with torch.no_grad():
-            predicted = self._net(self._inputs(transform(x))).numpy() * self._unit
-        n = self._width
-        predicted[:, transform.order[:n]] = predicted[:, :n] / transform.scale[:n]
-        return np.minimum(((predicted - y) / self._unit)[:, self._judged] ** 2, 4)
+            return self._net(torch.from_numpy(inputs).float()).numpy()
 
     def _fit(self, x: Array, y: Array, weight: Array, rng: np.random.Generator) -> None:
-        inputs, targets = self._inputs(x), torch.from_numpy(y).float()
+        inputs, targets = torch.from_numpy(x).float(), torch.from_numpy(y).float()
         with torch_rng.forked(), flushing_denormals():
             torch.default_generator.manual_seed(int(rng.integers(2**31)))
             self._net = MLP([x.shape[1], *HIDDEN, y.shape[1]], layer_norm=True)
@@ -85,5 +128,16 @@ class Dynamics:
                         huber_loss(self._net(inputs[rows]), targets[rows], delta=0.3)
                     )
 
-    def _inputs(self, x: Array) -> Tensor:
-        return torch.from_numpy(((x - self._mean) / self._std).clip(-5, 5)).float()
+    def _inputs(self, x: Array) -> Array:
+        return ((x - self._mean) / self._std).clip(-5, 5)
+
+
+def _shown_by_both(by_fits: Array, by_network: Array) -> Array:
+    """[outputs]: the mean square of the error that is certain, and that the two have in common."""
+    in_common = np.mean(by_fits.mean(axis=0) * by_network, axis=0)
+    return np.minimum(certain_square(by_fits), in_common)
+
+
+def _squared(errors: Array) -> Array:
+    """Capped, so that a few hard steps do not decide. Rare events have a test of their own."""
+    return np.minimum(errors**2, 4)

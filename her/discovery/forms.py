@@ -50,9 +50,9 @@ def from_setting(setting: State, widths: tuple[int, int, int]) -> Symmetry | Tra
     return Translation(**setting) if "most" in setting else Symmetry.from_setting(setting, widths)
 
 
-def transforms(symmetry: Symmetry | Translation, steps: Steps) -> list[Transform]:
+def transforms(symmetry: Symmetry | Translation, widths: tuple[int, int, int]) -> list[Transform]:
     """What must hold if `symmetry` does: a mirror itself, or the largest shift either way."""
-    o_width, g_width, u_width = steps.o_width, len(steps.goal_entries), steps.u.shape[1]
+    o_width, g_width, u_width = widths
     if isinstance(symmetry, Translation):
         rates = np.concatenate([*symmetry.rates(o_width, g_width), np.zeros(u_width)])
         same = Transform.identity(len(rates))

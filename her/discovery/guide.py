@@ -2,24 +2,68 @@
 
 import numpy as np
 
+from her.core.data import Array
 from her.discovery.axes import DRIVEN, Axis, correlations, onsets
+from her.discovery.reach import find_effector
 from her.discovery.steps import Steps
 from her.rollout.exploration import Guide
 
 SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # the share of windows with a contact from which exploration needs no help
 CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
+WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
+
+
+def share_touched(steps: Steps) -> float:
+    """The share of windows in which the achieved goal moves."""
+    return len(np.unique(steps.window[steps.goal_moves])) / len(np.unique(steps.window))
 
 
 def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
     """None unless contacts are scarce, and happen only with an effector in a certain place."""
-    moved = steps.moves[:, steps.goal_entries].any(axis=1)
-    touched = len(np.unique(steps.window[moved])) / len(np.unique(steps.window))
+    touched = share_touched(steps)
     if not 0 < touched < ENOUGH:
         return None
-    contact = np.unique(
-        np.concatenate([onsets(steps, entry) for entry in steps.goal_entries.tolist()])
+    contact = np.unique(np.concatenate([onsets(steps, int(i)) for i in steps.goal_entries]))
+    share = SHARE * (1 - touched)
+    return _to_the_object(steps, contact, share) or _along_axes(steps, axes, contact, share)
+
+
+def _to_the_object(steps: Steps, contact: Array, share: float) -> Guide | None:
+    """All actions that move the effector steer it together, as the joints of an arm must.
+
+    Their effects depend on the arm's pose, so they are measured near the object. The guide aims at
+    the object's centre, except along an axis on which all contacts lie to one side.
+    """
+    effector = find_effector(steps, contact)
+    if effector is None:
+        return None
+    offset = steps.after[:, effector] - steps.after[:, steps.goal_entries]
+    distance = np.linalg.norm(offset, axis=1)
+    near = distance <= np.median(distance)
+    gain = np.linalg.lstsq(steps.u[near], steps.change[near][:, effector], rcond=None)[0].T
+    if np.linalg.matrix_rank(gain, WEAK * np.linalg.norm(gain, 2)) < len(effector):
+        return None
+    effects = np.linalg.norm(gain, axis=0)
+    actions = np.flatnonzero(effects > WEAK * effects.max())
+    base = np.median(offset[contact], axis=0)
+    base[np.abs(base) < 2 * offset[contact].std(axis=0)] = 0
+    return Guide(
+        action=actions.tolist(),
+        entry=effector.tolist(),
+        anchor=list(range(len(effector))),
+        base=base.tolist(),
+        slope=[1.0] * len(effector),
+        gain=gain[:, actions].tolist(),
+        share=share,
     )
+
+
+def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) -> Guide | None:
+    """For an effector that is not observed in the goal's units.
+
+    Each action steers the entry, of those that it drives, that varies least at contacts.
+    """
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)
@@ -39,4 +83,4 @@ def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
     if not found:
         return None
     actions, entries, anchors, bases, slopes, gains = map(list, zip(*found, strict=True))
-    return Guide(actions, entries, anchors, bases, slopes, gains, SHARE * (1 - touched))
+    return Guide(actions, entries, anchors, bases, slopes, np.diag(gains).tolist(), share)

@@ -6,13 +6,13 @@ import numpy as np
 
 from her.core.data import Array
 from her.discovery.axes import Axis, correlations, onsets
+from her.discovery.movement import SELDOM, actions_are_targets
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 
 SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
 SAME_LEVEL = 0.02  # as a share of the range of starts and goals
 FEWEST_EPISODES = 10  # from which to tell where goals lie
-MOST_PULL = 0.05  # the share of its offset that a free position may lose in a step
 LIKENESS = 0.6  # the distance of two entries' roles up to which they trade places
 
 
@@ -38,11 +38,10 @@ def planes(steps: Steps, axis: Axis) -> list[float]:
 
 def may_translate(steps: Steps, axis: Axis) -> bool:
     """Not if starts and goals all lie at one level, or if actions are targets for the position."""
-    position, change = steps.before[:, axis.anchor], steps.change[:, axis.anchor]
-    terms = np.column_stack([position, steps.u, np.ones(len(steps))])
-    pull = -np.linalg.lstsq(terms, change, rcond=None)[0][0]
-    has_room = np.ptp(steps.places_of(axis.anchor)) > position.std()
-    return bool(axis.slope_is_sure and has_room and pull < MOST_PULL)
+    before, after = steps.before[:, [axis.anchor]], steps.after[:, [axis.anchor]]
+    has_room = np.ptp(steps.places_of(axis.anchor)) > before.std()
+    is_pulled = actions_are_targets(before, after, steps.u)
+    return bool(axis.slope_is_sure and has_room and not is_pulled)
 
 
 def starts_on_a_floor(steps: Steps, anchor: int) -> bool:
@@ -50,11 +49,27 @@ def starts_on_a_floor(steps: Steps, anchor: int) -> bool:
 
     An object there may rest on something, and early steps cannot show that it would fall.
     """
-    starts, places = steps.starts[:, anchor - steps.o_width], steps.places_of(anchor)
+    starts, places = steps.starts[:, anchor], steps.places_of(anchor)
     if len(starts) < FEWEST_EPISODES:
         return False
     level = SAME_LEVEL * np.ptp(places)
     return any((np.abs(starts - end) <= level).all() for end in (places.min(), places.max()))
+
+
+def left_behind(steps: Steps, owners: Array, transform: Transform) -> Array:
+    """The positions of things that the transform may have to move, and does not.
+
+    Such an entry differs among the starts of episodes, and mostly lies still: an object, or a door.
+    Few steps touch it, so no model shows that it was left behind. It must move with the rest of its
+    axis, and if it is on no known axis, no transform is safe.
+    """
+    if len(steps.starts) < FEWEST_EPISODES:
+        return np.zeros(0, int)
+    is_moved = np.isin(np.arange(steps.width), transform.moved)
+    is_placed = steps.starts.std(axis=0) > steps.least_move
+    is_thing = is_placed & (steps.moves.mean(axis=0) < SELDOM)
+    may_belong = np.isin(owners, [-1, *owners[is_moved & is_placed]])
+    return np.flatnonzero(is_thing & may_belong & ~is_moved)
 
 
 def mirror(steps: Steps, axis: Axis, plane: float) -> Transform:

@@ -1,36 +1,41 @@
-"""How near the effector must be to move the object. Farther away, a moving object only coasts."""
+"""Which entries are the effector, and how near it must be to move the object."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from her.discovery.axes import DRIVEN, correlations
-from her.discovery.steps import JITTER, Steps
+from her.core.data import Array
+from her.discovery.axes import driven_entries
+from her.discovery.movement import follows
+from her.discovery.steps import Steps
 from her.replay.coasting import Coasting
 
 FEWEST_CONTACTS = 60
 NEARER = 0.6  # the most that the distance at a contact may be, as a share of the mean distance
 
 
-def find_reach(steps: Steps) -> Coasting | None:
-    """From the steps in which the object began to move.
-
-    The effector is made of the entries that actions drive, and that then equal the achieved goal's
-    most nearly. So it must be observed in the goal's units.
+def find_effector(steps: Steps, contact: Array) -> Array | None:
+    """For each goal entry, the entry that actions drive and that is nearest to it in the steps
+    `contact`. So the effector must be observed in the goal's units.
     """
-    target = steps.goal_entries
-    speed = np.linalg.norm(steps.change[:, target], axis=1)
-    still = JITTER * float(np.sqrt(np.mean(speed**2)))
-    follows = np.all(steps.before[1:] == steps.after[:-1], axis=1)
-    contact = 1 + np.flatnonzero(follows & (speed[:-1] <= still) & (speed[1:] > still))
-    by_action = [correlations(steps.change[:, : steps.o_width], u) for u in steps.u.T]
-    driven = np.flatnonzero(np.abs(by_action).max(axis=0) > DRIVEN)
-    if len(contact) < FEWEST_CONTACTS or not len(driven):
+    driven, target = driven_entries(steps), steps.goal_entries
+    if len(driven) < len(target):
         return None
     touching = steps.after[contact]
-    gaps = np.median(np.abs(touching[:, driven, None] - touching[:, None, target]), axis=0)
-    effector = driven[gaps.argmin(axis=0)]
-    distance = np.linalg.norm(steps.before[:, effector] - steps.before[:, target], axis=1)
-    if np.median(distance[contact]) > NEARER * distance.mean():
+    gaps = np.median(np.abs(touching[:, target, None] - touching[:, None, driven]), axis=0)
+    effector = driven[linear_sum_assignment(gaps)[1]]
+    distance = np.linalg.norm(steps.after[:, effector] - steps.after[:, target], axis=1)
+    return effector if np.median(distance[contact]) < NEARER * distance.mean() else None
+
+
+def find_reach(steps: Steps) -> Coasting | None:
+    """From the steps in which the object began to move. Farther away, it only coasts."""
+    target = steps.goal_entries
+    still = float(np.linalg.norm(steps.least_move[target]))
+    moves = np.linalg.norm(steps.change[:, target], axis=1) > still
+    contact = np.flatnonzero(follows(steps.before, steps.after) & ~np.roll(moves, 1) & moves)
+    if len(contact) < FEWEST_CONTACTS or (effector := find_effector(steps, contact)) is None:
         return None
+    distance = np.linalg.norm(steps.before[:, effector] - steps.before[:, target], axis=1)
     stride = np.median(np.linalg.norm(steps.change[:, effector], axis=1))
     radius = float(np.median(distance[contact]) + stride)
     return Coasting(effector.tolist(), target.tolist(), radius, still)

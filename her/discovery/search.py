@@ -12,15 +12,17 @@ from her.core.components import Component
 from her.core.data import Array, Batch, Observation, State
 from her.core.spec import EnvSpec
 from her.discovery import proposals
-from her.discovery.axes import Axis, find_axes
+from her.discovery.axes import Axis, find_axes, find_owners
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
-from her.discovery.guide import find_guide
+from her.discovery.guide import ENOUGH, find_guide, share_touched
+from her.discovery.movement import TaskScale
+from her.discovery.names import Names
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
 from her.discovery.symmetry_test import Score, SymmetryTest
 from her.replay.buffer import EpisodeBuffer
 from her.replay.coasting import Coasting
-from her.replay.symmetry import Symmetry, Translation, augmentations
+from her.replay.symmetry import Symmetry, Transform, Translation, augmentations
 from her.rollout.exploration import Guide
 from her.system.parallel import Parallel
 
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 FIRST, FIRST_CHECK = 1000, 4000  # steps before the first search, and before one that only checks
 FEWEST_ROWS, MOST_ROWS = 500, 12_000  # that a search looks at, over all ranks
 FEWEST_JUDGED = 1400  # steps from which a model is worth fitting
+GUIDE = "a guide"
 MOST_ENTRIES = 256  # in an observation and a goal together
 
 
@@ -40,6 +43,7 @@ class SearchOptions:
     guide: bool
     reach: bool
     is_object: bool  # whether the achieved goal lies still until it is touched
+    scale: TaskScale
     checked: Mapping[str, Symmetry | Translation]  # those that the user declared, by name
 
     @property
@@ -48,7 +52,10 @@ class SearchOptions:
 
 
 class Search(Component):
-    """Searches whenever the steps have doubled. All ranks hold the same findings."""
+    """Searches whenever the steps have doubled, and tests its earlier findings anew each time.
+
+    All ranks hold the same findings.
+    """
 
     symmetries: dict[str, State]  # by name, in the form of their settings
     guide: Guide | None
@@ -59,6 +66,7 @@ class Search(Component):
     ) -> None:
         self._options, self._score, self._seed, self._parallel = options, score, seed, parallel
         self._widths = spec.o_width, spec.ag_width, spec.actions.width
+        self._names, self._news = Names(spec), list[str]()
         self.load({})
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
@@ -78,43 +86,88 @@ class Search(Component):
         rng = np.random.default_rng([self._seed, env_steps, parallel.rank])
         parts = parallel.gather_to_first(windows(buffer, parallel.share(MOST_ROWS), rng))
         if parallel.rank == 0:
+            earlier = self.findings()
             sample = [window for part in parts for window in part]
-            judged = sum(map(len, sample)) >= FEWEST_ROWS and self._search(Steps(sample), rng)
+            judged = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
             self._due = env_steps * 2 if judged else env_steps * 3 // 2
+            new = {k: text for k, text in self.findings().items() if earlier.get(k) != text}
+            self._news += [f"found {name}: {text}" for name, text in new.items()]
         self.load(parallel.broadcast(self.state()))
 
-    def _search(self, steps: Steps, rng: np.random.Generator) -> bool:
-        """False if there was nothing to judge. That is cheap, so the next search comes sooner."""
-        options = self._options
-        axes = find_axes(steps) if options.symmetries or options.guide else []
-        self.guide = find_guide(steps, axes) if options.guide else None
+    def _search(self, sample: list[Array], rng: np.random.Generator) -> bool:
+        """False if there was nothing to test. That is cheap, so the next search comes sooner."""
+        options, steps = self._options, Steps(sample, self._options.scale)
+        owners = find_owners(steps)
+        axes = find_axes(steps, owners)
+        if options.guide:
+            self._renew_guide(steps, axes)
         if options.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
         has_candidates = (options.symmetries and axes) or self.symmetries or options.checked
         if not has_candidates or len(steps) < FEWEST_JUDGED:
             return False
-        test = SymmetryTest(steps, self._score, options.is_object, rng)
+        test = SymmetryTest(steps, self._score, options.is_object, self._names, rng)
         for name, symmetry in options.checked.items():
             # The end of an arm's reach looks like a wall, but does not refute a declared symmetry.
-            why = test.objection(*transforms(symmetry, steps), walls=not options.is_object)
+            why = test.objection(*transforms(symmetry, self._widths), walls=not options.is_object)
             if why and name not in self._warned:
                 log.warning("%s looks wrong: %s. Correct it, or leave it out.", name, why)
                 self._warned.append(name)
-        if options.symmetries:  # a new finding replaces an older one of the same name
-            found = itertools.chain(self.symmetries.items(), _proposed(steps, axes, test))
-            off_a_floor = {
-                f"translation {axis.action}"
-                for axis in axes
-                if options.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
-            }
-            kept = {
-                name: setting
-                for name, setting in found
-                if name not in off_a_floor
-                and not test.objection(*transforms(from_setting(setting, self._widths), steps))
-            }
-            self.symmetries = dict(sorted(kept.items()))
+        if options.symmetries:
+            self._renew_symmetries(steps, owners, axes, test)
         return True
+
+    def _renew_guide(self, steps: Steps, axes: list[Axis]) -> None:
+        earlier, self.guide = self.guide, find_guide(steps, axes)
+        if earlier and not self.guide:
+            touched = share_touched(steps)
+            why = "so it is not needed" if touched >= ENOUGH else "and not from any one place"
+            self._news.append(f"dropped {GUIDE}: {touched:.0%} of episodes move the object, {why}")
+
+    def _renew_symmetries(
+        self, steps: Steps, owners: Array, axes: list[Axis], test: SymmetryTest
+    ) -> None:
+        """A new finding replaces an older one of the same name."""
+        off_a_floor = {
+            f"translation {axis.action}"
+            for axis in axes
+            if self._options.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
+        }
+
+        def objection(name: str, setting: State) -> str | None:
+            if name in off_a_floor:
+                return "the object always starts at one end of this axis, as on a floor"
+            candidates = self._transforms(setting)
+            if why := test.objection(*candidates):
+                return why
+            if len(left := proposals.left_behind(steps, owners, candidates[0])):
+                return f"it leaves {self._names(left)} behind, which may be where something stands"
+            return None
+
+        why = {name: objection(name, setting) for name, setting in self.symmetries.items()}
+        kept = {name: setting for name, setting in self.symmetries.items() if not why[name]}
+        proposed = _proposed(steps, axes, test)
+        kept |= {name: setting for name, setting in proposed if not objection(name, setting)}
+        self._news += [f"dropped {name}: {why[name]}" for name in why if name not in kept]
+        self.symmetries = dict(sorted(kept.items()))
+
+    def _transforms(self, setting: State) -> list[Transform]:
+        return transforms(from_setting(setting, self._widths), self._widths)
+
+    def take_news(self) -> list[str]:
+        """On rank 0, a line for each finding that was made or dropped since the last call."""
+        news, self._news = self._news, []
+        return news
+
+    def findings(self) -> dict[str, str]:
+        """Each finding's name, and the entries that it concerns."""
+        names = self._names
+        found = {k: names.describe(self._transforms(v)[0]) for k, v in self.symmetries.items()}
+        if guide := self.guide:
+            found[GUIDE] = f"steers {names(guide.entry)} to the object"
+        if reach := self.reach:
+            found["the effector's reach"] = f"is {reach.radius:.3g} from {names(reach.effector)}"
+        return found
 
     def as_settings(self) -> State:
         found = self.symmetries.values()

@@ -3,58 +3,82 @@
 import numpy as np
 
 from her.core.data import Array
+from her.discovery import movement
+from her.discovery.movement import TaskScale
 from her.replay.buffer import EpisodeBuffer
 
 WINDOW = 51  # consecutive rows. Different windows count as independent.
-JITTER = 0.1  # of an entry's root-mean-square change; less is no movement
-SELDOM = 0.7  # an achieved goal that moves in a smaller share of random steps is an object
+SCANNED = 20  # times as many windows as are needed, in search of rare events
 
 
 def windows(buffer: EpisodeBuffer, most_rows: int, rng: np.random.Generator) -> list[Array]:
-    """Runs of consecutive rows from all over the buffer."""
+    """Runs of consecutive rows from all over the buffer.
+
+    Up to a quarter are chosen for a crash or a large extra reward. A policy learns to avoid those,
+    and the evidence against a symmetry must not fade as the buffer grows.
+    """
+    count = max(1, most_rows // WINDOW)
     starts = np.arange(buffer.rows_added - buffer.rows_held, buffer.rows_added, WINDOW)
-    chosen = rng.permutation(starts)[: max(1, most_rows // WINDOW)]
-    return [buffer.between(start, min(start + WINDOW, buffer.rows_added)) for start in chosen]
+    scanned = rng.permutation(starts)[: SCANNED * count]
+
+    def window(start: int) -> Array:
+        return buffer.between(start, min(start + WINDOW, buffer.rows_added))
+
+    sizes = np.array([np.abs(_outcomes(window(at))[:, :2]).max(axis=0) for at in scanned])
+    largest = [i for column in sizes.T for i in np.argsort(-column)[: count // 8] if column[i]]
+    chosen = list(dict.fromkeys([*largest, *range(len(scanned))]))[:count]
+    return [window(scanned[i]) for i in sorted(chosen)]
 
 
 class Steps:
-    """Transitions. A state's entries are the observation's, followed by the achieved goal's."""
+    """Transitions, without those that have wild readings.
 
-    def __init__(self, windows: list[Array]) -> None:
+    A state's entries are the observation's, followed by the achieved goal's.
+    """
+
+    def __init__(self, windows: list[Array], scale: TaskScale) -> None:
         rows = np.concatenate(windows)
         window = np.repeat(np.arange(len(windows)), [len(part) for part in windows])
-        first = rows[rows["t"] == 0]
-        self._places = np.vstack([first["ag"], rows["g"][rows["left"] > 0]]).astype(float)
-        self.starts = first["ag"].astype(float)
-        self.start_to_goal = (first["g"] - first["ag"]).astype(float)
-        is_step = (rows["left"][:-1] > 0) & (window[:-1] == window[1:])
-        at = np.flatnonzero(is_step & ~_strays(rows["ag"][:-1], self._places))
-        self.rows, self.following, self.window = rows[at], rows[at + 1], window[at]
-        self.before, self.after = (
-            np.hstack([part["o"], part["ag"]], dtype=float) for part in (self.rows, self.following)
-        )
-        self.change, self.u = self.after - self.before, self.rows["u"].astype(float)
-        self.o_width, self.width = rows["o"].shape[1], self.before.shape[1]
+        states = np.hstack([rows["o"], rows["ag"]], dtype=float)
+        self.o_width, self.width = rows["o"].shape[1], states.shape[1]
         self.goal_entries = np.arange(self.o_width, self.width)
-        self.moves = moves(self.before, self.after)
+
+        at = np.flatnonzero((rows["left"][:-1] > 0) & (window[:-1] == window[1:]))
+        wild = movement.wild_steps(states[at], states[at + 1], scale)
+        wild_goal = movement.wild_steps(rows["g"][at], rows["g"][at], scale)
+        at = at[~(wild | wild_goal)]
+        first = at[rows["t"][at] == 0]
+        self.starts, self.start_to_goal = states[first], rows["g"][first] - rows["ag"][first]
+        self._places = np.vstack([rows["ag"][first], rows["g"][at]]).astype(float)
+
+        at = at[~_strays(rows["ag"][at], self._places)]
+        self.rows, self.following, self.window = rows[at], rows[at + 1], window[at]
+        self.before, self.after = states[at], states[at + 1]
+        self.change, self.u = self.after - self.before, self.rows["u"].astype(float)
+        self.least_move = movement.least_move(self.before, self.after)
+        self.least_move[self.goal_entries] = movement.least_goal_move(
+            self.rows["ag"], self.following["ag"], scale
+        )
+        self.moves = np.abs(self.change) > self.least_move
+        self.goal_moves = self.moves[:, self.goal_entries].any(axis=1)
 
     def __len__(self) -> int:
         return len(self.u)
+
+    @property
+    def outcomes(self) -> Array:
+        return _outcomes(self.rows)
 
     def places_of(self, goal_entry: int) -> Array:
         """Its values at the starts of episodes, and in their goals."""
         return self._places[:, goal_entry - self.o_width]
 
 
-def moves(before: Array, after: Array) -> Array:
-    """Whether each entry moves in each step, by more than jitter and float32's rounding."""
-    typical = np.sqrt(np.mean((after - before) ** 2, axis=0))
-    return np.abs(after - before) > np.maximum(JITTER * typical, 1e-6 * np.abs(before))
-
-
-def seldom_moves(ag: Array, ag2: Array) -> bool:
-    """Given random steps, true of an object that lies still until it is touched."""
-    return bool(moves(ag, ag2).any(axis=1).mean() < SELDOM)
+def _outcomes(rows: Array) -> Array:
+    """What each step brings besides a new state: the part of the reward that holds for any goal,
+    whether it is a crash, and the entries of `info` that the reward reads.
+    """
+    return np.column_stack([rows["task_r"], rows["terminated"], rows["info"]]).astype(float)
 
 
 def _strays(ag: Array, places: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Whether experience bears out a transform: its reward, its walls and its dynamics."""
+"""Whether experience bears out a transform."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +8,9 @@ import numpy as np
 from her.core.data import Batch
 from her.core.errors import HerError
 from her.discovery.dynamics import Dynamics
+from her.discovery.events import RareEvents
+from her.discovery.names import Names
+from her.discovery.relations import Relations
 from her.discovery.steps import Steps
 from her.discovery.walls import Walls
 from her.replay.sampler import transitions
@@ -15,16 +18,17 @@ from her.replay.symmetry import Transform
 
 Score = Callable[[Batch], Batch]
 
-PAIRS = 500  # of an achieved goal and a goal, on which rewards are compared
+PAIRS = 500  # of an achieved goal and a desired one, on which rewards are compared
 REWARD_CHANGE = 0.1  # allowed, as a share of how much those rewards vary
-EXCESS = 0.01  # allowed; see `Dynamics.excess`
 
 
 class SymmetryTest:
+    """Each check returns its evidence against a transform, in words, or None."""
+
     def __init__(
-        self, steps: Steps, score: Score, is_object: bool, rng: np.random.Generator
+        self, steps: Steps, score: Score, is_object: bool, names: Names, rng: np.random.Generator
     ) -> None:
-        self._steps, self._score = steps, score
+        self._steps, self._score, self._names = steps, score, names
         self._dynamics = Dynamics(steps, rng)
         self._walls = Walls(steps, self._dynamics.surprise, is_object, rng)
         rows = rng.integers(len(steps), size=PAIRS)
@@ -32,18 +36,16 @@ class SymmetryTest:
         near_to_far = ag + np.geomspace(0.02, 1, PAIRS)[:, None] * (far - ag)
         self._pairs = transitions(steps.rows[rows], steps.following[rows], near_to_far)
         self._rewards = score(self._pairs).r
+        self._relations = Relations(steps, rng)
+        self._events = [RareEvents(steps, outcome) for outcome in steps.outcomes.T]
 
     def objection(self, *transforms: Transform, walls: bool = True) -> str | None:
-        """What speaks against any of them, if anything."""
-        if any(map(self._changes_reward, transforms)):
-            return "it changes the reward"
-        if walls and any(map(self._walls.are_moved_by, transforms)):
-            return "it moves a wall, or leads where nothing was reached"
-        if max(map(self._dynamics.excess, transforms)) > EXCESS:
-            return "it changes the dynamics"
-        return None
+        """The first evidence against any of them."""
+        checks = [self._reward, self._rare_events, self._possible_states, self._predictions]
+        checks += [self._moved_walls] if walls else []
+        return next(filter(None, (check(one) for check in checks for one in transforms)), None)
 
-    def _changes_reward(self, transform: Transform) -> bool:
+    def _reward(self, transform: Transform) -> str | None:
         pairs, rewards = self._pairs, self._rewards
         o_width, width = pairs.o.shape[1], self._steps.width
         of_o, of_goal = transform.part(0, o_width), transform.part(o_width, width)
@@ -51,10 +53,49 @@ class SymmetryTest:
             pairs,
             **{name: of_o(getattr(pairs, name)) for name in ("o", "o2")},
             **{name: of_goal(getattr(pairs, name)) for name in ("g", "ag", "ag2")},
-            u=transform.part(width, len(transform.order))(pairs.u),
+            u=transform.part(width, len(transform))(pairs.u),
         )
         try:
-            change = np.abs(self._score(changed).r - rewards).mean()
-        except HerError:  # compute_reward cannot take such goals
-            return True
-        return not change <= REWARD_CHANGE * np.abs(rewards - rewards.mean()).mean() + 1e-9
+            change = np.abs(self._score(changed).r - rewards)
+        except HerError:
+            return "compute_reward fails on the goals that it makes"
+        if change.mean() <= REWARD_CHANGE * np.abs(rewards - rewards.mean()).mean() + 1e-9:
+            return None
+        return f"it changes the reward for {np.sum(~(change <= 1e-9))} of {PAIRS} goals"
+
+    def _rare_events(self, transform: Transform) -> str | None:
+        for outcome, events in enumerate(self._events):
+            if lost := events.lost_by(transform):
+                count = f"{lost[0]} of {lost[1]} steps with an unusual {_outcome_name(outcome)}"
+                return f"it carries {count} to where the like never happened"
+        return None
+
+    def _possible_states(self, transform: Transform) -> str | None:
+        if relation := self._relations.broken_by(transform):
+            entry, sources = self._names([relation.entry]), self._names(relation.sources)
+            return f"it makes states that cannot occur, since {entry} follows from {sources}"
+        return None
+
+    def _predictions(self, transform: Transform) -> str | None:
+        kind, misfit = "an error", self._dynamics.added_error(transform)
+        if not misfit:
+            kind, misfit = "a bias", self._dynamics.added_bias(transform)
+        if not misfit:
+            return None
+        if misfit.output is None:
+            what = "the state's usual change"
+        elif misfit.output < self._steps.width:
+            what = f"the usual change of {self._names([misfit.output])}"
+        else:
+            what = f"the usual {_outcome_name(misfit.output - self._steps.width)}"
+        return f"it changes the dynamics, with {kind} of {misfit.size:.0%} of {what}"
+
+    def _moved_walls(self, transform: Transform) -> str | None:
+        if len(passed := self._walls.limits_passed_by(transform)):
+            return f"it carries {self._names(passed)} past a limit at which real states pile up"
+        return self._walls.change_of_map(transform)
+
+
+def _outcome_name(column: int) -> str:
+    """See `Steps.outcomes`."""
+    return ("reward", "ending", "info")[min(column, 2)]

@@ -58,6 +58,12 @@ class Transform:
         """Rows [N, D], transformed."""
         return x.take(self.order, axis=1) * self.scale + self.offset
 
+    @property
+    def moved(self) -> Array:
+        """The entries that it changes."""
+        stays = (self.order == np.arange(len(self))) & (self.scale == 1) & (self.offset == 0)
+        return np.flatnonzero(~stays)
+
     def part(self, start: int, end: int) -> "Transform":
         at = slice(start, end)
         return Transform(self.order[at] - start, self.scale[at], self.offset[at])

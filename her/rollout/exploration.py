@@ -1,6 +1,7 @@
 """From a policy's actions to exploratory ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from her.core.spec import Actions
 class Guide:
     """Takes over some of exploration's steps, and moves the effector straight at an object.
 
-    Each `action` drives an `entry` of the observation to `base + slope * x[anchor]`. The vector x
-    is the observation for a declared guide, and the achieved goal for one that a search found.
+    The actions `action` drive each `entry` of the observation to `base + slope * x[anchor]`. The
+    vector x is the observation for a declared guide, and the achieved goal for a found one.
     """
 
     action: list[int]
@@ -21,7 +22,7 @@ class Guide:
     anchor: list[int]
     base: list[float]
     slope: list[float]
-    gain: list[float]  # each entry's change under a full action
+    gain: list[list[float]]  # [entries, actions]: each entry's change under each full action
     share: float = 0.4  # of the steps in which the effector is farther away than `radius`
     radius: float = 1.0  # in steps of a full action
 
@@ -36,12 +37,16 @@ class Guide:
         share: float,
     ) -> "Guide":
         n = len(action)
-        return cls(
-            action, effector, target, [0.0] * n, [1.0] * n, [reach] * n, share, radius / reach
-        )
+        gain = (reach * np.eye(n)).tolist()
+        return cls(action, effector, target, [0.0] * n, [1.0] * n, gain, share, radius / reach)
+
+    @cached_property
+    def _inverse_gain(self) -> Array:
+        return np.linalg.pinv(self.gain).T
 
     def __call__(self, o: Array, x: Array, u: Array, rng: np.random.Generator) -> Array:
-        steps_away = (x[:, self.anchor] * self.slope + self.base - o[:, self.entry]) / self.gain
+        offset = x[:, self.anchor] * self.slope + self.base - o[:, self.entry]
+        steps_away = offset @ self._inverse_gain
         far = np.linalg.norm(steps_away, axis=1) > self.radius
         guided = u.copy()
         guided[:, self.action] = steps_away / np.abs(steps_away).max(axis=1, initial=1)[:, None]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import problem
 
+from her.discovery.movement import TaskScale
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps
 from her.replay.buffer import row_type, to_rows
@@ -18,7 +19,8 @@ def reach_in(episodes):
         return (towards + rng.normal(0, 0.6, towards.shape)).clip(-1, 1)
 
     played = read.collector(read.pool(1, workers=0)).collect_episodes(act, episodes)
-    return find_reach(Steps([to_rows(episode, row_type(read.spec)) for episode in played])), played
+    windows = [to_rows(episode, row_type(read.spec)) for episode in played]
+    return find_reach(Steps(windows, TaskScale(radii=[0.05] * 3, episode_length=50))), played
 
 
 def test_the_gripper_and_its_reach_are_found_and_slides_are_left_out():

@@ -1,28 +1,33 @@
 """What a run finds out about its task, on a pusher whose symmetries are known."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scenes
 import yaml
-from helpers import QUICK, curve, her, ok, problem, rows, spawn, train
+from helpers import LABELLED, QUICK, curve, her, labelled_episode, ok, problem, rows, spawn, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from her.app.memory import make_buffer
 from her.app.search import make_search
-from her.discovery.axes import find_axes
+from her.discovery.axes import find_axes, find_owners
 from her.discovery.forms import from_setting
 from her.discovery.guide import find_guide
+from her.discovery.movement import TaskScale
 from her.discovery.proposals import starts_on_a_floor
 from her.discovery.steps import Steps, windows
+from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.symmetry import Transform, Translation
 from her.rollout.exploration import Exploration
 from her.training.experience import store
 
 PUSHER = "scenes:DragPuck-v0"
 ALL = {"mirror 0", "mirror 1", "swap 0-1"}
+SCALE = TaskScale(radii=[0.05], episode_length=50)
 
 
 def searched(env_id=PUSHER, steps=6000, search=None, **kwargs):
@@ -94,11 +99,87 @@ def test_where_actions_are_targets_there_are_mirrors_and_no_translations():
 def test_later_data_drop_a_symmetry():
     search = searched()
     assert mirrors(search) == ALL
+    search.take_news()
     assert mirrors(searched(flaw="gravity", search=search)) == {"mirror 0"}
+    assert "dropped mirror 1: it changes the dynamics, with" in "\n".join(search.take_news())
+
+
+@pytest.mark.parametrize(
+    ("harms", "outcome"), [(["crash", None], "ending"), ([5, None], "reward"), ([5, 1], "reward")]
+)
+def test_rare_endings_and_penalties_refute_a_mirror(harms, outcome):
+    search = searched("scenes:Pits-v0", 3000, harms=[harms[0]] * 2)
+    assert mirrors(search) == {"mirror 0", "mirror 1"}
+    assert mirrors(searched("scenes:Pits-v0", 3000, search, harms=harms)) == {"mirror 0"}
+    (dropped,) = (line for line in search.take_news() if line.startswith("dropped"))
+    assert re.match(rf"dropped mirror 1: it carries \d+ of \d+ steps .* {outcome} ", dropped)
+
+
+def test_a_crash_stays_in_the_sample_as_the_buffer_grows():
+    buffer = EpisodeBuffer(row_type(LABELLED), 10_000)
+    for number in range(100):
+        episode = labelled_episode(number, 50, terminated=number == 37)
+        buffer.add(to_rows(episode, buffer.dtype))
+    sample = windows(buffer, 8 * 51, np.random.default_rng(0))
+    assert len(sample) == 8
+    assert 37 in [window["o"][0, 0] for window in sample]
+
+
+@pytest.mark.parametrize("delay", [False, True])
+def test_a_wind_that_is_weaker_than_the_noise_refutes_a_mirror(delay):
+    assert mirrors(searched("scenes:Gusts-v0", delay=delay)) == {"mirror 1"}
+    assert mirrors(searched("scenes:Gusts-v0", delay=delay, wind=0)) == ALL
+
+
+def test_a_hand_cannot_move_while_its_joints_stay():
+    shift = {"observation": {0: 1, 4: 1}, "goal": {0: 1}, "most": 0.15}  # the hand and the puck
+    search = make_search(problem("scenes:Arm-v0"))
+    search.load({"symmetries": json.dumps({"translation 0": shift})})
+    assert searched("scenes:Arm-v0", 3000, search).symmetries == {}
+    assert re.search(
+        r"dropped translation 0: it makes states that cannot occur, since .*joints\[",
+        "\n".join(search.take_news()),
+    )
+
+
+def test_the_guide_steers_a_hand_through_its_joints():
+    """With both links 2 long and at a right angle, the first joint moves the hand by (-2, 2) and
+    the second by (-2, 0). So (1, -1) moves it straight along the second axis.
+    """
+    guide = searched("scenes:Arm-v0", 2000).guide
+    o, ag = np.tile([0, 0, 0, np.pi / 2, 0, 0.4], (100, 1)), np.tile([0, 0.4], (100, 1))
+    u = guide(o, ag, np.zeros((100, 2)), np.random.default_rng(0))
+    assert u[u.any(axis=1)][0] == pytest.approx([1, -1], abs=0.15)
+
+
+def test_a_translation_moves_both_pucks():
+    found = searched("scenes:Table-v0").findings()
+    assert found["translation 0"] == "shifts hand[0], pucks[0, 2], achieved_goal[0, 2]"
+
+
+@pytest.mark.parametrize("differences", [False, True])
+@pytest.mark.parametrize("wanted", [1, 2])
+@pytest.mark.parametrize("steps", [1600, 6000])
+def test_no_symmetry_leaves_a_puck_behind(differences, wanted, steps):
+    found = searched("scenes:Table-v0", steps, wanted=wanted, differences=differences).findings()
+    found.pop("a guide", None)
+    assert found or not differences
+    for name, text in found.items():
+        assert re.search(r" pucks\[(0, 2|1, 3)\]", text), name
+
+
+@pytest.mark.parametrize("sensor", [{"noise": 0.002}, {"wild": 0.003}])
+def test_noise_and_wild_readings_change_no_finding(sensor):
+    exact, search = searched(reach=0.1), searched(reach=0.1, **sensor)
+    assert mirrors(exact) == ALL
+    assert search.findings() == exact.findings()
+    assert search.guide.share == pytest.approx(exact.guide.share, abs=0.04)
+    assert search.symmetries["mirror 0"]["goal"]["reflect"] == {0: pytest.approx(3, abs=0.03)}
+    assert search.symmetries["translation 0"]["most"] == pytest.approx(0.15, abs=0.01)
 
 
 def test_a_maze_keeps_only_its_own_mirror():
-    assert mirrors(searched("PointMaze_UMaze-v3", 12000)) <= {"mirror 1"}
+    assert mirrors(searched("PointMaze_UMaze-v3", 12000)) == {"mirror 1"}
 
 
 def test_fetch_is_mirrored_across_the_table_and_not_up_and_down():
@@ -120,7 +201,7 @@ def test_the_guide_leads_to_the_puck_and_only_where_the_goal_lies_still():
 
 @pytest.mark.parametrize(("touched", "share"), [(2, 0.36), (10, 0.2), (15, 0.1), (16, None)])
 def test_the_guide_fades_as_more_episodes_move_the_object(touched, share):
-    steps = Steps([slid(moves_puck=i < touched, seed=i) for i in range(20)])
+    steps = Steps([slid(moves_puck=i < touched, seed=i) for i in range(20)], SCALE)
     guide = find_guide(steps, [])
     assert (guide and guide.share) == pytest.approx(share)
 
@@ -147,8 +228,8 @@ def slid(moves_puck, seed, start=0.0, goal=1.0):
 )
 def test_an_object_rests_where_it_always_starts_with_no_goal_beyond(starts, goals, rests):
     episodes = [slid(True, 0, start, goal) for start, goal in zip(starts, goals, strict=True)]
-    assert starts_on_a_floor(Steps(episodes * 5), anchor=1) == rests
-    assert not starts_on_a_floor(Steps(episodes), anchor=1)  # too few to tell
+    assert starts_on_a_floor(Steps(episodes * 5, SCALE), anchor=1) == rests
+    assert not starts_on_a_floor(Steps(episodes, SCALE), anchor=1)  # too few to tell
 
 
 def test_a_translation_off_a_floor_is_dropped():
@@ -166,12 +247,15 @@ def test_an_object_that_was_never_touched_has_no_axis():
         lambda seen, slots: rng.uniform([-1, -1, 1, 0], [1, 1, 1, 0], (len(slots), 4)), 20
     )
     store(episodes, read.task, buffer)
-    assert find_axes(Steps(windows(buffer, 2000, rng))) == []
+    steps = Steps(windows(buffer, 2000, rng), TaskScale([0.05] * 3, 50))
+    assert find_axes(steps, find_owners(steps)) == []
 
 
 def test_a_run_names_its_findings_and_they_serve_as_a_preset():
     words = f"env.id={PUSHER}", *QUICK, "n_cycles=10", "warmup_steps=4000", "steps=4000"
-    assert "found: mirror 0, mirror 1, swap 0-1" in ok(her("train", *words, "run_dir=run")).stdout
+    said = ok(her("train", *words, "run_dir=run")).stdout
+    assert "found mirror 1: mirrors observation[1, 3, 5], achieved_goal[1], action[1]\n" in said
+    assert "found translation 0: shifts observation[0, 4], achieved_goal[0]\n" in said
     result = ok(her("train", "env=run/symmetries.yaml", *words))
     assert "knows the task's symmetry" in result.stdout
     assert "looks wrong" not in result.stderr
@@ -186,9 +270,7 @@ def test_a_run_names_its_findings_and_they_serve_as_a_preset():
 def test_findings_resume_exactly(ranks):
     words = f"env.id={PUSHER}", "env.kwargs.reach=0.06", "n_batches=4", "n_cycles=10"
     ok(spawn("train", *words, "steps=4000", "run_dir=whole", ranks=ranks))
-    assert (
-        "found: " in ok(spawn("train", *words, "steps=2000", "run_dir=parts", ranks=ranks)).stdout
-    )
+    assert "found " in ok(spawn("train", *words, "steps=2000", "run_dir=parts", ranks=ranks)).stdout
     ok(spawn("train", "resume=parts", "steps=4000", ranks=ranks))
     assert curve("parts") == curve("whole")
     assert Path("parts/symmetries.yaml").read_text() == Path("whole/symmetries.yaml").read_text()
