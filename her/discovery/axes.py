@@ -13,8 +13,8 @@ from her.discovery.steps import Steps
 
 WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
 LEAST_CORRELATION = 0.35
-DRIVEN = 0.6  # the correlation with an action from which it drives an entry
-LEAST_WINDOWS = 4  # in which an entry must move
+DRIVEN = 0.6  # an action drives an entry if its correlation with the entry's change is higher
+LEAST_WINDOWS = 4  # an entry that moves in fewer windows is linked only by exact relations
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def find_owners(steps: Steps) -> Array:
 
 
 def _centred(steps: Steps, action: int, entries: Array, anchors: list[int]) -> Axis:
-    """When an object starts to move, the effector is at it. That ties their positions together.
+    """Find the entries' centres from the steps in which the effector is at a moving object.
 
     Where the data allow it, a position shares the first anchor's origin and unit, and a velocity or
     a difference centres on zero. Other entries are regressed on that anchor and on those that
@@ -159,7 +159,7 @@ def _simple_slopes(
     x, at = moving[:, entries], moving[:, anchor]
     slopes = np.array([0.0, 1.0, -1.0])
     gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)
-    gaps[0, ~is_driven] /= 2  # a velocity must not pass for a position by chance
+    gaps[0, ~is_driven] /= 2  # favour slope 0, or a velocity may pass for a position
     slope = slopes[gaps.argmin(axis=0)]
     rest = x - slope * at[:, None]
     is_centred = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)

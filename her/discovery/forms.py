@@ -1,4 +1,4 @@
-"""Symmetries as settings, which a run stores and a preset takes, and as transforms to judge."""
+"""Symmetries as settings, which a run stores and a preset takes, and as transforms to test."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Where an object seldom moves, exploration goes back to where it was seen to move."""
+"""Finding a guide, which leads exploration to an object that is seldom touched."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from her.discovery.steps import Steps
 from her.rollout.exploration import Guide
 
 SHARE = 0.4  # of exploration's steps, at most
-ENOUGH = 0.8  # the share of windows with a contact from which exploration needs no help
-CONCENTRATED = 0.75  # an entry's spread at contact, as a share of its spread elsewhere
+ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
+CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
 WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
 
 

@@ -10,10 +10,10 @@ from her.discovery.movement import SELDOM, actions_are_targets
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 
-SAME_UNIT = 0.15  # by which the ranges of two goal entries may differ if they share a unit
+SAME_UNIT = 0.15  # two goal entries may share a unit if their ranges differ by less than this share
 SAME_LEVEL = 0.02  # as a share of the range of starts and goals
-FEWEST_EPISODES = 10  # from which to tell where goals lie
-LIKENESS = 0.6  # the distance of two entries' roles up to which they trade places
+FEWEST_EPISODES = 10  # fewer do not show where starts and goals lie
+LIKENESS = 0.6  # two entries are swapped only if their `_roles` are nearer than this
 
 
 def planes(steps: Steps, axis: Axis) -> list[float]:
@@ -118,7 +118,9 @@ def _alike(steps: Steps, a: Axis, b: Axis) -> dict[tuple[int, int], float]:
 
 
 def _roles(steps: Steps, axis: Axis) -> tuple[Array, Array]:
-    """For each entry: figures that change sign with it, and figures that do not."""
+    """How each entry behaves on its axis: its correlations with the action and with the object's
+    movement, which have a sign; then how often it moves, and whether it is a goal entry.
+    """
     u, rows = steps.u[:, axis.action], onsets(steps, axis.anchor)
     forward = np.sign(correlations(steps.change[rows, axis.anchor], u[rows]))
     drivers = u, forward * steps.change[:, axis.anchor]
@@ -129,7 +131,7 @@ def _roles(steps: Steps, axis: Axis) -> tuple[Array, Array]:
 
 
 def _units(steps: Steps, axes: tuple[Axis, Axis]) -> Array:
-    """A length in each entry's unit: its mean change.
+    """The same length in each entry's own unit, estimated by the entry's mean change.
 
     An object moves too seldom for that, so its position is measured by the range of the goals.
     """

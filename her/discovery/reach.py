@@ -10,7 +10,7 @@ from her.discovery.steps import Steps
 from her.replay.coasting import Coasting
 
 FEWEST_CONTACTS = 60
-NEARER = 0.6  # the most that the distance at a contact may be, as a share of the mean distance
+NEARER = 0.6  # at a contact, an effector is nearer than this share of its mean distance
 
 
 def find_effector(steps: Steps, contact: Array) -> Array | None:

@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 
 FIRST, FIRST_CHECK = 1000, 4000  # steps before the first search, and before one that only checks
 FEWEST_ROWS, MOST_ROWS = 500, 12_000  # that a search looks at, over all ranks
-FEWEST_JUDGED = 1400  # steps from which a model is worth fitting
-GUIDE = "a guide"
+FEWEST_TESTED = 1400  # fewer steps cannot test a symmetry
 MOST_ENTRIES = 256  # in an observation and a goal together
+GUIDE = "a guide"
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class Search(Component):
         if parallel.rank == 0:
             earlier = self.findings()
             sample = [window for part in parts for window in part]
-            judged = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
-            self._due = env_steps * 2 if judged else env_steps * 3 // 2
+            tested = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
+            self._due = env_steps * 2 if tested else env_steps * 3 // 2
             new = {k: text for k, text in self.findings().items() if earlier.get(k) != text}
             self._news += [f"found {name}: {text}" for name, text in new.items()]
         self.load(parallel.broadcast(self.state()))
@@ -104,7 +104,7 @@ class Search(Component):
         if options.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
         has_candidates = (options.symmetries and axes) or self.symmetries or options.checked
-        if not has_candidates or len(steps) < FEWEST_JUDGED:
+        if not has_candidates or len(steps) < FEWEST_TESTED:
             return False
         test = SymmetryTest(steps, self._score, options.is_object, self._names, rng)
         for name, symmetry in options.checked.items():

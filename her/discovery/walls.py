@@ -7,7 +7,7 @@ from her.core.data import Array
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 
-PILE = 0.02  # the share of states at the very end of an entry's range that shows a wall there
+PILE = 0.02  # an entry has a wall if this share of states lies at the very end of its range
 ABOVE_NOISE = 6  # a bump's squared error is at least this multiple of the median step's
 NEIGHBOURS = 15
 MOST_POINTS, MOST_QUERIES = 6000, 300
