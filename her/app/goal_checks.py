@@ -4,39 +4,25 @@ import numpy as np
 
 from her.app.problem import Problem
 from her.core.data import Array, Observation
+from her.core.needs import HINDSIGHT, Need
 from her.discovery import movement
 from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
-from her.probe.tolerance import success_radius
-from her.replay.goals import Hindsight
 
-MOVED = 0.01  # of the goals' spread; less is a simulator's jitter
 SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
 
 
 def why_off(problem: Problem) -> str | None:
     """The reason that nothing is relabelled, or None if hindsight is on."""
-    given = problem.settings
-    if given.task.name == "goal" and not problem.spec.ag_width:
-        keys = f"'{given.env.goal_key}' and '{given.env.achieved_key}'"
-        return f"the observation has no keys {keys}"
-    if given.agent.name in ("es", "reinforce"):
-        return f"agent={given.agent.name} has no replay buffer"
-    if given.replay_strategy.name == "none":
-        return "replay_strategy is none"
-    if getattr(given.task, "hindsight", None) == "none":
-        return "task.hindsight is none"
-    if getattr(given.task, "replay_k", given.replay_k) == 0:
-        return "replay_k is 0"
-    if problem.task.relabeller(Hindsight()) is None:
-        return f"task={given.task.name} does not relabel"
-    return None
+    run = problem.situation
+    has_no_goals = run.has(Need.GOAL_REWARD) and run.why_not(Need.GOALS)
+    return has_no_goals or run.why_not(*HINDSIGHT) or problem.task.without_hindsight
 
 
 def unused_goals(problem: Problem) -> str | None:
     """If an environment seems to have goals that are not in the form needed, what to do."""
-    given, env = problem.settings, problem.env
-    if given.task.name != "goal" or problem.spec.ag_width:
+    env = problem.env
+    if not problem.situation.has(Need.GOAL_REWARD_ALONE) or problem.spec.ag_width:
         return None
     add_keys = (
         "Wrap it so that the observation is a dictionary with 'desired_goal' and 'achieved_goal', "
@@ -66,8 +52,10 @@ def goals_differ_in_form(problem: Problem) -> bool:
 
     Entries that random play left constant say nothing: a better policy may move them.
     """
+    if not (goals := problem.situation.facts.goals):
+        return False
     achieved = np.unique(problem.play.steps.ag, axis=0)
-    varying = achieved.std(axis=0) > MOVED * problem.spec.goal_spread
+    varying = achieved.std(axis=0) > goals.least_move
     achieved, real = achieved[:, varying], problem.play.goals[:, varying]
     episodes = len(np.unique(problem.play.episode))
     if not varying.any() or len(achieved) < max(2 * achieved.shape[1], 2 * episodes):
@@ -78,25 +66,10 @@ def goals_differ_in_form(problem: Problem) -> bool:
     return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
 
 
-def task_scale(problem: Problem) -> movement.TaskScale:
-    task, spec = problem.goal_task, problem.spec
-    radius = success_radius(task.reward, problem.play) if task else None
-    return movement.TaskScale.of(radius, problem.play.goals, spec.episode_length)
-
-
-def _least_move(problem: Problem) -> Array:
-    play = problem.play
-    return movement.least_goal_move(play.before.ag, play.steps.ag, task_scale(problem))
-
-
-def goal_is_an_object(problem: Problem) -> bool:
-    ag, ag2 = problem.play.before.ag, problem.play.steps.ag
-    return bool(problem.goal_task) and movement.is_object(ag, ag2, _least_move(problem))
-
-
-def moved(problem: Problem, ag: Array, first: Array) -> Array:
-    """Which of the achieved goals `ag` have left the `first` of their episodes."""
-    return movement.moved(first, ag, _least_move(problem))
+def moved(problem: Problem, before: Array, after: Array) -> Array:
+    """Which achieved goals have moved. Any change of an image counts."""
+    goals = problem.situation.facts.goals
+    return movement.moved(before, after, np.array(goals.least_move if goals else 0))
 
 
 def moving_episodes(problem: Problem) -> tuple[int, int]:
@@ -105,8 +78,7 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
     If the probe saw no movement, whole episodes follow, with actions held as in training's warm-up.
     """
     play, spec = problem.play, problem.spec
-    first = play.before.ag[np.searchsorted(play.episode, play.episode)]
-    moving = len(set(play.episode[moved(problem, play.steps.ag, first)]))
+    moving = len(set(play.episode[moved(problem, play.before.ag, play.steps.ag)]))
     played, steps = len(set(play.episode)), 0
     if moving:
         return moving, played
@@ -121,6 +93,6 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
     collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
     while played < SEARCH_EPISODES and steps < SEARCH_STEPS and moving < 10:
         (episode,) = collector.collect_episodes(act, 1)
-        moving += bool(moved(problem, episode.ag, episode.ag[0]).any())
+        moving += bool(moved(problem, episode.ag[:-1], episode.ag[1:]).any())
         played, steps = played + 1, steps + len(episode)
     return moving, played

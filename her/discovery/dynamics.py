@@ -11,10 +11,10 @@ from her.core.data import Array
 from her.discovery.axes import driven_entries
 from her.discovery.bias import LinearFit, certain_square
 from her.discovery.steps import Steps
-from her.nn import torch_rng
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer, flushing_denormals
 from her.replay.symmetry import Transform
+from her.system import torch_rng
 from her.system.parallel import Parallel
 
 HIDDEN, BATCH = (64, 64), 256

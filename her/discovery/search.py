@@ -180,7 +180,7 @@ class Search(Component):
         return {
             "due": self._due,
             "symmetries": json.dumps(self.symmetries),
-            "approach": self.guide and asdict(self.guide),
+            "guide": self.guide and asdict(self.guide),
             "reach": self.reach and asdict(self.reach),
             "warned": list(self._warned),
         }
@@ -188,7 +188,7 @@ class Search(Component):
     def load(self, state: State) -> None:
         first = FIRST if self._options.finds_anything else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))
-        self.guide = Guide(**state["approach"]) if state.get("approach") else None
+        self.guide = Guide(**state["guide"]) if state.get("guide") else None
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
         self._augmentations = augmentations(

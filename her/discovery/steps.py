@@ -78,7 +78,8 @@ def _outcomes(rows: Array) -> Array:
     """What each step brings besides a new state: the part of the reward that holds for any goal,
     whether it is a crash, and the entries of `info` that the reward reads.
     """
-    return np.column_stack([rows["task_r"], rows["terminated"], rows["info"]]).astype(float)
+    extra_reward = rows["task_r"] - rows["goal_r"]
+    return np.column_stack([extra_reward, rows["crashed"], rows["info"]]).astype(float)
 
 
 def _strays(ag: Array, places: Array) -> Array:

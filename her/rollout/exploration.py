@@ -23,7 +23,7 @@ class Guide:
     base: list[float]
     slope: list[float]
     gain: list[list[float]]  # [entries, actions]: each entry's change under each full action
-    share: float = 0.4  # of the steps in which the effector is farther away than `radius`
+    share: float  # of the steps in which the effector is farther away than `radius`
     radius: float = 1.0  # in steps of a full action
 
     @classmethod

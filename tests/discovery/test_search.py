@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from her.app.memory import make_buffer
 from her.app.search import make_search
+from her.core.data import Episodes
 from her.discovery.axes import find_axes, find_owners
 from her.discovery.forms import from_setting
 from her.discovery.guide import find_guide
@@ -39,7 +40,7 @@ def searched(env_id=PUSHER, steps=6000, search=None, **kwargs):
     episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
         lambda seen, slots: explore(seen.o, still[slots], slots), steps // read.spec.horizon
     )
-    store(episodes, read.task, buffer)
+    store(Episodes.stack(episodes), read.task, buffer)
     search = search or make_search(read)
     search.run(buffer, steps)
     return search
@@ -118,8 +119,9 @@ def test_rare_endings_and_penalties_refute_a_mirror(harms, outcome):
 def test_a_crash_stays_in_the_sample_as_the_buffer_grows():
     buffer = EpisodeBuffer(row_type(LABELLED), 10_000)
     for number in range(100):
-        episode = labelled_episode(number, 50, terminated=number == 37)
-        buffer.add(to_rows(episode, buffer.dtype))
+        stored = to_rows(labelled_episode(number, 50), buffer.dtype)
+        stored["task_r"], stored["crashed"][-2] = stored["goal_r"], number == 37
+        buffer.add(stored)
     sample = windows(buffer, 8 * 51, np.random.default_rng(0))
     assert len(sample) == 8
     assert 37 in [window["o"][0, 0] for window in sample]
@@ -246,7 +248,7 @@ def test_an_object_that_was_never_touched_has_no_axis():
     episodes = read.collector(read.pool(4, workers=0)).collect_episodes(
         lambda seen, slots: rng.uniform([-1, -1, 1, 0], [1, 1, 1, 0], (len(slots), 4)), 20
     )
-    store(episodes, read.task, buffer)
+    store(Episodes.stack(episodes), read.task, buffer)
     steps = Steps(windows(buffer, 2000, rng), TaskScale([0.05] * 3, 50))
     assert find_axes(steps, find_owners(steps)) == []
 
