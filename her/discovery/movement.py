@@ -93,8 +93,9 @@ def wild_steps(before: Array, after: Array, scale: TaskScale) -> Array:
     """
     ends = np.flatnonzero(~np.append(follows(before, after)[1:], False))
     states = np.insert(before, ends + 1, after[ends], axis=0)
-    at = np.arange(len(before)) + np.searchsorted(ends, np.arange(len(before)))
-    smooth = median_filter(states, size=(5, 1), mode="mirror")
+    at = np.arange(len(before)) + np.searchsorted(ends, np.arange(len(before)))  # in `states`
+    paths = np.split(states, at[ends[:-1] + 1])
+    smooth = np.vstack([median_filter(path, size=(5, 1), mode="mirror") for path in paths])
     goal = slice(before.shape[1] - len(scale.radii), None)
     active = binary_dilation(moved(smooth[at, goal], smooth[at + 1, goal], scale.slowest_move))
 

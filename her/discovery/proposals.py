@@ -63,7 +63,7 @@ def left_behind(steps: Steps, owners: Array, transform: Transform) -> Array:
     Few steps touch it, so no model shows that it was left behind. It must move with the rest of its
     axis, and if it is on no known axis, no transform is safe.
     """
-    if len(steps.starts) < FEWEST_EPISODES:
+    if not len(steps.starts):
         return np.zeros(0, int)
     is_moved = np.isin(np.arange(steps.width), transform.moved)
     is_placed = steps.starts.std(axis=0) > steps.least_move

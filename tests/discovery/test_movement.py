@@ -67,6 +67,11 @@ def test_the_steps_into_and_out_of_a_wild_reading_are_wild():
     assert np.flatnonzero(movement.wild_steps(before, after, SCALE)).tolist() == [19, 20]
 
 
+def test_a_jump_to_the_next_episode_is_not_wild():
+    before = np.random.default_rng(0).uniform(-1, 1, (100, 2))
+    assert not movement.wild_steps(before, before + 0.01, SCALE).any()
+
+
 def test_the_speed_of_an_object_that_is_touched_once_is_not_wild():
     position = np.append(np.zeros(100), np.full(101, 0.02))
     speed = np.diff(position, prepend=0) + np.random.default_rng(0).normal(0, 1e-9, 201)

@@ -253,6 +253,13 @@ def test_an_object_that_was_never_touched_has_no_axis():
     assert find_axes(steps, find_owners(steps)) == []
 
 
+@pytest.mark.parametrize("sensor", [{"noise": 0.002}, {"wild": 0.02}])
+def test_the_probe_sees_an_object_through_a_poor_sensor(sensor):
+    goals = problem(PUSHER, **{"env.kwargs": {"reach": 0.06, **sensor}}).situation.facts.goals
+    assert goals.is_object
+    assert not goals.actions_are_targets
+
+
 def test_a_run_names_its_findings_and_they_serve_as_a_preset():
     words = f"env.id={PUSHER}", *QUICK, "n_cycles=10", "warmup_steps=4000", "steps=4000"
     said = ok(her("train", *words, "run_dir=run")).stdout
