@@ -1,9 +1,12 @@
 import logging
 import os
 import sys
+import tempfile
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Runs are signed with this secret, and never with the user's own.
+os.environ["HER_SECRET_FILE"] = f"{(SECRETS := tempfile.TemporaryDirectory()).name}/secret"
 
 import pytest
 from hypothesis import settings

@@ -3,12 +3,13 @@
 import itertools
 import logging
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from her.app.problem import Problem
 from her.core.data import Array, Episode
-from her.store.datasets import Dataset, read_dataset, unusable
+from her.store.datasets import Dataset, outside_space, read_dataset, unusable
 from her.store.ogbench import read_npz
 from her.store.origin import difference, origin_of
 from her.tasks.recorded import under_task
@@ -21,7 +22,7 @@ CHECKED_EPISODES = 100  # spread evenly over the dataset
 
 def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
     if name.lower().endswith(".npz"):
-        episodes, env_id = read_npz(name, problem.spec, problem.env)
+        episodes, env_id = read_npz(name, problem.spec, problem.env, partial(_step_reward, problem))
         if problem.settings.check_dataset:
             _check_id(name, env_id, problem)
     else:
@@ -29,6 +30,10 @@ def recorded_episodes(problem: Problem, name: str) -> list[Episode]:
         if problem.settings.check_dataset:
             _check(name, dataset, problem)
         episodes = dataset.episodes
+    if problem.settings.check_dataset:
+        cause = outside_space(_sample(episodes), problem.spec, problem.env, problem.play.steps.o)
+        if cause:
+            raise unusable(name, None, f"{cause} {FIX}")
     parts = (under_task(whole, problem.task, seed) for seed, whole in enumerate(episodes))
     return _with_held_actions(list(itertools.chain(*parts)), name, problem)
 
@@ -56,6 +61,17 @@ def _with_held_actions(episodes: list[Episode], name: str, problem: Problem) -> 
     if problem.parallel.rank == 0:
         log.warning("%s does not hold its actions, so every %d of them are averaged.", name, repeat)
     return new
+
+
+def _sample(episodes: list[Episode]) -> list[Episode]:
+    return episodes[:: max(1, len(episodes) // CHECKED_EPISODES)]
+
+
+def _step_reward(problem: Problem, ag: Array, g: Array, info: Array | None = None) -> Array:
+    """What the environment's `step` pays, as far as its `compute_reward` tells."""
+    if not (task := problem.task.goal_task):
+        return problem.env.get_wrapper_attr("compute_reward")(ag, g, {})
+    return task.profile.step_scale * task.reward(ag, g, info) + task.profile.step_offset
 
 
 def _check_id(name: str, env_id: str, problem: Problem) -> None:
@@ -92,12 +108,8 @@ def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
     """
     if not (task := problem.task.goal_task):
         return None
-    profile, play = task.profile, problem.play
-
-    def expected(ag: Array, g: Array, info: Array | None = None) -> Array:
-        return profile.step_scale * task.reward(ag, g, info) + profile.step_offset
-
-    sample = episodes[:: max(1, len(episodes) // CHECKED_EPISODES)]
+    profile, play, sample = task.profile, problem.play, _sample(episodes)
+    expected = partial(_step_reward, problem)
     away = np.concatenate([episode.success != 1 for episode in sample])
     if not away.any():
         return None

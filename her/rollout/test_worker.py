@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from her.core.data import Array, Episode, Metrics
+from her.core.success import GOALS_REACHED, replaces_goals
 from her.rollout.collector import StepCollector
 from her.rollout.learner import Behaviour
 from her.system.parallel import Parallel
@@ -15,12 +16,14 @@ class TestWorker:
         self._collector, self._parallel = collector, parallel
 
     def play(self, policy: Behaviour, seeds: Array) -> list[Episode]:
-        """One episode per seed. The ranks share the work, and each gets all the episodes."""
-        own = seeds[self._parallel.rank :: self._parallel.size]
+        """One episode per seed. The ranks share the work, and each gets all the episodes.
+
+        A rank's seeds are consecutive, because a `VectorEnv` gives its members `seed + i`.
+        """
+        own = np.array_split(seeds, self._parallel.size)[self._parallel.rank]
         episodes = self._collector.collect_episodes(lambda seen, _: policy(seen), own)
         self._collector.end_epoch()
-        parts, ranks = self._parallel.gather(episodes), self._parallel.size
-        return [parts[i % ranks][i // ranks] for i in range(len(seeds))]
+        return [episode for part in self._parallel.gather(episodes) for episode in part]
 
 
 def summarise(episodes: list[Episode]) -> Metrics:
@@ -35,11 +38,12 @@ def summarise(episodes: list[Episode]) -> Metrics:
         "length": float(np.mean([len(episode) for episode in episodes])),
         "episodes": len(episodes),
         "any_step_success_rate": math.nan if undefined and not ever.any() else float(ever.mean()),
-    }
+    } | _goals_reached(episodes)
 
 
-def wilson_interval(rate: float, n: int, z: float = 1.959964) -> tuple[float, float]:
-    """The 95% score interval of a success rate (Wilson 1927), which also holds at 0 and 1."""
-    centre = rate + z**2 / (2 * n)
-    half = z * math.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2))
-    return max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))
+def _goals_reached(episodes: list[Episode]) -> Metrics:
+    won = np.concatenate([episode.success[:-1] == 1 for episode in episodes])
+    changed = np.concatenate([(e.g[1:] != e.g[:-1]).any(axis=1) for e in episodes])
+    if not replaces_goals(won, changed):
+        return {}
+    return {GOALS_REACHED: float(np.mean([(episode.success == 1).sum() for episode in episodes]))}

@@ -57,6 +57,16 @@ def test_nan_weights_are_neither_loaded_nor_trained_from():
     assert "NaN" in refusal(her("train", "env=fetch_reach", f"init_from={file}"))
 
 
+@pytest.mark.parametrize("key", ["observation", "achieved_goal", "desired_goal"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_an_observation_that_is_not_finite_gets_no_action(key, value):
+    seen = {name: np.zeros((2, 3)) for name in ("achieved_goal", "desired_goal")}
+    seen["observation"] = np.zeros((2, 10))
+    seen[key][1, 2] = value
+    with pytest.raises(HerError, match=rf"in {key}\[2\]"):
+        load_policy("fetch_reach")(seen)
+
+
 def test_a_damaged_state_of_the_task_is_named():
     ok(her("evaluate", f"run={damaged(lambda saved: None)}", "episodes=1"))
     file = damaged(lambda saved: saved["task"].pop("threshold"))
@@ -83,3 +93,10 @@ def test_onnx_agrees_with_the_policy(name, kwargs, inputs):
     assert inputs.keys() <= feed.keys()
     (action,) = session.run(["action"], feed)
     assert action == pytest.approx(load_policy("run")(seen), abs=1e-5)
+
+    feed["desired_goal"][0, 0], next(iter(feed.values()))[1] = np.nan, np.inf
+    (guarded,) = session.run(["action"], feed)
+    assert np.isfinite(guarded).all()
+    assert np.array_equal(guarded[0], guarded[1])
+    assert env.action_space.contains(guarded[0])
+    assert np.array_equal(guarded[2:], action[2:])

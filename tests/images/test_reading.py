@@ -49,6 +49,9 @@ def test_tables_stay_numbers_unless_they_are_named():
     assert entry_of((32, 32, 3), np.uint8, images=()).width == 3072
     with pytest.raises(HerError, match="limit is 512 pixels"):
         entry_of((480, 640, 3), np.uint8)
+    assert entry_of((80, 80, 64), np.uint8).frame_shape == (64, 80, 80)
+    with pytest.raises(HerError, match="limit is 64 channels"):
+        entry_of((80, 80, 65), np.uint8, images=("observation",))
 
 
 def test_frames_share_an_index_only_if_they_are_equal_and_live_as_long_as_they_are_held():
@@ -120,9 +123,9 @@ def test_check_says_how_each_camera_is_read():
         ("env.id=cameras:Rig-v0 env.image_keys=[color]", "names 'color'"),
         ("env.id=cameras:Rig-v0 image_encoder=cameras:Unflattened", "one row of features"),
         ("env.id=cameras:Odometer-v0 task=rnd", "has only images"),
-        ("env.id=her/PictureGoals-v0 planner=graph", "these are images"),
-        ("env.id=her/PictureGoals-v0 goal_noise=0.1", "these are images"),
-        ("env.id=her/PictureGoals-v0 task.dense_scale=1", "goals that are points"),
+        ("env.id=her/PictureGoals-v0 planner=graph", "the goals are images"),
+        ("env.id=her/PictureGoals-v0 goal_noise=0.1", "the goals are images"),
+        ("env.id=her/PictureGoals-v0 task.dense_scale=1", "the goals are images"),
         ("env.id=her/PixelPoint-v0 planner=graph", "sees_achieved_goal=true"),
         ("env=bit_flip env.wrappers=[her.ext:Pixels]", "cannot render"),
     ],
