@@ -90,12 +90,12 @@ def _goal_facts(
         return reward(ag, g) >= (profile.threshold if sparse_at is None else sparse_at)
 
     extents = radii(reached, play) if profile.sparse or sparse_at is not None else np.zeros(0)
+    radius = float(np.median(extents)) if len(extents) else None
+    scale = movement.TaskScale.of(radius, play.goals, spec.episode_length)
     ignored: list[int] = []
     if profile.peaks and not profile.info and not spec.actions.classes:
         with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
-            ignored = ignored_entries(reward, play)
-    radius = float(np.median(extents)) if len(extents) else None
-    scale = movement.TaskScale.of(radius, play.goals, spec.episode_length)
+            ignored = ignored_entries(reward, play, scale)
     tame = ~movement.wild_steps(before, after, scale)
     before, after = before[tame], after[tame]
     least_move = movement.least_goal_move(before, after, scale)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from her.core.data import Array
+from her.discovery.movement import TaskScale
 from her.probe.play import ProbeData
 
 GoalFunction = Callable[[Array, Array], Array]  # of achieved goals and goals
@@ -13,12 +14,13 @@ DIRECTIONS, BISECTIONS = 16, 30
 ROUND = 1.5  # the largest ratio of two directions' radii that still counts as a ball
 
 
-def ignored_entries(reward: GoalFunction, play: ProbeData) -> list[int]:
+def ignored_entries(reward: GoalFunction, play: ProbeData, scale: TaskScale) -> list[int]:
     """The entries of a goal that differ among achieved goals, and never change the reward."""
     ag, far = _pairs(play)
     goals = np.vstack([ag, far, *edges(reward, ag, far)])
     ag = np.tile(ag, (4, 1))
     usual, extent = reward(ag, goals), np.ptp(np.vstack([play.steps.ag, play.goals]), axis=0)
+    extent = extent.clip(min=scale.radii)  # a shift as small as jitter changes no reward
     shifts = extent * np.random.default_rng(0).uniform(-3, 3, goals.shape)
 
     def is_ignored(entry: int) -> bool:

@@ -21,6 +21,7 @@ def fit(env_id, **settings):
         ("toys:Reach-v0", 0.15, []),
         ("scenes:Needle-v0", 0.01, []),
         ("HandReach-v3", 0.01, []),
+        ("FetchPush-v4", 0.05, []),  # the height only jitters, and does count
         ("highway_env:parking-v0", None, [2, 3]),  # the velocity
         ("HandManipulateBlockRotateZ-v1", None, [0, 1, 2]),  # the position
     ],
