@@ -49,7 +49,7 @@ class RareEvents:
         distance = cdist(points * self._weights, self._x * self._weights, "sqeuclidean")
         distance[self._same_window] = np.inf
         nearest = distance.argpartition(NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-        return np.take_along_axis(self._is_like, nearest, axis=1).any(axis=1)
+        return np.take_along_axis(self._is_like, nearest, axis=1).sum(axis=1) > 0
 
 
 def _relevance(x: Array, events: Array) -> Array:

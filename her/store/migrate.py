@@ -177,9 +177,7 @@ def checkpoint(content: State, path: Path, lazy: bool, load: Callable[[Path, str
         own = rank["algorithm"]
         _task_state(own.setdefault("task", content["task"]), horizon)
         own |= {"torch_rng": None, "buffers": {}} | own
-        if guide := own.get("search", {}).pop("approach", None):  # one gain for each action
-            guide = {"share": 0.4} | guide | {"gain": np.diag(guide["gain"]).tolist()}
-            own["search"]["guide"] = guide
+        own["search"] = search_state(own.get("search", {}))
         if learner := own.get("learner"):
             pursuit = learner.pop("pursuit", None)
             learner["curriculum_goals"] = pursuit and {"arrived": False} | pursuit
@@ -193,6 +191,13 @@ def _finalist(best: State, success: float, mean_return: float) -> State:
         "policy": {part: best[part] for part in ("members", "best_member", "task", "env_steps")},
         "score": {"success": success, "mean_return": mean_return, "return_error": 0, "episodes": 0},
     }
+
+
+def search_state(old: State) -> State:
+    """A found guide was an `approach`, with one gain for each action."""
+    if guide := old.pop("approach", None):
+        old["guide"] = {"share": 0.4} | guide | {"gain": np.diag(guide["gain"]).tolist()}
+    return old
 
 
 def _policy(member: State, has_skills: bool) -> None:

@@ -24,6 +24,7 @@ from her.discovery.steps import Steps, windows
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.symmetry import Transform, Translation
 from her.rollout.exploration import Exploration
+from her.store import migrate
 from her.training.experience import store
 
 PUSHER = "scenes:DragPuck-v0"
@@ -321,3 +322,15 @@ def test_a_swap_between_units_undoes_itself(ratio, sign, offset):
 def test_a_translation_moves_each_entry_at_its_rate():
     of_o, of_goal = Translation({0: 100, 2: -1}, [1], most=1).rates(3, 2)
     assert (of_o.tolist(), of_goal.tolist()) == ([100, 0, -1], [0, 1])
+
+
+def test_a_guide_of_format_2_steers_as_it_did():
+    stored = {"action": [0, 1], "entry": [0, 1], "anchor": [0, 1], "base": [0, 0.1]}
+    state = migrate.search_state({"approach": stored | {"slope": [1, 1], "gain": [0.1, -0.2]}})
+    search = make_search(problem(PUSHER))
+    search.load(state)
+    u = search.guide(
+        np.zeros((100, 6)), np.full((100, 2), 0.4), np.zeros((100, 2)), np.random.default_rng(0)
+    )
+    assert u[u.any(axis=1)][0] == pytest.approx([1, -0.625])  # 4 and -2.5 steps away
+    assert search.guide.share == 0.4
