@@ -90,7 +90,7 @@ def _unhelpful_goals(problem: Problem, buffer: EpisodeBuffer) -> str | None:
     if len(np.unique(starts)) < FEW_EPISODES:
         return None
     achieved = buffer.rows(positions + 1)["ag"]
-    moving = len(np.unique(starts[moved(problem, achieved, buffer.rows(starts)["ag"])]))
+    moving = len(np.unique(starts[moved(problem, buffer.rows(starts)["ag"], achieved)]))
     if moving <= 0.02 * len(np.unique(starts)):
         return (
             f"The achieved goal {'almost never' if moving else 'never'} moved in a sample of "

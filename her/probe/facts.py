@@ -7,14 +7,13 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.spec import EnvSpec
-from her.discovery.steps import seldom_moves
+from her.discovery import movement
 from her.envs.make import Env
 from her.envs.vector_view import FirstOf
 from her.probe.play import ProbeData
 from her.probe.reward import GoalReward
 from her.probe.tolerance import ball_radius, ignored_entries, radii
 
-PULL = 0.1  # the share of its offset that a step takes off a position whose actions are targets
 COMPARED_FRAMES = 200
 EXPLAINED = 0.8  # see `_unexplained`
 
@@ -23,6 +22,8 @@ EXPLAINED = 0.8  # see `_unexplained`
 class GoalFacts:
     """Of goals that are points, and of their reward. Lengths are in the goals' units."""
 
+    scale: movement.TaskScale
+    least_move: list[float]  # of each entry of the achieved goal; less is jitter or noise
     is_object: bool  # the achieved goal lies still in most random steps
     actions_are_targets: bool  # for the achieved goal, as opposed to speeds or forces
     actions_act_at_once: bool  # they explain how the achieved goal moves in their own step
@@ -91,15 +92,22 @@ def _goal_facts(
         return reward(ag, g) >= (profile.threshold if sparse_at is None else sparse_at)
 
     extents = radii(reached, play) if profile.sparse or sparse_at is not None else np.zeros(0)
+    radius = float(np.median(extents)) if len(extents) else None
+    scale = movement.TaskScale.of(radius, play.goals, spec.episode_length)
     ignored: list[int] = []
     if profile.peaks and not profile.info and not spec.actions.classes:
         with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
-            ignored = ignored_entries(reward, play)
-    offset = before - before.mean(axis=0)
+            ignored = ignored_entries(reward, play, scale)
+    tame = ~movement.wild_steps(before, after, scale)
+    before, after = before[tame], after[tame]
+    least_move = movement.least_goal_move(before, after, scale)
+    is_object = movement.is_object(before, after, least_move)
     failed = play.steps.terminated & (play.steps.success != 1)
     return GoalFacts(
-        is_object=seldom_moves(before, after),
-        actions_are_targets=bool(-np.sum(offset * (after - before)) > PULL * np.sum(offset**2)),
+        scale=scale,
+        least_move=least_move.tolist(),
+        is_object=is_object,
+        actions_are_targets=not is_object and movement.actions_are_targets(before, after),
         actions_act_at_once=_unexplained(play) < EXPLAINED,
         stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
         distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),

@@ -10,6 +10,7 @@ from her import ext
 from her.core import registry
 from her.core.imports import name_of
 from her.core.nested import dotted
+from her.discovery.movement import TaskScale
 from her.probe.facts import Facts, GoalFacts
 from her.probe.resolve import resolve
 from her.probe.situation import Situation
@@ -28,6 +29,8 @@ PUSH = Facts(
     pixel_correlation=1.0,
     vector_size=None,
     goals=GoalFacts(
+        scale=TaskScale([0.05] * 3, 50),
+        least_move=[0.0005] * 3,
         is_object=True,
         actions_are_targets=False,
         actions_act_at_once=True,
