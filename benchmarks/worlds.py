@@ -81,12 +81,14 @@ class Fence(Open):
         self.goal *= 0.8
 
     def moved(self, u: np.ndarray) -> np.ndarray:
-        new = self.place + 0.35 * (u - self.place)
-        return self.place if _crosses(self.place, new, lambda y: abs(y) < 0.55) else new
+        new = self.place + 0.6 * (u - self.place)
+        if _crosses(self.place, new, lambda y: abs(y) < 0.55):
+            new[0] = self.place[0]
+        return new
 
 
 class Doors(Open):
-    """Goals are far, behind a wall. One of its two halves is open, and the observation says which."""
+    """Goals are far, behind a wall. One half of it is open, and the observation says which."""
 
     speed, limit = 0.05, 90
 
@@ -99,6 +101,14 @@ class Doors(Open):
         if _crosses(self.place, new, lambda y: y * self.state[0] < 0):
             new[0] = self.place[0]
         return new
+
+
+class Beacon(Doors):
+    """The same, but the observation has only the way from the point to the opening."""
+
+    def observe(self) -> dict[str, np.ndarray]:
+        way = [0, self.state[0] / 2] - self.place
+        return super().observe() | {"observation": np.append(self.place, way)}
 
 
 class Pit(Open):
@@ -159,5 +169,5 @@ def _crosses(old: np.ndarray, new: np.ndarray, is_closed: Any) -> bool:
     return bool(is_closed(old[1] + (new[1] - old[1]) * old[0] / (old[0] - new[0] or 1)))
 
 
-for world in (Open, *Open.__subclasses__()):
+for world in (Open, Beacon, *Open.__subclasses__()):
     gym.register(f"{world.__name__}-v0", world, max_episode_steps=world.limit)

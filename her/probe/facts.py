@@ -30,6 +30,7 @@ class GoalFacts:
     stride: float  # how far a long random step moves the achieved goal
     distance: float  # from a start to its goal, on average
     starts_anywhere: bool  # starts are spread about as widely as goals
+    layout_changes: bool  # the observation has entries that are set anew for each episode
     reward_peaks: bool  # at the goal
     reward_reads_info: bool
     reward_is_only_distance: bool  # `step` adds nothing to it, and no episode ends in failure
@@ -112,6 +113,7 @@ def _goal_facts(
         stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
         distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),
         starts_anywhere=bool(play.starts.std(axis=0).mean() > spec.goal_spread / 2),
+        layout_changes=_layout_changes(play),
         reward_peaks=profile.peaks,
         reward_reads_info=bool(profile.info),
         reward_is_only_distance=profile.agreement == 1 and not failed.any(),
@@ -120,6 +122,14 @@ def _goal_facts(
         stays_in_radius=float(reached(after, before).mean()),
         ignored_entries=ignored,
     )
+
+
+def _layout_changes(play: ProbeData) -> bool:
+    """Whether an entry differs between starts, and never changes in a step. Goals do not count."""
+    starts = play.start_observations
+    before, after = (seen.o[:, : starts.shape[1]] for seen in (play.before, play.steps))
+    is_goal = np.isclose(after[:, :, None], play.steps.g[:, None]).all(axis=0).any(axis=1)
+    return bool(((before == after).all(axis=0) & (np.ptp(starts, axis=0) > 0) & ~is_goal).any())
 
 
 def _unexplained(play: ProbeData) -> float:

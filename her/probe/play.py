@@ -43,6 +43,7 @@ class ProbeData:
     episode: Array
     goals: Array  # of many episodes
     starts: Array  # the achieved goals with which the first of those began
+    start_observations: Array  # and the observations
     horizon_source: str
     repeats: bool  # the same seed and actions gave the same observations
     is_seeded: bool  # it gave about the same start, whatever followed
@@ -131,6 +132,7 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         episode=np.repeat(np.arange(len(paths)), [len(path) for path in paths]),
         goals=goals,
         starts=starts,
+        start_observations=np.array([first.o[: spec.o_numbers] for first in firsts]),
         horizon_source=source,
         repeats=repeats,
         is_seeded=_is_seeded(paths[0][0][0], again[0][0], firsts),

@@ -37,6 +37,7 @@ PUSH = Facts(
         stride=0.0007,
         distance=0.16,
         starts_anywhere=True,
+        layout_changes=False,
         reward_peaks=True,
         reward_reads_info=False,
         reward_is_only_distance=True,
