@@ -45,9 +45,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     given = parser.parse_args()
     logging.disable(logging.WARNING)
-    print(
-        f"| | defaults: thousands of steps to {TARGET:.0%} | success | no guesses: steps | success |"
-    )
+    print(f"| | defaults: thousands of steps to {TARGET:.0%} | success | no guesses | success |")
     for name in given.names:
         sides = ([outcome(name, seed, **side) for seed in given.seeds] for side in ({}, NO_GUESSES))
         print(f"| {name} | {' | '.join(map(in_words, sides))} |", flush=True)

@@ -120,7 +120,9 @@ def refused(make, steps=100):
 
 def test_a_drift_that_cannot_be_followed_is_refused():
     for arguments in (["TightensInAList-v0"], ["Tightens-v0", "agent=reinforce"]):
-        result = her("train", f"env.id=odd_toys:{arguments[0]}", *arguments[1:], "env.workers=0", "steps=600")
+        result = her(
+            "train", f"env.id=odd_toys:{arguments[0]}", *arguments[1:], "env.workers=0", "steps=600"
+        )
         assert "The reward drifts" in refusal(result)
     late = lambda: odd_toys.Tightens(300, 310)  # noqa: E731
     assert "The reward drifts" in refused(vector_of(gym.vector.SyncVectorEnv, late, late), 2000)

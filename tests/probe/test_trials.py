@@ -62,7 +62,7 @@ class Ripening(toys.Reach):
         return seen, self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {}), *rest
 
     def shifted(self, seen):
-        return {key: value + [self.shift, 0] for key, value in seen.items()}
+        return {key: value + np.array([self.shift, 0]) for key, value in seen.items()}
 
 
 gym.register("Ripening-v0", Ripening, max_episode_steps=20)
