@@ -12,9 +12,10 @@ from her.training.algorithm import Algorithm
 
 FIRST_LOOK = 750  # updates
 SEEDS = 3  # the draw of test seeds that trials use, the same at every look
-EPISODES, MOST_PAIRS = 10, 40
+EPISODES, MOST_EPISODES = 10, 40
 SURE = 0.02  # the chance of a difference in successes below which it is not put down to luck
 PROGRESS = 0.9  # a distance must fall below this share of what it was at the last look
+FEWEST_STUCK = 3  # episodes that end beyond two radii of success and a quarter of their way
 COMPARED_STEPS = 500
 
 
@@ -52,7 +53,7 @@ class Trials:
         from scipy import stats  # slow to import, and most runs do not plan
 
         policy, alone, guided = self.algorithm.actor, np.zeros(0, bool), np.zeros(0, bool)
-        for seeds in np.split(self._seeds(MOST_PAIRS), MOST_PAIRS // EPISODES):
+        for seeds in np.split(self._seeds(MOST_EPISODES), MOST_EPISODES // EPISODES):
             alone = np.append(
                 alone, _won(self.tester.play(policy.with_net(policy.net).greedy, seeds))
             )
@@ -73,14 +74,15 @@ class Trials:
 
     def _one_step_is_not_enough(self, memory: State) -> str | None:
         """A policy that looks one step ahead stops gaining on goals that need a longer view."""
-        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds(2 * EPISODES))
-        start, left = np.mean([_distances(episode) for episode in episodes], axis=0).tolist()
-        before, memory["distance"] = memory.get("distance", start), left
-        if _won(episodes).mean() >= 0.9 or left < max(self.success_radius, PROGRESS * before):
+        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds(MOST_EPISODES))
+        start, end = np.transpose([_distances(episode) for episode in episodes])
+        before, memory["distance"] = memory.get("distance", start.mean()), float(end.mean())
+        stuck = np.sum(~_won(episodes) & (end > np.maximum(2 * self.success_radius, start / 4)))
+        if stuck < FEWEST_STUCK or end.mean() < PROGRESS * before:
             return None
         return (
-            f"The policy ends {left:.3g} from its goals, where success needs "
-            f"{self.success_radius:g}, and has stopped getting nearer."
+            f"The policy ends far from the goal in {stuck} of {len(episodes)} episodes, and has "
+            "stopped getting nearer."
         )
 
     def _ignored_entries_matter(self, memory: State) -> str | None:
