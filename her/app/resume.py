@@ -154,7 +154,8 @@ def as_resumed(saved: State, ranks: int) -> Resumed:
     if refuted := training["run"]["at"].get("refuted"):
         key, evidence = refuted
         i, guess = next((i, made) for i, made in enumerate(decisions) if made.on_trial == key)
-        dropped = Decision(guess.fallback, evidence, Basis.TRIAL)
+        wrong = replace(guess, values={key: guess.values[key]}).as_typed
+        dropped = Decision(guess.fallback, f"{evidence} So the run drops {wrong}.", Basis.TRIAL)
         decisions[i] = replace(guess, on_trial=None, fallback={})
         decisions.append(dropped)
         if key == "agent":  # the buffer and the statistics of the inputs serve the next one too

@@ -99,7 +99,7 @@ def _train(
             for text in (*notes(problem), *problems(problem)) if introduce else ():
                 log.warning(text)
             if dropped := resumed and resumed.dropped:
-                log.warning("%s So the run goes on with %s.", dropped.reason, dropped.as_typed)
+                log.warning(dropped.reason)
             if verbose and introduce:
                 print(summary(problem, algorithm, folder.path), flush=True)
             observers += make_observers(

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import toys
 import yaml
-from helpers import ROOT, curve, ok, problem, rows, spawn
+from helpers import ROOT, curve, ok, problem, rows, spawn, train
 from helpers import her as command
 
 import her
+from her.nn.waypoints import Waypoints
 from her.store.run_folder import RunFolder
 
 
@@ -25,23 +26,34 @@ def test_a_servo_is_not_taken_where_actions_are_late():
     assert (late.settings.agent.name, at_once.settings.agent.name) == ("ddpg", "servo")
 
 
+def test_a_planner_is_not_taken_where_the_layout_is_seen_to_change():
+    seen, hidden = (problem(f"worlds:{name}-v0", may_guess=True) for name in ("Doors", "Beacon"))
+    assert (seen.settings.planner, hidden.settings.planner) == ("none", "graph")
+
+
+@pytest.mark.learning
 def test_a_servo_that_is_stuck_at_a_fence_gives_way_to_a_critic(caplog):
-    result = her.train("worlds:Fence-v0", run_dir="run", steps=25_000, stop_at_success=0.9)
-    assert "has stopped getting nearer. So the run goes on with agent=auto" in caplog.text
-    assert result.history[0]["test/success_rate"] < 0.9 <= result.last["test/success_rate"]
+    result = her.train("worlds:Fence-v0", run_dir="run", steps=40_000, stop_at_success=0.95)
+    assert "has stopped getting nearer. So the run drops agent=servo" in caplog.text
+    assert result.history[0]["test/success_rate"] < 0.95 <= result.last["test/success_rate"]
     assert [row["env_steps"] for row in rows("run")] == [*range(2500, result.env_steps + 1, 2500)]
     assert isinstance(her.load_run("run").agent, her.ext.DDPG)
 
 
-def test_waypoints_that_mislead_are_dropped_and_chosen_ones_are_kept(caplog):
-    for planner in ("auto", "graph"):
-        options = {"steps": 7000, "n_cycles": 70, "n_confirm_rollouts": 0}
-        her.train("worlds:Doors-v0", run_dir=planner, planner=planner, **options)
-    assert caplog.text.count("episodes without waypoints") == 1
-    dropped, kept = her.load_run("auto"), her.load_run("graph")
-    assert (dropped.settings["planner"], dropped.settings["curriculum"]) == ("none", "none")
-    assert dropped.policy.module.waypoints is None
-    assert kept.policy.module.waypoints is not None
+@pytest.mark.learning
+def test_waypoints_are_dropped_if_they_mislead_unless_the_user_chose_them(monkeypatch):
+    import worlds
+
+    monkeypatch.setattr(worlds.Open, "speed", 0.06)
+    words = "env.id=worlds:Open-v0", "steps=4000", "symmetry=[]", "n_confirm_rollouts=0"
+    train("sound", *words)
+    monkeypatch.setattr(Waypoints, "place_of", lambda self, waypoint, g: -g)
+    assert train("misled", *words)[-1]["test/success_rate"] >= 0.7
+    assert train("chosen", *words, "planner=graph")[-1]["test/success_rate"] <= 0.3
+    sound, misled, chosen = map(her.load_run, ("sound", "misled", "chosen"))
+    assert (sound.settings["planner"], chosen.settings["planner"]) == ("graph", "graph")
+    assert (misled.settings["planner"], misled.settings["curriculum"]) == ("none", "none")
+    assert misled.policy.module.waypoints is None
 
 
 class Ripening(toys.Reach):
@@ -69,10 +81,11 @@ gym.register("Ripening-v0", Ripening, max_episode_steps=20)
 SHORT = ["n_cycles=2", "n_batches=250", "batch_size=16", "n_test_rollouts=2", "symmetry=[]"]
 
 
+@pytest.mark.slow
 def test_entries_that_turn_out_to_matter_are_relabelled_again_and_every_resume_is_exact():
     said = ok(command("train", "env.id=Ripening-v0", *SHORT, "steps=1000", "run_dir=whole")).stderr
     assert "has ignored_goal_entries=[1]" in said
-    assert "goes on with ignored_goal_entries=[]" in said
+    assert "So the run drops ignored_goal_entries=[1]" in said
     with open("whole/decisions.yaml") as file:
         bases = [decision["basis"] for decision in yaml.safe_load(file)["decisions"]]
     assert (bases.count("guess"), bases.count("trial")) == (1, 1)
@@ -82,6 +95,7 @@ def test_entries_that_turn_out_to_matter_are_relabelled_again_and_every_resume_i
     assert curve("parts") == curve("whole")
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
     words = "env.id=worlds:Fence-v0", *SHORT, "agent=auto", "steps=3000", "n_confirm_rollouts=0"
     write_decisions = RunFolder.write_decisions
@@ -100,8 +114,9 @@ def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
     assert curve("killed") == curve("whole")
 
 
+@pytest.mark.slow
 def test_two_ranks_drop_a_guess_together():
     words = "env.id=worlds:Fence-v0", *SHORT, "steps=3000", "n_confirm_rollouts=0", "run_dir=run"
     result = ok(spawn("train", *words, ranks=2, env={"PYTHONPATH": str(ROOT / "benchmarks")}))
-    assert result.stderr.count("goes on with agent=auto") == 1
+    assert result.stderr.count("drops agent=servo") == 1
     assert rows("run")[-1]["env_steps"] == 3000
