@@ -1,6 +1,7 @@
 """Goal environments that a short random probe could misread."""
 
 import os
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -87,6 +88,134 @@ class Tightens(toys.Reach):
         super().move(action)
 
 
+class TightensItsFlag(Tightens):
+    """The reward is dense, so only `is_success` shows the radius. Success ends an episode."""
+
+    def compute_reward(self, a, b, info):
+        return -np.linalg.norm(a - b, axis=-1)
+
+    def step(self, action):
+        seen, reward, _, _, info = super().step(action)
+        return seen, reward, bool(info["is_success"]), False, info
+
+
+class TightensByEpisode(toys.Reach):
+    """An object of its own halves the radius once, at the 40th reset."""
+
+    def __init__(self):
+        super().__init__()
+        self.level = SimpleNamespace(resets=0, radius=0.6)
+
+    radius = property(lambda self: self.level.radius)
+
+    def reset(self, *, seed=None, options=None):
+        self.level.resets += 1
+        self.level.radius /= 1 + (self.level.resets == 40)
+        return super().reset(seed=seed)
+
+
+class TightensInAList(Tightens):
+    """Its age is no plain number."""
+
+    def __init__(self, **ages):
+        super().__init__(**ages)
+        self.actions = []
+
+    radius = property(lambda self: np.interp(len(self.actions), self.ages, (0.6, 0.1)))
+
+    def move(self, action):
+        self.actions.append(action)
+        super().move(action)
+
+
+class Misreads(toys.Dense):
+    """At the given ages of an instance, `key` reads `value`, and the reward goes by that."""
+
+    def __init__(self, ages=(), key="achieved_goal", value=1e7):
+        super().__init__()
+        self.ages, self.key, self.value, self.age = ages, key, value, 0
+
+    def observe(self):
+        seen, self.age = super().observe(), self.age + 1
+        if self.age in self.ages:
+            seen[self.key][1] = self.value
+        return seen
+
+
+class Eventful(toys.Reach):
+    """True large values that random play is too short to show: from an instance's 300th step on,
+    a noisy force sensor feels blows, an object falls far, and the goal jumps.
+    """
+
+    age = 0
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space["observation"] = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
+
+    def move(self, action):
+        super().move(action)
+        self.age += 1
+        if self.age > 300 and self.t in (7, 8):
+            self.goal = self.np_random.uniform(-5, 5, 2)
+
+    def observe(self):
+        late = self.age > 300
+        force = self.np_random.normal(0, 0.1) + 2000 * (late and self.t == 5)
+        height = -1e6 * (late and self.t > 10)
+        return super().observe() | {"observation": np.append(self.position, [force, height])}
+
+
+class Cliff(toys.DenseWithoutKey):
+    """Reaching the goal ends nothing, and falling off the right edge does. The goal is near it."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.goal = self.np_random.uniform((0.5, -1), (0.9, 1)), np.array([0.9, 0])
+        return self.observe(), {}
+
+    def step(self, action):
+        seen, reward, *_ = super().step(action)
+        return seen, reward, bool(self.position[0] == 1), False, {}
+
+
+class CliffAndGoal(Cliff):
+    def step(self, action):
+        seen, reward, fell, *rest = super().step(action)
+        return seen, reward, fell or bool(self.near(self.position, self.goal)), *rest
+
+
+class TwoTargets(toys.Reach):
+    """Either of two places counts, and the achieved goal is one."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space["desired_goal"] = gym.spaces.Box(-1, 1, (2, 2), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = self.np_random.uniform(-1, 1, (2, 2))
+        return self.observe(), {}
+
+    def near(self, a, b):
+        return super().near(a[..., None, :], b).any(axis=-1)
+
+
+class Slippery(toys.Reach):
+    """Its reset is seeded, and its steps are not."""
+
+    def move(self, action):
+        super().move(action * np.random.default_rng().uniform(0.9, 1))
+
+
+class Tips(toys.Reach):
+    """`step` pays a little more, by chance that has no seed."""
+
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        return seen, reward + 0.01 * np.random.default_rng().random(), *rest
+
+
 class Impatient(toys.Reach):
     """Truncates once the point has moved left, or else after 50 steps."""
 
@@ -120,11 +249,11 @@ class Approach(toys.Reach):
 
 
 class Charger(toys.Reach):
-    """`step` pays 3 more near the right edge."""
+    """`step` pays 3 more near the top edge."""
 
     def step(self, action):
         seen, reward, *rest = super().step(action)
-        return seen, reward + 3 * (self.position[0] > 0.6), *rest
+        return seen, reward + 3 * (self.position[1] > 0.6), *rest
 
 
 class Tiring(toys.Reach):

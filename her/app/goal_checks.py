@@ -5,10 +5,10 @@ import numpy as np
 from her.app.problem import Problem
 from her.core.data import Array, Observation
 from her.core.needs import HINDSIGHT, Need
+from her.discovery import movement
 from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
 
-MOVED = 0.01  # of the goals' spread; less is a simulator's jitter
 SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
 
 
@@ -30,6 +30,13 @@ def unused_goals(problem: Problem) -> str | None:
     )
     if wrapper := wrapper_that_hides_goals(env, Keys()):
         return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."
+    shapes = {entry.name: entry.shape for entry in problem.spec.observations.o}
+    goal, achieved = problem.settings.env.goal_key, problem.settings.env.achieved_key
+    if goal in shapes and achieved in shapes:
+        return (
+            f"'{goal}' has shape {shapes[goal]} and '{achieved}' has {shapes[achieved]}, so one "
+            "cannot stand in for the other. The policy sees both, and learns the reward of step."
+        )
     for entry in problem.spec.observations.o:
         if "goal" in entry.name.lower():
             return (
@@ -52,10 +59,10 @@ def goals_differ_in_form(problem: Problem) -> bool:
 
     Entries that random play left constant say nothing: a better policy may move them.
     """
-    if problem.spec.observations.goals_are_images:
+    if not (goals := problem.situation.facts.goals):
         return False
     achieved = np.unique(problem.play.steps.ag, axis=0)
-    varying = achieved.std(axis=0) > MOVED * problem.spec.goal_spread
+    varying = achieved.std(axis=0) > goals.least_move
     achieved, real = achieved[:, varying], problem.play.goals[:, varying]
     episodes = len(np.unique(problem.play.episode))
     if not varying.any() or len(achieved) < max(2 * achieved.shape[1], 2 * episodes):
@@ -66,9 +73,10 @@ def goals_differ_in_form(problem: Problem) -> bool:
     return bool((np.linalg.norm(outside, axis=1) > 0.1 * problem.spec.goal_spread).mean() > 0.9)
 
 
-def moved(problem: Problem, ag: Array, first: Array) -> Array:
-    """Which of the achieved goals `ag` have left the `first` of their episodes."""
-    return np.linalg.norm(ag - first, axis=-1) > MOVED * problem.spec.goal_spread
+def moved(problem: Problem, before: Array, after: Array) -> Array:
+    """Which achieved goals have moved. Any change of an image counts."""
+    goals = problem.situation.facts.goals
+    return movement.moved(before, after, np.array(goals.least_move if goals else 0))
 
 
 def moving_episodes(problem: Problem) -> tuple[int, int]:
@@ -77,8 +85,7 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
     If the probe saw no movement, whole episodes follow, with actions held as in training's warm-up.
     """
     play, spec = problem.play, problem.spec
-    first = play.before.ag[np.searchsorted(play.episode, play.episode)]
-    moving = len(set(play.episode[moved(problem, play.steps.ag, first)]))
+    moving = len(set(play.episode[moved(problem, play.before.ag, play.steps.ag)]))
     played, steps = len(set(play.episode)), 0
     if moving:
         return moving, played
@@ -93,6 +100,6 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
     collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
     while played < SEARCH_EPISODES and steps < SEARCH_STEPS and moving < 10:
         (episode,) = collector.collect_episodes(act, 1)
-        moving += bool(moved(problem, episode.ag, episode.ag[0]).any())
+        moving += bool(moved(problem, episode.ag[:-1], episode.ag[1:]).any())
         played, steps = played + 1, steps + len(episode)
     return moving, played

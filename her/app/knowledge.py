@@ -9,19 +9,19 @@ from her.core.errors import HerError
 from her.core.spec import EnvSpec
 from her.probe.play import ProbeData
 from her.probe.situation import Situation
-from her.replay.symmetry import Mirror, Symmetry, Translation
+from her.replay.symmetry import Symmetry, Transform, Translation
 from her.rollout.crashes import Crash
 from her.rollout.exploration import Guide
 from her.settings.schema import MirrorSettings, Settings
 
 
 def make_symmetries(run: Situation, spec: EnvSpec) -> list[Symmetry]:
-    def mirror(given: MirrorSettings, part: str, width: int) -> Mirror:
+    def mirror(given: MirrorSettings, part: str, width: int) -> Transform:
         entries = [*given.reflect, *given.negate, *(i for pair in given.swap for i in pair[:2])]
         _check(f"symmetry's {part}", entries, width)
         if any(pair[2:3] == (0,) for pair in given.swap):
             raise HerError("A swap's third number is a ratio of units, and cannot be 0.")
-        return Mirror(given.reflect, given.negate, given.swap)
+        return Transform.from_setting(width, given.reflect, given.negate, given.swap)
 
     if run.settings.symmetry == "auto" or not run.uses("symmetry"):
         return []
@@ -54,7 +54,7 @@ def make_guide(settings: Settings, spec: EnvSpec) -> Guide | None:
         raise HerError("guide.effector, guide.target and guide.action must be equally long.")
     _check("guide", given.effector + given.target, spec.o_numbers)
     _check("guide.action", given.action, spec.actions.width)
-    return Guide(**given.model_dump())
+    return Guide.from_setting(**given.model_dump())
 
 
 def make_crashes(run: Situation, spec: EnvSpec, play: ProbeData) -> list[Crash]:

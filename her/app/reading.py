@@ -28,12 +28,14 @@ from her.probe.reward import shared_profile
 from her.probe.sharing import Conflict, find_conflict
 from her.probe.situation import Situation
 from her.probe.vector_checks import check_vector
+from her.probe.wrapper_memory import refuse_wrapper_with_memory
 from her.replay.goals import Hindsight
 from her.settings.schema import Settings
 from her.system.devices import claim_gpu
 from her.system.machine import Machine
 from her.system.parallel import Parallel
 from her.tasks.base import Task, TaskContext
+from her.training.ageing import CANNOT_FOLLOW
 
 # What a resumed run takes from its spec, since an unseeded environment may show less now.
 KEPT_ON_RESUME = (
@@ -49,6 +51,9 @@ class Resumed(NamedTuple):
     facts: Facts | None
     decisions: list[Decision]
     generation: int = 0
+    dropped: Decision | None = (
+        None  # the last of them, if it undoes a guess and is not yet in force
+    )
 
 
 def read_problem(
@@ -115,11 +120,16 @@ def probe(
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
     data = play(env, keys, limit, **options)
+    refuse_wrapper_with_memory(env, data.spec)
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
     data = data.shared(parallel)
     if reads_reward and data.spec.ag_width:
-        data = replace(data, reward=shared_profile(env, data, parallel))
+        profile = shared_profile(env, data, parallel)
+        data = replace(data, reward=profile)
+        has_replay = Need.REPLAY in registry.find("agent", settings.agent.name).provides
+        if profile.drifts and (isinstance(env, FirstOf) or not has_replay):
+            raise HerError(CANNOT_FOLLOW)
     return data
 
 
@@ -208,9 +218,10 @@ def _set_up(problem: Problem) -> Problem:
 
 
 def _with_lasting_decisions(problem: Problem, resumed: Resumed | None) -> Problem:
-    """A new run's become part of its settings. A resumed run's are there already."""
-    if not problem.settings.resume:
-        lasting = [made for made in problem.decisions if made.basis is not Basis.START]
-        return replace(problem, stored=applied(problem.stored, lasting))
+    """They become part of the stored settings, where a resumed run's are already."""
     kept = [made for made in resumed.decisions if made.basis is not Basis.START] if resumed else []
-    return replace(problem, decisions=kept + [d for d in problem.decisions if d not in kept])
+    new = [made for made in problem.decisions if made not in kept]
+    stored = problem.stored
+    if not stored.resume or (resumed and resumed.dropped):
+        stored = applied(stored, [made for made in new if made.basis is not Basis.START])
+    return replace(problem, stored=stored, decisions=kept + new)

@@ -7,26 +7,30 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.spec import EnvSpec
-from her.discovery.steps import seldom_moves
+from her.discovery import movement
 from her.envs.make import Env
 from her.envs.vector_view import FirstOf
 from her.probe.play import ProbeData
 from her.probe.reward import GoalReward
 from her.probe.tolerance import ball_radius, ignored_entries, radii
 
-PULL = 0.1  # the share of its offset that a step takes off a position whose actions are targets
 COMPARED_FRAMES = 200
+EXPLAINED = 0.8  # see `_unexplained`
 
 
 @dataclass(frozen=True)
 class GoalFacts:
     """Of goals that are points, and of their reward. Lengths are in the goals' units."""
 
+    scale: movement.TaskScale
+    least_move: list[float]  # of each entry of the achieved goal; less is jitter or noise
     is_object: bool  # the achieved goal lies still in most random steps
     actions_are_targets: bool  # for the achieved goal, as opposed to speeds or forces
+    actions_act_at_once: bool  # they explain how the achieved goal moves in their own step
     stride: float  # how far a long random step moves the achieved goal
     distance: float  # from a start to its goal, on average
     starts_anywhere: bool  # starts are spread about as widely as goals
+    layout_changes: bool  # the observation has entries that are set anew for each episode
     reward_peaks: bool  # at the goal
     reward_reads_info: bool
     reward_is_only_distance: bool  # `step` adds nothing to it, and no episode ends in failure
@@ -89,18 +93,27 @@ def _goal_facts(
         return reward(ag, g) >= (profile.threshold if sparse_at is None else sparse_at)
 
     extents = radii(reached, play) if profile.sparse or sparse_at is not None else np.zeros(0)
+    radius = float(np.median(extents)) if len(extents) else None
+    scale = movement.TaskScale.of(radius, play.goals, spec.episode_length)
     ignored: list[int] = []
     if profile.peaks and not profile.info and not spec.actions.classes:
         with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
-            ignored = ignored_entries(reward, play)
-    offset = before - before.mean(axis=0)
+            ignored = ignored_entries(reward, play, scale)
+    tame = ~movement.wild_steps(before, after, scale)
+    before, after = before[tame], after[tame]
+    least_move = movement.least_goal_move(before, after, scale)
+    is_object = movement.is_object(before, after, least_move)
     failed = play.steps.terminated & (play.steps.success != 1)
     return GoalFacts(
-        is_object=seldom_moves(before, after),
-        actions_are_targets=bool(-np.sum(offset * (after - before)) > PULL * np.sum(offset**2)),
+        scale=scale,
+        least_move=least_move.tolist(),
+        is_object=is_object,
+        actions_are_targets=not is_object and movement.actions_are_targets(before, after),
+        actions_act_at_once=_unexplained(play) < EXPLAINED,
         stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
         distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),
         starts_anywhere=bool(play.starts.std(axis=0).mean() > spec.goal_spread / 2),
+        layout_changes=_layout_changes(play),
         reward_peaks=profile.peaks,
         reward_reads_info=bool(profile.info),
         reward_is_only_distance=profile.agreement == 1 and not failed.any(),
@@ -109,6 +122,28 @@ def _goal_facts(
         stays_in_radius=float(reached(after, before).mean()),
         ignored_entries=ignored,
     )
+
+
+def _layout_changes(play: ProbeData) -> bool:
+    """Whether an entry differs between starts, and never changes in a step. Goals do not count."""
+    starts = play.start_observations
+    before, after = (seen.o[:, : starts.shape[1]] for seen in (play.before, play.steps))
+    is_goal = np.isclose(after[:, :, None], play.steps.g[:, None]).all(axis=0).any(axis=1)
+    return bool(((before == after).all(axis=0) & (np.ptp(starts, axis=0) > 0) & ~is_goal).any())
+
+
+def _unexplained(play: ProbeData) -> float:
+    """The error of a linear model of the achieved goal's change if it is told each step's action,
+    as a share of its error if it is not. Where actions take effect later, that is about 1.
+    """
+    ag, change = play.before.ag, play.steps.ag - play.before.ag
+
+    def error(*causes: Array) -> float:
+        x = np.column_stack([np.ones(len(ag)), *causes])
+        weights, _, rank, _ = np.linalg.lstsq(x, change, rcond=None)
+        return float(np.square(change - x @ weights).sum() / max(1, len(x) - rank))
+
+    return error(ag, play.u) / (error(ag) or 1.0)
 
 
 def _pixel_correlation(spec: EnvSpec, play: ProbeData) -> float:

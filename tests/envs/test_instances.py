@@ -4,7 +4,7 @@ import numpy as np
 import odd_toys
 import pytest
 import toys
-from helpers import QUICK, evaluate, her, ok, problem, refusal, rows
+from helpers import QUICK, evaluate, her, ok, problem, refusal
 
 import her as library
 
@@ -79,21 +79,6 @@ def test_the_probe_is_short_and_hands_its_second_instance_on(monkeypatch):
     problem("toys:Reach-v0").pool(3, workers=0)
     assert len(made) == 1 + 3
     assert len(steps) <= 4 * 20 + 2 * 16 + 4  # random play, two instances in turn, and the reward
-
-
-def test_a_drift_is_named_by_the_probe():
-    assert problem("odd_toys:Tightens-v0").task.profile.drifts
-    assert not problem("toys:Reach-v0").task.profile.drifts
-    # The check plays 400 steps, by when the radius has settled.
-    assert "problem: The reward drifts" in ok(her("check", "env.id=odd_toys:Tightens-v0")).stdout
-
-
-@pytest.mark.slow
-def test_a_drift_that_begins_after_the_probe_is_named_in_training():
-    late = "env.kwargs.start=200", "env.kwargs.end=210", "env.num_envs=1", "run_dir=run"
-    result = ok(her("train", "env.id=odd_toys:Tightens-v0", *late, *QUICK, "steps=3000"))
-    assert "step disagrees with compute_reward" in result.stderr
-    assert rows("run")[-1]["env_steps"] == 3000
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from her import ext
 from her.core import registry
 from her.core.imports import name_of
 from her.core.nested import dotted
+from her.discovery.movement import TaskScale
 from her.probe.facts import Facts, GoalFacts
 from her.probe.resolve import resolve
 from her.probe.situation import Situation
@@ -28,11 +29,15 @@ PUSH = Facts(
     pixel_correlation=1.0,
     vector_size=None,
     goals=GoalFacts(
+        scale=TaskScale([0.05] * 3, 50),
+        least_move=[0.0005] * 3,
         is_object=True,
         actions_are_targets=False,
+        actions_act_at_once=True,
         stride=0.0007,
         distance=0.16,
         starts_anywhere=True,
+        layout_changes=False,
         reward_peaks=True,
         reward_reads_info=False,
         reward_is_only_distance=True,
@@ -89,6 +94,11 @@ def decided(facts, machine=LAPTOP, **given):
         (STAGE, {"agent": "sac"}, {"agent.name": "sac", "gamma": 0.5}),
         (STAGE, {"gamma": 0.7}, {"agent.name": "ddpg", "gamma": 0.7}),
         (STAGE, {"crashes": [{"entry": 0, "above": 9}]}, {"agent.name": "ddpg", "gamma": 0.5}),
+        (
+            replace(STAGE, goals=replace(STAGE.goals, actions_act_at_once=False)),
+            {},
+            {"agent.name": "ddpg", "gamma": 0.95},
+        ),
         (BITS, {}, {"agent.name": "dqn", "agent.critic_hidden": [128, 128], "symmetry": []}),
         (BITS, {"agent.lr": 0.01}, {"agent.name": "dqn", "agent.lr": 0.01}),
         (CAMERA, {}, {"batch_size": 64, "agent.lr": 1e-3, "image_shift": 4, "symmetry": []}),

@@ -1,0 +1,86 @@
+"""Finding a guide, which leads exploration to an object that is seldom touched."""
+
+import numpy as np
+
+from her.core.data import Array
+from her.discovery.axes import DRIVEN, Axis, correlations, onsets
+from her.discovery.reach import find_effector
+from her.discovery.steps import Steps
+from her.rollout.exploration import Guide
+
+SHARE = 0.4  # of exploration's steps, at most
+ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
+CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
+WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
+
+
+def share_touched(steps: Steps) -> float:
+    """The share of windows in which the achieved goal moves."""
+    return len(np.unique(steps.window[steps.goal_moves])) / len(np.unique(steps.window))
+
+
+def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
+    """None unless contacts are scarce, and happen only with an effector in a certain place."""
+    touched = share_touched(steps)
+    if not 0 < touched < ENOUGH:
+        return None
+    contact = np.unique(np.concatenate([onsets(steps, int(i)) for i in steps.goal_entries]))
+    share = SHARE * (1 - touched)
+    return _to_the_object(steps, contact, share) or _along_axes(steps, axes, contact, share)
+
+
+def _to_the_object(steps: Steps, contact: Array, share: float) -> Guide | None:
+    """All actions that move the effector steer it together, as the joints of an arm must.
+
+    Their effects depend on the arm's pose, so they are measured near the object. The guide aims at
+    the object's centre, except along an axis on which all contacts lie to one side.
+    """
+    effector = find_effector(steps, contact)
+    if effector is None:
+        return None
+    offset = steps.after[:, effector] - steps.after[:, steps.goal_entries]
+    distance = np.linalg.norm(offset, axis=1)
+    near = distance <= np.median(distance)
+    gain = np.linalg.lstsq(steps.u[near], steps.change[near][:, effector], rcond=None)[0].T
+    if np.linalg.matrix_rank(gain, WEAK * np.linalg.norm(gain, 2)) < len(effector):
+        return None
+    effects = np.linalg.norm(gain, axis=0)
+    actions = np.flatnonzero(effects > WEAK * effects.max())
+    base = np.median(offset[contact], axis=0)
+    base[np.abs(base) < 2 * offset[contact].std(axis=0)] = 0
+    return Guide(
+        action=actions.tolist(),
+        entry=effector.tolist(),
+        anchor=list(range(len(effector))),
+        base=base.tolist(),
+        slope=[1.0] * len(effector),
+        gain=gain[:, actions].tolist(),
+        share=share,
+    )
+
+
+def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) -> Guide | None:
+    """For an effector that is not observed in the goal's units.
+
+    Each action steers the entry, of those that it drives, that varies least at contacts.
+    """
+    found = []
+    for action, u in enumerate(steps.u.T):
+        axis = next((axis for axis in axes if axis.action == action), None)
+        driven = np.abs(correlations(steps.change[:, : steps.o_width], u)) > DRIVEN
+        options = []
+        for entry in np.flatnonzero(driven).tolist():
+            anchor, slope = steps.o_width, 0.0
+            if axis and entry in axis.entries:
+                anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])
+            rest = steps.after[:, entry] - slope * steps.after[:, anchor]
+            base = float(np.median(rest[contact]))
+            spread = np.median(np.abs(rest[contact] - base)) / np.abs(rest - base).mean()
+            gain = float(steps.change[:, entry] @ u / (u @ u))
+            options.append((spread, action, entry, anchor - steps.o_width, base, slope, gain))
+        if options and min(options)[0] < CONCENTRATED:
+            found.append(min(options)[1:])
+    if not found:
+        return None
+    actions, entries, anchors, bases, slopes, gains = map(list, zip(*found, strict=True))
+    return Guide(actions, entries, anchors, bases, slopes, np.diag(gains).tolist(), share)
