@@ -136,6 +136,7 @@ class Alternating(ext.GoalStrategy):
         self.calls = state["calls"]
 
 
+@pytest.mark.slow
 def test_plug_ins_with_state_resume_exactly_and_an_encoder_is_saved_with_the_policy():
     chosen = {"encoder": Fourier, "encoder.width": 3, "agent.critic": Regularised}
     chosen |= {"replay_strategy": Alternating}
@@ -227,6 +228,7 @@ def test_an_installed_package_adds_a_name(monkeypatch):
     assert her.load_run("run").settings["agent"]["name"] == "idea"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.bfloat16, torch.float64])
 def test_an_encoder_may_give_any_type(dtype):
     class Signs(ext.GoalEncoder):

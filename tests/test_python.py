@@ -37,6 +37,7 @@ def test_the_same_settings_give_the_same_run(words, env, keywords):
     assert curve("api") == curve("cli")
 
 
+@pytest.mark.slow
 def test_a_dataset_gets_the_same_agent():
     train("source", "env=point", *QUICK, "steps=200")
     ok(command("dataset", "run=source", "out=demos-v0"))
@@ -46,6 +47,7 @@ def test_a_dataset_gets_the_same_agent():
     assert stored("api")["agent"]["name"] == "td3"
 
 
+@pytest.mark.slow
 def test_resuming_evaluating_and_looking_into_a_run():
     values = {"agent.actor_hidden": (np.int64(8), 8), "agent.lr": np.float32(0.5) / 256}
     her.train("point", run_dir=Path("run"), steps=np.int32(200), settings=values, **FEW)
@@ -86,6 +88,7 @@ def test_q_takes_the_environments_units_and_needs_no_environment():
         run.q(many, [10, 10])
 
 
+@pytest.mark.slow
 def test_a_callback_gets_the_current_policy():
     observation, actions = gym.make("toys:Reach-v0").reset(seed=0)[0], []
 
@@ -99,6 +102,7 @@ def test_a_callback_gets_the_current_policy():
     assert actions[-1] != pytest.approx(actions[-2], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_policies_are_kept_at_intervals():
     train("run", "env=point", *QUICK, "steps=200", "checkpoint_every=120")
     ok(command("train", "resume=run", "steps=400"))

@@ -23,6 +23,7 @@ def reach_in(episodes):
     return find_reach(Steps(windows, TaskScale(radii=[0.05] * 3, episode_length=50))), played
 
 
+@pytest.mark.slow
 def test_the_gripper_and_its_reach_are_found_and_slides_are_left_out():
     reach, episodes = reach_in(90)
     assert (reach.effector, reach.target) == ([0, 1, 2], [25, 26, 27])

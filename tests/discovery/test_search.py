@@ -81,6 +81,7 @@ def test_shuffled_and_rescaled_entries_hide_nothing(disguise):
         assert np.mean(errors) < 0.02  # a full action moves the effector by 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaw", ["gravity", "wall", "actuator", "reward"])
 @pytest.mark.parametrize("disguise", [None, 5])
 def test_only_the_flawless_axis_keeps_its_mirror(flaw, disguise):
@@ -106,6 +107,7 @@ def test_later_data_drop_a_symmetry():
     assert "dropped mirror 1: it changes the dynamics, with" in "\n".join(search.take_news())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harms", "outcome"), [(["crash", None], "ending"), ([5, None], "reward"), ([5, 1], "reward")]
 )
@@ -128,12 +130,14 @@ def test_a_crash_stays_in_the_sample_as_the_buffer_grows():
     assert 37 in [window["o"][0, 0] for window in sample]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [False, True])
 def test_a_wind_that_is_weaker_than_the_noise_refutes_a_mirror(delay):
     assert mirrors(searched("scenes:Gusts-v0", delay=delay)) == {"mirror 1"}
     assert mirrors(searched("scenes:Gusts-v0", delay=delay, wind=0)) == ALL
 
 
+@pytest.mark.slow
 def test_a_hand_cannot_move_while_its_joints_stay():
     shift = {"observation": {0: 1, 4: 1}, "goal": {0: 1}, "most": 0.15}  # the hand and the puck
     search = make_search(problem("scenes:Arm-v0"))
@@ -145,6 +149,7 @@ def test_a_hand_cannot_move_while_its_joints_stay():
     )
 
 
+@pytest.mark.slow
 def test_the_guide_steers_a_hand_through_its_joints():
     """With both links 2 long and at a right angle, the first joint moves the hand by (-2, 2) and
     the second by (-2, 0). So (1, -1) moves it straight along the second axis.
@@ -155,11 +160,13 @@ def test_the_guide_steers_a_hand_through_its_joints():
     assert u[u.any(axis=1)][0] == pytest.approx([1, -1], abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_translation_moves_both_pucks():
     found = searched("scenes:Table-v0").findings()
     assert found["translation 0"] == "shifts hand[0], pucks[0, 2], achieved_goal[0, 2]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differences", [False, True])
 @pytest.mark.parametrize("wanted", [1, 2])
 @pytest.mark.parametrize("steps", [1600, 6000])
@@ -171,6 +178,7 @@ def test_no_symmetry_leaves_a_puck_behind(differences, wanted, steps):
         assert re.search(r" pucks\[(0, 2|1, 3)\]", text), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", [{"noise": 0.002}, {"wild": 0.003}])
 def test_noise_and_wild_readings_change_no_finding(sensor):
     exact, search = searched(reach=0.1), searched(reach=0.1, **sensor)
@@ -181,10 +189,12 @@ def test_noise_and_wild_readings_change_no_finding(sensor):
     assert search.symmetries["translation 0"]["most"] == pytest.approx(0.15, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_maze_keeps_only_its_own_mirror():
     assert mirrors(searched("PointMaze_UMaze-v3", 12000)) == {"mirror 1"}
 
 
+@pytest.mark.slow
 def test_fetch_is_mirrored_across_the_table_and_not_up_and_down():
     search = searched("FetchPush-v4", 4000)
     assert mirrors(search) == ALL
@@ -261,6 +271,7 @@ def test_the_probe_sees_an_object_through_a_poor_sensor(sensor):
     assert not goals.actions_are_targets
 
 
+@pytest.mark.slow
 def test_a_run_names_its_findings_and_they_serve_as_a_preset():
     words = f"env.id={PUSHER}", *QUICK, "n_cycles=10", "warmup_steps=4000", "steps=4000"
     said = ok(her("train", *words, "run_dir=run")).stdout
@@ -276,6 +287,7 @@ def test_a_run_names_its_findings_and_they_serve_as_a_preset():
     assert "symmetry[0]" not in flawed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_findings_resume_exactly(ranks):
     words = f"env.id={PUSHER}", "env.kwargs.reach=0.06", "n_batches=4", "n_cycles=10"
@@ -286,6 +298,7 @@ def test_findings_resume_exactly(ranks):
     assert Path("parts/symmetries.yaml").read_text() == Path("whole/symmetries.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_where_nothing_is_found_the_run_is_the_same_as_without_a_search():
     words = "env.id=scenes:Lopsided-v0", *QUICK, "n_cycles=20", "steps=4000"
     train("on", *words), train("off", *words, "symmetry=[]", "guide=null")
@@ -293,12 +306,14 @@ def test_where_nothing_is_found_the_run_is_the_same_as_without_a_search():
     assert curve("on") == curve("off")
 
 
+@pytest.mark.learning
 def test_findings_make_fetch_learn_sooner():
     words = "env.id=FetchPush-v4", "steps=10000", "n_cycles=100", "n_test_rollouts=50"
     on, off = train("on", *words), train("off", *words, "symmetry=[]", "guide=null")
     assert on[-1]["test/success_rate"] > off[-1]["test/success_rate"] + 0.3
 
 
+@pytest.mark.slow
 def test_an_object_that_lies_still_gets_twice_the_updates():
     def updates(env_id, *more):
         last = train(f"{env_id[:3]}{len(more)}", f"env.id={env_id}", "steps=400", *more)[-1]

@@ -161,6 +161,7 @@ def test_a_missing_reward_function_is_named():
         library.train(Unrewarded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "says"),
     [

@@ -23,6 +23,7 @@ def test_a_run_that_did_not_learn_names_the_cause_and_no_other(arguments, cause)
     assert [text for text in CAUSES if text in result.stderr] == ([cause] if cause else [])
 
 
+@pytest.mark.slow
 def test_achieved_goals_of_another_form_are_named_at_the_start():
     report = ok(her("check", "env.id=odd_toys:EitherGoal-v0")).stdout
     assert "problem: Achieved goals do not resemble real ones" in report

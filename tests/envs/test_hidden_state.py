@@ -73,6 +73,7 @@ def misjudged(episodes, radius):
     return np.mean((success == 1) != (distance < radius))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kwargs", "radius", "workers"),
     [
@@ -95,6 +96,7 @@ def test_tests_and_relabelling_use_the_tolerance_of_training(name, kwargs, radiu
         assert read.task.score(batch(2, g=goals)).r.tolist() == [0, -1]
 
 
+@pytest.mark.slow
 def test_a_resume_and_an_evaluation_keep_the_tolerance():
     """Barely trained, a policy ends within 0.6 of a fifth of its goals, and within 0.1 of few."""
     short = *SHORT, "n_test_rollouts=50", "env.num_envs=1", "env.id=odd_toys:Tightens-v0"
