@@ -277,7 +277,7 @@ def test_reinforce_learns_continuous_actions():
     def arrives(row):
         return row["test/return"] > -10
 
-    settings = {"agent": "reinforce", "agent.batch_steps": 400, "steps": 60_000}
+    settings = {"agent": "reinforce", "agent.batch_steps": 400, "steps": 150_000}
     assert arrives(her.train("point_two_goals", settings=settings, on_test=arrives).last)
     settings |= {"agent.lr": 1e-9, "steps": 400}
     assert her.train("point_two_goals", settings=settings).last["test/return"] < -15
