@@ -25,6 +25,7 @@ from helpers import her as command
 
 import her
 from her import ext
+from her.app.replay import ReplayMaker
 from her.core import registry
 from her.core.data import Episodes
 from her.core.imports import name_of
@@ -125,6 +126,24 @@ class ForButtons(ext.GoalStrategy):
 def test_a_plug_in_is_refused_where_its_needs_are_not_met():
     said = refusal(command("check", "env=point", f"replay_strategy={name_of(ForButtons)}"))
     assert "ForButtons cannot be used: the actions are continuous" in said
+
+
+class ForImages(ReplayMaker):
+    needs = frozenset({ext.Need.IMAGES})
+
+
+class TrainedForImages(ext.DDPG):
+    algorithm = name_of(ForImages)
+
+
+class NeedsAWord(ext.GoalTask):
+    needs = frozenset({"IMAGES"})
+
+
+def test_no_need_is_passed_over():
+    check = "check", "env=point"
+    assert "read as an image" in refusal(command(*check, f"agent={name_of(TrainedForImages)}"))
+    assert "must be a set such as" in refusal(command(*check, f"task={name_of(NeedsAWord)}"))
 
 
 def test_a_pool_that_stays_in_this_process_says_so(caplog):

@@ -42,7 +42,7 @@ def assemble(
     from_python: FromPython = FromPython(),  # noqa: B008
     resumed: Resumed | None = None,
 ) -> Assembly:
-    """Whatever a run refuses, it refuses here. Nothing is written."""
+    """Settings that cannot work are refused here, before anything is written."""
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
     if resumed and resumed.dropped:
         settings = applied(settings, [resumed.dropped])
@@ -62,10 +62,12 @@ def assemble(
 def make_algorithm(problem: Problem) -> Algorithm:
     given, situation = problem.settings, problem.situation
     situation.require(f"task={given.task.name}", problem.task.needs)
-    situation.require(f"recipe={given.recipe}", [Need.REPLAY] * (given.recipe == "paper"))
+    if given.recipe == "paper":
+        situation.require("recipe=paper", [Need.REPLAY])
     situation.check_needs()
     check_memory(problem)
     maker = Named(name=registry.find("agent", given.agent.name).algorithm)
+    situation.require(maker.name, registry.find("algorithm", maker.name).needs)
     return registry.build("algorithm", maker).make(problem)
 
 

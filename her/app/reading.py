@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
+from pydantic import TypeAdapter
 
 from her.app.environment import open_environment
 from her.app.problem import FromPython, Problem
@@ -31,6 +32,7 @@ from her.probe.vector_checks import check_vector
 from her.probe.wrapper_memory import refuse_wrapper_with_memory
 from her.replay.goals import Hindsight
 from her.settings.schema import Settings
+from her.store.run_folder import RunFolder
 from her.system.devices import claim_gpu
 from her.system.machine import Machine
 from her.system.parallel import Parallel
@@ -51,9 +53,7 @@ class Resumed(NamedTuple):
     facts: Facts | None
     decisions: list[Decision]
     generation: int = 0
-    dropped: Decision | None = (
-        None  # the last of them, if it undoes a guess and is not yet in force
-    )
+    dropped: Decision | None = None  # undoes a refuted guess, and has yet to be applied
 
 
 def read_problem(
@@ -218,10 +218,18 @@ def _set_up(problem: Problem) -> Problem:
 
 
 def _with_lasting_decisions(problem: Problem, resumed: Resumed | None) -> Problem:
-    """They become part of the stored settings, where a resumed run's are already."""
-    kept = [made for made in resumed.decisions if made.basis is not Basis.START] if resumed else []
+    """Add the decisions that last for the whole run to the settings that will be stored."""
+    earlier = resumed.decisions if resumed else _decided_before_a_checkpoint(problem)
+    kept = [made for made in earlier if made.basis is not Basis.START]
     new = [made for made in problem.decisions if made not in kept]
     stored = problem.stored
     if not stored.resume or (resumed and resumed.dropped):
         stored = applied(stored, [made for made in new if made.basis is not Basis.START])
     return replace(problem, stored=stored, decisions=kept + new)
+
+
+def _decided_before_a_checkpoint(problem: Problem) -> list[Decision]:
+    """A run that never saved starts over when it is resumed, with its guesses still on trial."""
+    path, parallel = problem.stored.resume, problem.parallel
+    stored = RunFolder(path).read_decisions() if path and parallel.rank == 0 else []
+    return TypeAdapter(list[Decision]).validate_python(parallel.broadcast(stored))

@@ -113,7 +113,7 @@ def readings(problem: Problem) -> dict[str, str]:
         )
         if not spec.success_key and profile.sparse:
             lines["success"] += f", so a reward of {profile.best:g}"
-        lines["termination"] += "; success ends an episode" * task.ends_on_success
+        lines["termination"] += "; success ends an episode" * profile.ends_on_success
         lines["compute_reward"] = (
             f"agrees with step on {profile.agreement:.0%} of steps; "
             f"{profile.batch_problem or 'agrees with itself on batches'}"

@@ -14,6 +14,7 @@ from her.cli.overrides import Arguments, read_arguments, read_request
 from her.envs.make import clean_stdout
 from her.policy import read_policy
 from her.settings.schema import Settings
+from her.store.run_folder import RunFolder
 from her.system.parallel import Parallel
 from her.system.watchdog import watched
 
@@ -32,6 +33,8 @@ def main(words: list[str]) -> None:
 
 def _job(arguments: Arguments) -> None:
     settings = settings_for(read_request(arguments))
+    if settings.run_dir and not settings.resume:
+        RunFolder(settings.run_dir).check_unused()
     with watched(), clean_stdout(), contextlib.ExitStack() as resources:
         resources.enter_context(guard_of(settings, Parallel()))
         resumed = as_resumed(read_policy(settings.resume, "latest"), 1) if settings.resume else None

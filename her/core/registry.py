@@ -1,7 +1,7 @@
 """Finding a component's class: by a built-in name, by `module:Class`, or by an entry point."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from her.core.components import Component, Named, Section
 from her.core.errors import HerError, describe, nearest
 from her.core.imports import find_class
+from her.core.needs import Need
 from her.core.validation import validate
 
 
@@ -19,7 +20,7 @@ class Kind:
     built_in: dict[str, str]
 
 
-# Until a run has decided on an `auto`, it has the settings of the class that stands beside it.
+# The class under `auto` only supplies default settings, until the run has decided.
 KINDS = {
     "agent": Kind(
         "agent",
@@ -121,6 +122,10 @@ def find(kind: str, name: str) -> Any:
         if getattr(found, method) is getattr(base, method):
             signature = inspect.signature(getattr(base, method))
             raise HerError(f"{name} needs a method {method}({', '.join(signature.parameters)}).")
+    for declared in ("needs", "provides"):
+        needs = getattr(found, declared)
+        if not (isinstance(needs, Set) and all(isinstance(need, Need) for need in needs)):
+            raise HerError(f"{name}.{declared} must be a set such as {{her.ext.Need.GOALS}}.")
     _check_settings_class(found, name, key)
     return found
 

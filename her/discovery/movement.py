@@ -33,7 +33,7 @@ class TaskScale:
         desired `goals`. Where the reward has no `radius`, a quarter of that spread stands in.
         """
         spread = goals.std(axis=0)
-        varies = spread > 1e-5 * np.abs(goals).mean(axis=0)
+        varies = spread > 10 * _rounding(goals)
         spread = np.where(varies, spread, spread[varies].min() if varies.any() else radius or 0)
         return cls((spread.clip(max=radius) if radius else spread / 4).tolist(), episode_length)
 
@@ -118,9 +118,15 @@ def follows(before: Array, after: Array) -> Array:
 
 
 def _jitter(before: Array, after: Array) -> Array:
-    """A small part of the usual change, and at least float32's rounding."""
+    """A small part of the usual change, and more than rounding."""
     usual = np.sqrt(np.mean((after - before) ** 2, axis=0))
-    return np.maximum(JITTER * usual, 1e-6 * np.abs(before).mean(axis=0))
+    return np.maximum(JITTER * usual, _rounding(before))
+
+
+def _rounding(values: Array) -> Array:
+    """Several times the rounding error of each entry, in the precision that its values have."""
+    is_single = (values.astype(np.float32) == values).all(axis=0)
+    return np.where(is_single, 1e-6, 1e-12) * np.abs(values).mean(axis=0)
 
 
 def _noise(before: Array, after: Array) -> Array:

@@ -70,9 +70,14 @@ def dense_scale(run: Situation) -> Outcome:
 @decides("planner")
 @decides("curriculum")
 def help_with_far_goals(run: Situation) -> Outcome:
-    reason = (
-        "nothing shows that goals are far" if run.settings.fit_defaults else "fit_defaults=false"
-    )
+    if not run.settings.fit_defaults:
+        reason = "fit_defaults=false"
+    elif "planner" in run.settings.fitted:
+        reason = "training has shown that waypoints do not help"
+    elif run.facts.goals and run.facts.goals.layout_changes:
+        reason = "the layout may change between episodes; if it does not, try planner=graph"
+    else:
+        reason = "nothing shows that goals are far"
     return "none", reason, Basis.FACTS
 
 
@@ -140,8 +145,8 @@ def num_envs(run: Situation) -> Outcome:
     """This comes before `cycle_steps`: ranks that split a cycle's steps split environments too."""
     if size := run.facts.vector_size:
         return min(size, 4096), "the size of the VectorEnv", Basis.START
-    if pairs := run.value("agent.pairs_per_job"):
-        count = min(2 * pairs, 2 * run.value("agent.pairs"), 4096)
+    if (per_job := run.value("agent.pairs_per_job")) and (pairs := run.value("agent.pairs")):
+        count = min(2 * per_job, 2 * pairs, 4096)
         return count, "one for each perturbation in a job", Basis.START
     ranks = run.machine.ranks if run.settings.cycle_steps == "auto" else 1
     count = max(1, min(4, 200 // run.facts.episode_length) // ranks)

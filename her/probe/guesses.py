@@ -53,9 +53,9 @@ def far_goals(run: Situation) -> Decision | None:
         return None
     if goals.is_object or goals.actions_are_targets or not goals.reward_peaks:
         return None
-    if goals.layout_changes:  # the planner keeps one map for all episodes
-        return None
     if (steps := goals.distance / goals.stride) < FAR:
+        return None
+    if goals.layout_changes and steps < WINDOW:  # one map would mislead, and hindsight gets there
         return None
     reason = f"A goal is about {steps:.0f} steps away, in a straight line."
     values: Nested = {"planner": "graph"}

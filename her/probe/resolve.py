@@ -3,7 +3,6 @@
 `guesses.py` has the rules that change defaults, and `autos.py` one rule for each `auto`.
 """
 
-import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,10 +22,10 @@ def resolve(situation: Situation, may_guess: bool = True) -> tuple[Situation, li
     decisions = []
     for guess in guesses.RULES if may_guess and situation.settings.fit_defaults else ():
         if (made := guess(situation)) and (values := _changes(situation.settings, made.values)):
-            decisions.append(_with_fallback(replace(made, values=values), situation.settings))
+            decisions.append(_with_fallback(replace(made, values=values), situation))
             situation = replace(situation, settings=applied(situation.settings, decisions[-1:]))
-    situation, more = decide_autos(situation, autos.RULES)
-    return situation, decisions + more
+    decided, more = decide_autos(situation, autos.RULES)
+    return decided, [_with_dependent_autos(guess, situation, more) for guess in decisions] + more
 
 
 def decide_autos(
@@ -53,16 +52,27 @@ def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
     return checked(values, settings)
 
 
-def _with_fallback(guess: Decision, before: Settings) -> Decision:
+def _with_fallback(guess: Decision, before: Situation) -> Decision:
     """What the guess changed goes back to what it was, unless the rule has a better fallback."""
     if guess.on_trial not in guess.values:  # that setting was chosen, and is not in doubt
         return replace(guess, on_trial=None, fallback={})
     earlier = {key: _name_or_value(before, key) for key in guess.values}
-    return replace(guess, fallback=earlier | _changes(before, guess.fallback))
+    return replace(guess, fallback=earlier | _changes(before.settings, guess.fallback))
 
 
-def _name_or_value(settings: Settings, key: str) -> Any:
-    value = functools.reduce(getattr, key.split("."), settings)
+def _with_dependent_autos(guess: Decision, undecided: Situation, made: list[Decision]) -> Decision:
+    """An `auto` whose value rests on the guess is decided again once the guess is dropped."""
+    if not guess.on_trial:
+        return guess
+    settings = applied(undecided.settings, [replace(guess, values=guess.fallback)])
+    other, _ = decide_autos(replace(undecided, settings=settings), autos.RULES)
+    lasting = (pair for each in made if each.basis is Basis.FACTS for pair in each.values.items())
+    again = {key: "auto" for key, value in lasting if _name_or_value(other, key) != value}
+    return replace(guess, fallback=again | guess.fallback)
+
+
+def _name_or_value(run: Situation, key: str) -> Any:
+    value = run.value(key)
     return value.name if isinstance(value, Named) else value
 
 

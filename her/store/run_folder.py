@@ -66,16 +66,10 @@ class RunFolder:
 
     def read_final(self) -> Metrics:
         """The best policy's figures on new episodes; none if the run has not ended."""
-        if not self.final.exists():
-            return {}
-        try:
-            figures = yaml.safe_load(self.final.read_bytes())
-            archive.check_format(figures.pop("format"), self.final)
-        except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
-            raise HerError(
-                f"{self.final} is damaged. Delete it, and resume the run to write it again."
-            ) from error
-        return figures
+        return _read_if_present(self.final)
+
+    def read_decisions(self) -> list[State]:
+        return _read_if_present(self.path / "decisions.yaml").get("decisions", [])
 
     def write_decisions(self, facts: State, decisions: list[State]) -> None:
         self._write(self.path / "decisions.yaml", {"decisions": decisions, "facts": facts})
@@ -161,3 +155,15 @@ def _versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             versions[name] = "not installed"
     return versions
+
+
+def _read_if_present(path: Path) -> State:
+    """A YAML file of the run's that it can do without."""
+    if not path.exists():
+        return {}
+    try:
+        content = yaml.safe_load(path.read_bytes())
+        archive.check_format(content.pop("format"), path)
+    except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
+        raise HerError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
+    return content

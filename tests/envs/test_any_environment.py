@@ -175,7 +175,8 @@ def test_a_missing_reward_function_is_named():
         ("EndsOnSuccess", ["success ends an episode"]),
     ],
 )
-def test_check_says_how_an_environment_is_read(name, says):
+def test_check_says_how_an_environment_is_read(name, says, monkeypatch):
+    monkeypatch.setattr("toys.EndsOnSuccess.radius", 0.4)  # so that random play meets a success
     report = ok(her("check", f"env.id=toys:{name}-v0")).stdout
     assert [text for text in says if text not in report] == []
     assert ("problem" in report) == any("problem" in text for text in says)

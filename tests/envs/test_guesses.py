@@ -90,4 +90,4 @@ def test_ranks_agree_though_they_see_different_episodes():
     *_, gamma, estimates = first
     assert gamma == pytest.approx(0.9)
     # Only rank 1 played 18 steps, and got a bonus of 4.
-    assert (estimates["longest"], estimates["bonus_return"]) == (18, pytest.approx(4))
+    assert (estimates["longest_episode"], estimates["bonus_return"]) == (18, pytest.approx(4))

@@ -164,7 +164,7 @@ def test_updates_keep_their_share_of_the_steps_however_many_environments_there_a
 
 @pytest.mark.parametrize(
     ("settings", "says"),
-    [("agent=es", "a VectorEnv forbids"), ("env.wrappers=[her.ext:Pixels]", "in a factory")],
+    [("agent=es", "a VectorEnv steps"), ("env.wrappers=[her.ext:Pixels]", "in a factory")],
 )
 def test_what_cannot_work_is_refused(settings, says):
     assert says in refusal(command("train", *POINTS, settings))

@@ -12,7 +12,7 @@ from her.core.imports import name_of
 from her.core.nested import dotted
 from her.discovery.movement import TaskScale
 from her.probe.facts import Facts, GoalFacts
-from her.probe.resolve import resolve
+from her.probe.resolve import applied, resolve
 from her.probe.situation import Situation
 from her.system.machine import Machine
 
@@ -53,6 +53,10 @@ def like_push(**goals):
     return replace(PUSH, goals=replace(PUSH.goals, **goals))
 
 
+def changing(facts, **goals):
+    return replace(facts, goals=replace(facts.goals, layout_changes=True, **goals))
+
+
 MAZE = replace(like_push(is_object=False, stride=0.05, distance=3.0), episode_length=800)
 NEEDLE = like_push(is_object=False, stride=0.1, success_radius=0.01, stays_in_radius=0.01)
 STAGE = replace(NEEDLE, goals=replace(NEEDLE.goals, actions_are_targets=True))
@@ -86,6 +90,8 @@ def decided(facts, machine=LAPTOP, **given):
         (MAZE, {"planner": "none"}, {"curriculum.name": "omega", "env.train_path_length": None}),
         (MAZE, {"fit_defaults": False}, {"planner": "none", "curriculum": "none", "gamma": 0.99}),
         (MAZE, {"replay_k": 0}, {"planner": "none"}),
+        (changing(MAZE, distance=1.0), {}, {"planner": "none", "curriculum": "none"}),
+        (changing(MAZE, distance=3.0), {}, {"planner": "graph"}),
         (NEEDLE, {}, {"task.dense_scale": 0.03, "replay_k": 1, "agent.action_penalty": 0.01}),
         (NEEDLE, {"replay_k": 4}, {"real_goal_share": 0.3, "replay_k": 4}),
         (NEEDLE, {"agent.action_penalty": 0.3}, {"agent.action_penalty": 0.3}),
@@ -109,6 +115,15 @@ def test_what_is_decided(facts, given, expected):
     settings = decided(facts, **given)
     for key, value in expected.items():
         assert settings[key] == pytest.approx(value), key
+
+
+def test_a_dropped_planner_takes_its_short_horizon_with_it():
+    settings = composed(**{"env.id": "Recorded-v0"})
+    run, (guess, *_) = resolve(Situation(settings, MAZE, LAPTOP, her.GoalTask.provides))
+    without = applied(run.settings, [replace(guess, values=guess.fallback)])
+    after, _ = resolve(replace(run, settings=without), may_guess=False)
+    assert (run.settings.gamma, after.settings.gamma) == (pytest.approx(1 - 1 / 60), 0.99)
+    assert (after.settings.planner, after.settings.env.train_path_length) == ("none", None)
 
 
 def test_ranks_divide_the_work():

@@ -95,6 +95,14 @@ def test_entries_that_turn_out_to_matter_are_relabelled_again_and_every_resume_i
     assert curve("parts") == curve("whole")
 
 
+def test_a_guess_stays_on_trial_if_the_run_dies_before_its_first_checkpoint(monkeypatch):
+    words = "env.id=Ripening-v0", *SHORT, "steps=1000", "n_confirm_rollouts=0", "run_dir=run"
+    with monkeypatch.context() as patch:
+        patch.setattr("her.training.loop.Loop.run", lambda *_: 1 / 0)
+        assert command("train", *words).returncode == 1
+    assert "drops ignored_goal_entries" in ok(command("train", "resume=run")).stderr
+
+
 @pytest.mark.slow
 def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
     words = "env.id=worlds:Fence-v0", *SHORT, "agent=auto", "steps=3000", "n_confirm_rollouts=0"

@@ -1,17 +1,17 @@
-import inspect
 import math
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from helpers import QUICK, batch, evaluate, her, problem, refusal, train
 
-from her import Task
 from her.app.assemble import make_algorithm
-from her.core.data import Observation, Step
+from her.core.data import Episodes, Observation, Step
+from her.replay.buffer import EpisodeBuffer, row_type
 from her.tasks.distance import DistanceTask
-from her.tasks.rnd import Rnd
+from her.training.experience import store
 
 
 def constant(net, value):
@@ -63,8 +63,11 @@ def test_a_sliding_puck_is_stored_as_one_step_and_not_exported():
         return [0.4 * ahead / np.abs(ahead).max() * (next(clock) < 5)]
 
     (whole,) = read.collector(read.pool(1, 0)).collect_episodes(strike_and_stop, [2])
-    kept, priority = read.task.prepare(whole)
-    jumps = np.linalg.norm(np.diff(kept.ag, axis=0), axis=1)
+    buffer = EpisodeBuffer(row_type(read.spec), 100)
+    store(Episodes.stack([whole]), read.task, buffer)
+    kept = np.arange(len(buffer) + 1)
+    ag, priority = buffer.column("ag", kept), buffer.column("priority", kept[:-1])
+    jumps = np.linalg.norm(np.diff(ag, axis=0), axis=1)
     assert np.linalg.norm(np.diff(whole.ag, axis=0), axis=1).max() < 0.04 < 0.1 < jumps.max()
     assert np.flatnonzero(priority).tolist() == list(range(jumps.argmax() + 1))
 
@@ -103,9 +106,12 @@ def test_novelty_alone_is_standardised_and_resumes(frequency):
     assert resumed.bonus(np.array([unseen])) == task.bonus(np.array([unseen]))
 
 
-def test_rnd_passes_every_hook_on_to_the_other_task():
-    hooks = {name for name, value in vars(Task).items() if inspect.isfunction(value)}
-    assert hooks - vars(Rnd).keys() == set()
+def test_rnd_passes_hooks_on_to_the_other_task():
+    task = problem("her/Point-v0", "rnd", **{"task.add_to": "goal"}).task
+    for hook in ("wrapper", "start", "rewrite", "prepare", "absorbing_reward", "strip"):
+        with mock.patch.object(task.base, hook) as passed_on:
+            assert getattr(task, hook)("argument") is passed_on.return_value
+        passed_on.assert_called_once_with("argument")
 
 
 @pytest.mark.learning
