@@ -165,5 +165,6 @@ def _read_if_present(path: Path) -> State:
         content = yaml.safe_load(path.read_bytes())
         archive.check_format(content.pop("format"), path)
     except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
-        raise HerError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
+        fix = "Delete it, and resume the run to write it again."
+        raise HerError(f"{path} is damaged. {fix}") from error
     return content
