@@ -110,7 +110,7 @@ class PolicyFile(dict[str, Any]):
         for part in ("settings", "task", "training"):
             if not isinstance(self.get(part, {}), dict):
                 raise _damaged(self, f"its part '{part}' is malformed")
-        for section in ("env", "agent", "task") if "settings" in self else ():
+        for section in ("env", "agent", "task"):
             values = self["settings"].get(section)
             if not isinstance(values, dict) or not (section == "env" or "name" in values):
                 raise _damaged(self, f"its settings for '{section}' are missing or malformed")

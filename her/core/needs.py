@@ -7,7 +7,23 @@ from typing import Any
 
 
 class Need(Enum):
-    """Each has the words for its absence, and a fix. `her/probe/situation.py` finds what holds."""
+    """Each has the words for its absence, and a fix. `her/probe/situation.py` finds what holds.
+
+    If a run lacks several, the message names the first.
+    """
+
+    # The environment provides these.
+    GOALS = (
+        "the observation has no keys '{goal_key}' and '{achieved_key}' of one shape",
+        "It needs an environment with goals.",
+    )
+    POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
+    OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
+    CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
+    DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."
+    IMAGES = "no entry is read as an image", "Leave it out."
+    NO_IMAGES = "the observation has images", "Leave it out."
+    SINGLE_ENVIRONMENTS = "a VectorEnv steps and seeds its members itself", "Give single ones."
 
     # An agent provides these.
     REPLAY = "agent={agent} has no replay buffer", "Leave it out, or use agent=sac."
@@ -33,19 +49,6 @@ class Need(Enum):
     NEW_GOALS = "replay_strategy is {replay_strategy}", "Use replay_strategy=future."
     OWN_GOALS = "curriculum is {curriculum}", "Use curriculum=omega."
     PLAIN_MLP = "network={network} is no plain MLP", "Use network=mlp."
-
-    # The environment provides these.
-    GOALS = (
-        "the observation has no keys '{goal_key}' and '{achieved_key}' of one shape",
-        "It needs an environment with goals.",
-    )
-    POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
-    OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
-    CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
-    DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."
-    IMAGES = "no entry is read as an image", "Leave it out."
-    NO_IMAGES = "the observation has images", "Leave it out."
-    SINGLE_ENVIRONMENTS = "a VectorEnv steps and seeds its members itself", "Give single ones."
 
     # These follow from the run's other settings.
     SEES_ACHIEVED = "the policy does not see the achieved goal", "Add sees_achieved_goal=true."

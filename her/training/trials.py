@@ -15,7 +15,8 @@ SEEDS = 3  # the draw of test seeds that trials use, the same at every look
 EPISODES, MOST_EPISODES = 10, 40
 SURE = 0.02  # the chance of a difference in successes below which it is not put down to luck
 PROGRESS = 0.9  # a distance must fall below this share of what it was at the last look
-FEWEST_STUCK = 3  # episodes that end beyond two radii of success and a quarter of their way
+STUCK = 3  # radii of success; an episode that ends further from its goal is stuck
+FEWEST_STUCK = 3  # episodes
 COMPARED_STEPS = 500
 
 
@@ -77,7 +78,7 @@ class Trials:
         episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds(MOST_EPISODES))
         start, end = np.transpose([_distances(episode) for episode in episodes])
         before, memory["distance"] = memory.get("distance", start.mean()), float(end.mean())
-        stuck = np.sum(~_won(episodes) & (end > np.maximum(2 * self.success_radius, start / 4)))
+        stuck = np.sum(~_won(episodes) & (end > STUCK * self.success_radius))
         if stuck < FEWEST_STUCK or end.mean() < PROGRESS * before:
             return None
         return (

@@ -88,7 +88,7 @@ def test_a_pair_shares_its_seed():
 def test_the_array_of_environments_equals_single_ones():
     read = problem("her/PointWall-v0")
     act = lambda seen, _: np.cos(9 * seen.o) + np.array([0, 0.5])  # noqa: E731
-    pools = read.plane.as_pool(3), read.pool(2, workers=0)
+    pools = read.env.unwrapped.as_pool(3), read.pool(2, workers=0)
     for a, b in zip(
         *(read.collector(p).collect_episodes(act, range(5)) for p in pools), strict=True
     ):

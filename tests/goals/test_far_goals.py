@@ -73,7 +73,7 @@ def test_without_planner_and_curriculum_it_is_not(solved):
 @pytest.mark.parametrize("env_id", ["FetchReach-v4", "FetchPush-v4", "her/Point-v0"])
 def test_near_goals_get_neither(env_id):
     train("run", *QUICK, f"env.id={env_id}", "steps=1", "n_test_rollouts=1", "env.workers=0")
-    assert config("run")["planner"] == config("run")["curriculum"] == "auto"
+    assert config("run")["planner"] == config("run")["curriculum"] == "none"
     assert load_policy("run").module.waypoints is None
 
 
@@ -119,7 +119,8 @@ def test_a_crash_ends_a_training_episode_and_no_test():
         assert not crashed[:-1].any()
         assert crashed[-1] or len(episode) == 30
         at_goal = np.linalg.norm(episode.ag[-1] - episode.g[-1]) <= 0.1
-        assert episode.terminated == (len(episode) < 30 and not at_goal)
+        assert episode.terminated == crashed[-1]
+        assert episode.crashed == (len(episode) < 30 and not at_goal)
         assert not (crashed[-1] and episode.success[-1])
     assert {episode.terminated for episode in episodes} == {True, False}
     assert last["test/length"] == 30
@@ -162,10 +163,10 @@ def test_entries_that_are_no_inputs_change_no_action():
     ("settings", "says"),
     [
         ("env=cartpole agent=dqn planner=graph", "needs an environment with goals"),
-        ("env=point agent=es planner=graph", "needs an agent with a replay buffer"),
-        ("env=point agent=reinforce env.action_repeat=2", "needs an agent with a replay buffer"),
-        ("env=point env.action_repeat=2 dataset=d-v0", "cannot be repeated or scaled"),
-        ("env=bit_flip env.action_scale=0.5", "needs continuous actions"),
+        ("env=point agent=es planner=graph", "has no replay buffer"),
+        ("env=point agent=reinforce env.action_repeat=2", "has no replay buffer"),
+        ("env=point env.action_scale=0.5 dataset=d-v0", "learns from recorded actions"),
+        ("env=bit_flip env.action_scale=0.5", "the actions are discrete"),
         ("env=point input_entries=[2]", "has only 2"),
         ("env=point crashes=[{entry:2,below:0}]", "has only 2"),
         ("env=point crashes=[{entry:0,below:5}]", "already counts as a crash"),

@@ -83,11 +83,11 @@ def test_loading_never_runs_code():
 
 def test_files_carry_a_format_and_a_later_one_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(archive, "FORMAT", 3)
+        later.setattr(archive, "FORMAT", 4)
         archive.save(Path("new.npz"), "checkpoint", {})
     header = np.load(io.BytesIO(zipfile.ZipFile("new.npz").read("header.npy")))
-    assert json.loads(header.tobytes())["format"] == 3
-    with pytest.raises(HerError, match="has format 3, and this release reads up to 2"):
+    assert json.loads(header.tobytes())["format"] == 4
+    with pytest.raises(HerError, match="has format 4, and this release reads up to 3"):
         load_policy("new.npz")
 
 
