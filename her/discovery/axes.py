@@ -54,12 +54,12 @@ def onsets(steps: Steps, entry: int) -> Array:
     return np.flatnonzero(moves & (since % 12 < 3))[:600]
 
 
-def driven_entries(steps: Steps) -> Array:
+def driven_entries(steps: Steps, least: float = DRIVEN) -> Array:
     """The entries of the observation whose changes the actions explain, alone or together."""
     change = steps.change[:, : steps.o_width]
     explained = steps.u @ np.linalg.lstsq(steps.u, change, rcond=None)[0]
     pairs = zip(change.T, explained.T, strict=True)
-    return np.flatnonzero([correlations(real, fitted)[0] > DRIVEN for real, fitted in pairs])
+    return np.flatnonzero([correlations(real, fitted)[0] > least for real, fitted in pairs])
 
 
 def correlations(signals: Array, other: Array) -> Array:

@@ -10,6 +10,8 @@ from her.discovery.steps import Steps
 from her.replay.coasting import Coasting
 
 FEWEST_CONTACTS = 60
+LOOSELY = 0.3  # actions correlate only this well with a tip, as their effects vary with the pose
+ON_ITS_OWN = 0.3  # an effector moves in over this share of the steps in which the object does not
 NEARER = 0.6  # at a contact, an effector is nearer than this share of its mean distance
 
 
@@ -17,7 +19,9 @@ def find_effector(steps: Steps, contact: Array) -> Array | None:
     """For each goal entry, the entry that actions drive and that is nearest to it in the steps
     `contact`. So the effector must be observed in the goal's units.
     """
-    driven, target = driven_entries(steps), steps.goal_entries
+    driven, target = driven_entries(steps, least=LOOSELY), steps.goal_entries
+    moves = steps.moves[~steps.goal_moves][:, driven]
+    driven = driven[moves.sum(axis=0) > ON_ITS_OWN * len(moves)]  # unlike the object's own entries
     if len(driven) < len(target):
         return None
     touching = steps.after[contact]
