@@ -11,6 +11,7 @@ from her.rollout.exploration import Guide
 SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
 CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
+ALONE = 0.75  # an action drives an entry alone if it has this share of all squared effects on it
 WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
 
 
@@ -26,11 +27,11 @@ def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
         return None
     contact = np.unique(np.concatenate([onsets(steps, int(i)) for i in steps.goal_entries]))
     share = SHARE * (1 - touched)
-    return _to_the_object(steps, contact, share) or _along_axes(steps, axes, contact, share)
+    return _through_joints(steps, contact, share) or _along_axes(steps, axes, contact, share)
 
 
-def _to_the_object(steps: Steps, contact: Array, share: float) -> Guide | None:
-    """All actions that move the effector steer it together, as the joints of an arm must.
+def _through_joints(steps: Steps, contact: Array, share: float) -> Guide | None:
+    """Where several actions move the effector along one axis, they steer it together.
 
     Their effects depend on the arm's pose, so they are measured near the object. The guide aims at
     the object's centre, except along an axis on which all contacts lie to one side.
@@ -42,6 +43,8 @@ def _to_the_object(steps: Steps, contact: Array, share: float) -> Guide | None:
     distance = np.linalg.norm(offset, axis=1)
     near = distance <= np.median(distance)
     gain = np.linalg.lstsq(steps.u[near], steps.change[near][:, effector], rcond=None)[0].T
+    if ((gain**2).max(axis=1) > ALONE * (gain**2).sum(axis=1)).all():
+        return None
     if np.linalg.matrix_rank(gain, WEAK * np.linalg.norm(gain, 2)) < len(effector):
         return None
     effects = np.linalg.norm(gain, axis=0)
@@ -60,10 +63,7 @@ def _to_the_object(steps: Steps, contact: Array, share: float) -> Guide | None:
 
 
 def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) -> Guide | None:
-    """For an effector that is not observed in the goal's units.
-
-    Each action steers the entry, of those that it drives, that varies least at contacts.
-    """
+    """Each action steers the entry, of those that it drives, that varies least at contacts."""
     found = []
     for action, u in enumerate(steps.u.T):
         axis = next((axis for axis in axes if axis.action == action), None)
