@@ -12,8 +12,8 @@ import tempfile
 import her
 
 TARGET = 0.9
-BUDGETS = {"Current": 4000, "Late": 4000, "Pit": 6000, "Joints": 6000}
-BUDGETS |= {"Fence": 12_000, "Doors": 15_000, "Crate": 15_000}
+BUDGETS = {"Current": 4000, "Late": 4000, "Pit": 6000, "Joints": 6000, "Pin": 10_000}
+BUDGETS |= {"Fence": 12_000, "Doors": 15_000, "Beacon": 15_000, "Crate": 15_000}
 NO_GUESSES = {"fit_defaults": False, "symmetry": [], "guide": None}
 
 
@@ -28,7 +28,7 @@ def outcome(name: str, seed: int, **settings: object) -> tuple[float, float]:
             stop_at_success=TARGET,
             run_dir=folder,
             verbose=False,
-            settings=settings,
+            settings=settings | {"env.workers": 0},
         )
     reached = result.last["test/success_rate"] >= TARGET
     return result.env_steps if reached else math.inf, result.final["test/success_rate"]

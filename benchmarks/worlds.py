@@ -58,6 +58,12 @@ class Current(Open):
         return self.place + self.np_random.normal(0, 0.01, 2)
 
 
+class Pin(Open):
+    """The radius of success is a tenth of a step."""
+
+    radius = 0.012
+
+
 class Late(Open):
     """An action is a target position, which takes effect one step later."""
 

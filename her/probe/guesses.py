@@ -89,12 +89,12 @@ def small_radius(run: Situation) -> Decision | None:
         return None
     reason = "Nearly every random step is longer than the radius of success"
     values = FINER_REWARD | (SMALL_PENALTY if run.has(Need.CRITIC) else {})
+    if goals.actions_act_at_once and _may_use_servo(run, goals):
+        servo = {"agent": "servo", **registry.find("agent", "servo").defaults}
+        return _guess(f"{reason}, and actions act at once.", servo, "agent", fallback=values)
     if not (goals.actions_are_targets and goals.actions_act_at_once):
         return _guess(f"{reason}.", values)
     reason += ", and actions are targets that the robot soon reaches."
-    if _may_use_servo(run, goals):
-        servo = {"agent": "servo", **registry.find("agent", "servo").defaults}
-        return _guess(reason, servo, "agent", fallback=values)
     short_sighted = {} if given.is_chosen("lookahead") else {"gamma": 0.5}
     return _guess(reason, values | short_sighted, "gamma", fallback=values)
 
@@ -115,6 +115,7 @@ def _may_use_servo(run: Situation, goals: GoalFacts) -> bool:
         and run.has(*servo.needs, Need.NO_ENCODER, Need.UNCHANGED_REWARD)
         and goals.reward_is_only_distance
         and not given.crashes
+        and given.planner != "graph"
         and not any(map(given.is_chosen, CRITIC_SETTINGS))
     )
 

@@ -37,7 +37,7 @@ def test_an_ordinary_task_keeps_the_usual_defaults(env_id):
 
 
 def test_the_finer_reward_is_halved_three_radii_away():
-    read = fit("scenes:Needle-v0")
+    read = fit("scenes:Needle-v0", agent="ddpg")
     algorithm = make_algorithm(read)
     for _ in range(2):
         algorithm.cycle(1000)
@@ -65,9 +65,11 @@ def test_a_target_within_a_small_radius_is_met_only_with_fitted_defaults():
 
 @pytest.mark.learning
 def test_a_radius_of_a_tenth_of_a_step_is_met():
-    """There is no control: on some seeds, the usual defaults get there as soon as the fitted."""
-    words = "env.id=scenes:Needle-v0", "steps=30000", "n_cycles=20", "stop_at_success=0.9"
-    assert train("run", *words)[-1]["test/success_rate"] >= 0.9
+    words = "env.id=scenes:Needle-v0", "n_cycles=10", "stop_at_success=0.9"
+    last = train("run", *words, "steps=12000")[-1]
+    assert last["test/success_rate"] >= 0.9
+    control = train("control", *words, "agent.lr=1e-9", f"steps={last['env_steps']:.0f}")[-1]
+    assert control["test/success_rate"] <= 0.1
 
 
 @pytest.mark.slow
@@ -84,7 +86,7 @@ def test_a_fit_is_named_and_stored_and_resumes_exactly(ranks):
 
 
 def test_her_check_names_the_fit():
-    assert "task.dense_scale=auto" in ok(her("check", "env.id=scenes:Needle-v0")).stdout
+    assert "has agent=servo" in ok(her("check", "env.id=scenes:Needle-v0")).stdout
 
 
 @pytest.mark.parametrize(

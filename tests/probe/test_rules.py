@@ -60,6 +60,7 @@ def changing(facts, **goals):
 MAZE = replace(like_push(is_object=False, stride=0.05, distance=3.0), episode_length=800)
 NEEDLE = like_push(is_object=False, stride=0.1, success_radius=0.01, stays_in_radius=0.01)
 STAGE = replace(NEEDLE, goals=replace(NEEDLE.goals, actions_are_targets=True))
+HEAVY = replace(NEEDLE, goals=replace(NEEDLE.goals, actions_act_at_once=False))
 BITS = replace(like_push(is_object=False, stride=1.0), discrete_actions=True, episode_length=20)
 CAMERA = replace(PUSH, image_sides={"pixels": 84}, frame_bytes=84 * 84 * 3, pixel_correlation=0.8)
 LAPTOP = Machine(cores=4, kernels="avx2", step_seconds=1e-3)
@@ -92,10 +93,12 @@ def decided(facts, machine=LAPTOP, **given):
         (MAZE, {"replay_k": 0}, {"planner": "none"}),
         (changing(MAZE, distance=1.0), {}, {"planner": "none", "curriculum": "none"}),
         (changing(MAZE, distance=3.0), {}, {"planner": "graph"}),
-        (NEEDLE, {}, {"task.dense_scale": 0.03, "replay_k": 1, "agent.action_penalty": 0.01}),
-        (NEEDLE, {"replay_k": 4}, {"real_goal_share": 0.3, "replay_k": 4}),
-        (NEEDLE, {"agent.action_penalty": 0.3}, {"agent.action_penalty": 0.3}),
-        (NEEDLE, {"recipe": "paper"}, {"task.dense_scale": None}),
+        (HEAVY, {}, {"task.dense_scale": 0.03, "replay_k": 1, "agent.action_penalty": 0.01}),
+        (HEAVY, {"replay_k": 4}, {"real_goal_share": 0.3, "replay_k": 4}),
+        (HEAVY, {"agent.action_penalty": 0.3}, {"agent.action_penalty": 0.3}),
+        (HEAVY, {"recipe": "paper"}, {"task.dense_scale": None}),
+        (NEEDLE, {}, {"agent.name": "servo"}),
+        (NEEDLE, {"agent": "ddpg"}, {"task.dense_scale": 0.03, "gamma": 0.95}),
         (STAGE, {}, {"agent.name": "servo", "gamma": 0.95}),
         (STAGE, {"agent": "sac"}, {"agent.name": "sac", "gamma": 0.5}),
         (STAGE, {"gamma": 0.7}, {"agent.name": "ddpg", "gamma": 0.7}),
