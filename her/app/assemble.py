@@ -79,6 +79,7 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
         tester=tests.tester,
         seed=given.seed,
         success_radius=goals.largest_radius if goals else 0.0,
+        has_costs=lambda: bool(task and task.inferred.has_costs),
         changes_reward=lambda ag, g: bool(
             task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)
         ),

@@ -40,6 +40,7 @@ class Estimates:
     bounded: bool  # whether every step so far was learned as 0 or -1
     successes: int  # successful steps
     endings: int  # those of them that terminated
+    crashed: bool = False  # whether an episode has terminated early, away from its goal
     by_distance: bool = False  # whether nearness is measured by distance, and not by the reward
     arrivals: list[float] = field(default_factory=list)  # the nearness at which successes began
     bonus_return: float = 0.0  # the largest discounted sum of bonuses, in typical steps
@@ -71,6 +72,7 @@ class _Evidence:
     ended: int
     arrivals: list[float]
     has_extra: bool
+    has_crash: bool
     bonus_return: float
     compared: int
     disputed: int
@@ -124,6 +126,11 @@ class GoalInference:
         if not self.estimates.successes:
             return self.profile.ends_on_success
         return self.estimates.endings > self.estimates.successes / 2
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether more has counted in training than a sparse reward for reaching the goal."""
+        return self.estimates.crashed or not self.estimates.bounded
 
     @property
     def probe_saw_bonus(self) -> bool:
@@ -223,6 +230,7 @@ class GoalInference:
             ended=int((episodes.last(won) & episodes.terminated).sum()),
             arrivals=arrivals[-ARRIVALS:].tolist() if self._estimates_threshold else [],
             has_extra=bool(rewards.extra.any()),
+            has_crash=bool((self._early_ends(episodes) & ~rewards.at_goal).any()),
             bonus_return=_highest_return(bonuses, self._gamma),
             compared=compared,
             disputed=disputed,
@@ -250,6 +258,7 @@ class GoalInference:
         known.successes += evidence.successes
         known.endings += evidence.ended
         known.bounded &= not evidence.has_extra
+        known.crashed |= evidence.has_crash
         known.bonus_return = max(known.bonus_return, evidence.bonus_return)
         if evidence.arrivals:
             known.arrivals = (known.arrivals + evidence.arrivals)[-ARRIVALS:]

@@ -15,6 +15,7 @@ from her.probe.reward import GoalReward
 from her.probe.tolerance import ball_radius, ignored_entries, radii
 
 COMPARED_FRAMES = 200
+SET_ANEW = 25  # how many times an entry of a layout varies more between episodes than within one
 EXPLAINED = 0.8  # see `_unexplained`
 
 
@@ -125,11 +126,20 @@ def _goal_facts(
 
 
 def _layout_changes(play: ProbeData) -> bool:
-    """Whether an entry differs between starts, and never changes in a step. Goals do not count."""
+    """Whether an entry differs between starts, and has at most noise within an episode.
+
+    The values of noise vary less than its steps, and those of a slow movement more. Entries that
+    repeat a goal do not count.
+    """
     starts = play.start_observations
     before, after = (seen.o[:, : starts.shape[1]] for seen in (play.before, play.steps))
-    is_goal = np.isclose(after[:, :, None], play.steps.g[:, None]).all(axis=0).any(axis=1)
-    return bool(((before == after).all(axis=0) & (np.ptp(starts, axis=0) > 0) & ~is_goal).any())
+    episodes = np.split(after, np.flatnonzero(np.diff(play.episode)) + 1)
+    within = np.mean([(o - o[0]).var(axis=0) for o in episodes], axis=0)  # exactly 0 for a constant
+    is_still = within <= np.square(after - before).mean(axis=0)
+    is_set_anew = (np.ptp(starts, axis=0) > 0) & (starts.var(axis=0) > SET_ANEW * within)
+    goals = np.hstack([play.steps.g, play.steps.ag])
+    is_goal = np.isclose(after[:, :, None], goals[:, None]).all(axis=0).any(axis=1)
+    return bool((is_still & is_set_anew & ~is_goal).any())
 
 
 def _unexplained(play: ProbeData) -> float:

@@ -1,4 +1,8 @@
-"""The evidence that refutes a run's guesses. It is looked at whenever the updates have doubled."""
+"""The evidence that refutes a run's guesses.
+
+Training's own episodes are looked at after every cycle. Evidence that takes episodes of its own is
+gathered whenever the updates have doubled.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,10 +33,16 @@ class Trials:
     tester: TestWorker
     seed: int
     success_radius: float
+    has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
 
     def look(self, memory: State) -> tuple[str, str] | None:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
+        if "agent" in self.keys and self.has_costs():
+            return (
+                "agent",
+                "Training has met a penalty or a crash, which a servo ignores.",
+            )
         if not self.keys or self.algorithm.updates < memory.get("due", FIRST_LOOK):
             return None
         memory["due"] = 2 * self.algorithm.updates
@@ -46,31 +56,34 @@ class Trials:
         return next(((key, evidence) for key, evidence in verdicts if evidence), None)
 
     def _waypoints_mislead(self, memory: State) -> str | None:
-        """Compare the policy with and without waypoints on the same episodes, by a sign test.
+        """Compare the policy with and without waypoints, on the same episodes.
 
         A young graph can mislead for a while. So unless the policy alone solves most episodes, the
-        waypoints must lose at two looks in a row.
+        waypoints must lose a sign test at two looks in a row.
         """
         from scipy import stats  # slow to import, and most runs do not plan
 
-        policy, alone, guided = self.algorithm.actor, np.zeros(0, bool), np.zeros(0, bool)
+        policy = self.algorithm.actor
+        alone: list[Episode] = []
+        guided: list[Episode] = []
+        lost_before, memory["waypoints_lost"] = memory.get("waypoints_lost"), False
         for seeds in np.split(self._seeds(MOST_EPISODES), MOST_EPISODES // EPISODES):
-            alone = np.append(
-                alone, _won(self.tester.play(policy.with_net(policy.net).greedy, seeds))
-            )
-            if not alone.any():
-                break
-            guided = np.append(guided, _won(self.tester.play(policy.greedy, seeds)))
-            if guided.sum() > alone.sum() or guided.mean() >= 0.9:
-                break
-        differ = alone[: len(guided)] != guided
-        lost = bool(stats.binom.cdf(guided[differ].sum(), differ.sum(), 0.5) < SURE)
-        lost_before, memory["waypoints_lost"] = memory.get("waypoints_lost"), lost
-        if not (lost and (lost_before or alone.mean() >= 0.5)):
+            alone += self.tester.play(policy.with_net(policy.net).greedy, seeds)
+            if not _won(alone).any():
+                return None
+            guided += self.tester.play(policy.greedy, seeds)
+            if _won(guided).sum() > _won(alone).sum():
+                return None
+        won, won_alone = _won(guided), _won(alone)
+        differ = won != won_alone
+        lost = bool(stats.binom.cdf(won[differ].sum(), differ.sum(), 0.5) < SURE)
+        memory["waypoints_lost"] = lost
+        are_detours = won_alone.mean() >= 0.9 and _return(alone) > _return(guided)
+        if not (are_detours or (lost and (lost_before or won_alone.mean() >= 0.5))):
             return None
         return (
-            f"The policy solved {alone.sum()} of {len(alone)} episodes without waypoints, and "
-            f"{guided.sum()} with them."
+            f"Without waypoints the policy solved {won_alone.sum()} of {len(alone)} episodes, with "
+            f"a return of {_return(alone):.3g}. With them: {won.sum()}, and {_return(guided):.3g}."
         )
 
     def _one_step_is_not_enough(self, memory: State) -> str | None:
@@ -101,6 +114,10 @@ class Trials:
 
 def _won(episodes: list[Episode]) -> Array:
     return np.array([(episode.success == 1).any() for episode in episodes])
+
+
+def _return(episodes: list[Episode]) -> float:
+    return float(np.mean([episode.r.sum() for episode in episodes]))
 
 
 def _distances(episode: Episode) -> tuple[float, float]:

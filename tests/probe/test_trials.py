@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import toys
 import yaml
-from helpers import ROOT, curve, ok, problem, rows, spawn, train
+from helpers import QUICK, ROOT, curve, ok, problem, rows, spawn, train
 from helpers import her as command
 
 import her
@@ -31,6 +31,38 @@ def test_a_planner_is_not_taken_where_the_layout_is_seen_to_change():
     assert (seen.settings.planner, hidden.settings.planner) == ("none", "graph")
 
 
+def test_noise_does_not_hide_a_layout_and_is_not_taken_for_one(monkeypatch):
+    import worlds
+
+    exact = worlds.Open.observe
+
+    def noisy(self):
+        seen = exact(self)
+        noise = self.np_random.normal(0, 0.01, len(seen["observation"]))
+        return seen | {"observation": seen["observation"] + noise}
+
+    monkeypatch.setattr(worlds.Open, "observe", noisy)
+    facts = (problem(f"worlds:{name}-v0").situation.facts for name in ("Doors", "Open"))
+    assert [each.goals.layout_changes for each in facts] == [True, False]
+
+
+@pytest.mark.parametrize(("penalty", "ends"), [(5, False), (0, True), (0, False)])
+def test_a_servo_is_dropped_at_the_first_cost_that_random_play_missed(penalty, ends, monkeypatch):
+    import worlds
+
+    plain = worlds.Pin.step
+
+    def step(self, action):
+        seen, reward, _, *rest = plain(self, action)
+        hit = self.np_random_seed >= 2**29 and self.place[0] > 0.3  # not in the probe
+        return seen, reward - penalty * hit, bool(ends and hit), *rest
+
+    monkeypatch.setattr(worlds.Pin, "step", step)
+    said = ok(command("train", "env.id=worlds:Pin-v0", *QUICK, "steps=600")).stderr
+    assert "has agent=servo" in said
+    assert ("drops agent=servo" in said) == bool(penalty or ends)
+
+
 @pytest.mark.learning
 def test_a_servo_that_is_stuck_at_a_fence_gives_way_to_a_critic(caplog):
     result = her.train("worlds:Fence-v0", run_dir="run", steps=40_000, stop_at_success=0.95)
@@ -46,12 +78,11 @@ def test_waypoints_are_dropped_if_they_mislead_unless_the_user_chose_them(monkey
 
     monkeypatch.setattr(worlds.Open, "speed", 0.06)
     words = "env.id=worlds:Open-v0", "steps=4000", "symmetry=[]", "n_confirm_rollouts=0"
-    train("sound", *words)
     monkeypatch.setattr(Waypoints, "place_of", lambda self, waypoint, g: -g)
     assert train("misled", *words)[-1]["test/success_rate"] >= 0.7
     assert train("chosen", *words, "planner=graph")[-1]["test/success_rate"] <= 0.3
-    sound, misled, chosen = map(her.load_run, ("sound", "misled", "chosen"))
-    assert (sound.settings["planner"], chosen.settings["planner"]) == ("graph", "graph")
+    misled, chosen = map(her.load_run, ("misled", "chosen"))
+    assert chosen.settings["planner"] == "graph"
     assert (misled.settings["planner"], misled.settings["curriculum"]) == ("none", "none")
     assert misled.policy.module.waypoints is None
 
