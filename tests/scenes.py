@@ -73,6 +73,15 @@ class Needle(gym.Env):
         return (np.linalg.norm(a - b, axis=-1) < 0.01) - 1.0
 
 
+class Toll(Needle):
+    """One training episode in twenty has a cost, which the probe's episodes never have."""
+
+    def step(self, action):
+        seen, reward, *rest = super().step(action)
+        seed = self.np_random_seed
+        return seen, reward - (seed >= 2**29 and seed % 20 == 0), *rest
+
+
 class Stage(Needle):
     """The action is a target, towards which the point goes part of the way."""
 
@@ -224,6 +233,7 @@ gym.register("Gusts-v0", Gusts, max_episode_steps=30)
 gym.register("Table-v0", Table, max_episode_steps=50)
 gym.register("Arm-v0", Arm, max_episode_steps=50)
 gym.register("Lopsided-v0", Lopsided, max_episode_steps=20)
+gym.register("Toll-v0", Toll, max_episode_steps=20)
 gym.register("Needle-v0", Needle, max_episode_steps=50)
 gym.register("Stage-v0", Stage, max_episode_steps=50)
 gym.register("DragPuck-v0", Pusher, max_episode_steps=50)

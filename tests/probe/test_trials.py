@@ -136,7 +136,7 @@ def test_a_guess_stays_on_trial_if_the_run_dies_before_its_first_checkpoint(monk
 
 @pytest.mark.slow
 def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
-    words = "env.id=worlds:Fence-v0", *SHORT, "agent=auto", "steps=3000", "n_confirm_rollouts=0"
+    words = "env.id=scenes:Toll-v0", *QUICK, "steps=1500"
     write_decisions = RunFolder.write_decisions
 
     def copy_the_folder(folder, **decided):
@@ -155,7 +155,7 @@ def test_a_run_that_dies_while_it_drops_a_guess_resumes_exactly(monkeypatch):
 
 @pytest.mark.slow
 def test_two_ranks_drop_a_guess_together():
-    words = "env.id=worlds:Fence-v0", *SHORT, "steps=3000", "n_confirm_rollouts=0", "run_dir=run"
-    result = ok(spawn("train", *words, ranks=2, env={"PYTHONPATH": str(ROOT / "benchmarks")}))
+    words = "env.id=scenes:Toll-v0", *QUICK, "steps=1500", "run_dir=run"
+    result = ok(spawn("train", *words, ranks=2))
     assert result.stderr.count("drops agent=servo") == 1
-    assert rows("run")[-1]["env_steps"] == 3000
+    assert rows("run")[-1]["env_steps"] == 1500
