@@ -71,6 +71,12 @@ def test_a_released_run_opens_and_resumes_to_its_reference_curve(folder, kernels
             reference = {k: v for k, v in reference.items() if k != "train/success_rate"}
         if "image" in name:  # that release took the hashes of images for positions
             reference = {k: v for k, v in reference.items() if k != "train/cells_visited"}
+        if name == "two_ranks":
+            # With torch's rounding, one of four episodes spends a step less at its goal. It does
+            # so under that release's code too.
+            returns = {k: v for k, v in reference.items() if k.endswith("return") and "test" in k}
+            assert {column: row[column] for column in returns} == pytest.approx(returns, abs=0.26)
+            reference = {k: v for k, v in reference.items() if k not in returns}
         kept = {column: row[column] for column in reference}
         # Processors round differently, and FetchPush's contacts magnify that. That release logged
         # SAC's entropy weight one step of Adam later.
