@@ -99,9 +99,9 @@ class Pupil(ext.DDPG):
 )
 def test_an_empty_subclass_trains_exactly_as_its_parent(env, settings):
     short = {"steps": 1000, "n_cycles": 5, "n_batches": 4, "n_test_rollouts": 2} | settings
-    her.train(env, run_dir="parent", **short)
+    her.train(env, run_dir="parent", agent="ddpg", **short)
     her.train(env, run_dir="class", task=Heir, agent=Pupil, **short)
-    her.train(env, run_dir="object", task=Heir(), **short)
+    her.train(env, run_dir="object", task=Heir(), agent="ddpg", **short)
     assert curve("parent") == curve("class") == curve("object")
 
 
