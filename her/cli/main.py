@@ -19,7 +19,7 @@ COMMANDS = {
     "evaluate": "run=DIR | pretrained=NAME [video=F.mp4] [render=true]   test a saved policy",
     "check": "env.id=ID                                               see how it will be read",
     "plot": "RUN ... --out F.png                                     learning curves",
-    "export": "RUN --out F.onnx                                        a policy to deploy",
+    "export": "RUN --out F.onnx | F.c                                  a policy to deploy",
     "dataset": "run=DIR out=NAME-v0 [episodes=N]                        a Minari dataset",
 }
 

@@ -234,6 +234,14 @@ class Actions:
     def bounds(self) -> tuple[Array, Array]:
         return np.array(self.low), np.array(self.high)
 
+    @cached_property
+    def idle(self) -> Array:
+        """Zero, or the middle of bounds that exclude it, or the choice nearest to zero."""
+        if self.classes:
+            return self.choices[np.abs(self.choices).reshape(self.classes, -1).sum(axis=1).argmin()]
+        low, high = self.bounds
+        return np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
+
     def scaled(self, scale: float) -> "Actions":
         """With bounds that are nearer to their middle."""
         if scale == 1 or self.classes:

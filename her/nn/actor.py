@@ -32,7 +32,7 @@ class Actor(nn.Module):
     ) -> None:
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
-        self._squash = squash
+        self.squash = squash
         self.waypoints: Waypoints | None = None
 
     @property
@@ -66,7 +66,7 @@ class Actor(nn.Module):
         if self.spec.actions.classes:
             return outputs.argmax(dim=-1, keepdim=True).float()
         mean = outputs[..., : self.spec.actions.width]
-        return mean.tanh() if self._squash else mean.clamp(-1, 1)
+        return mean.tanh() if self.squash else mean.clamp(-1, 1)
 
     @torch.no_grad()
     def greedy(self, observation: Observation) -> Array:
@@ -77,7 +77,7 @@ class Actor(nn.Module):
 
     def with_net(self, net: Network) -> "Actor":
         """A policy with other weights, which shares this one's inputs and encoder."""
-        return Actor(self.spec, self.inputs, self.encoder, net, self._squash)
+        return Actor(self.spec, self.inputs, self.encoder, net, self.squash)
 
     def copy_from(self, other: "Actor") -> None:
         ours, theirs = (
@@ -103,7 +103,7 @@ class Actor(nn.Module):
             "encoder": self.encoder.description,
             "vision": self.encoder.vision_description,
             "net": self.net.description,
-            "squash": self._squash,
+            "squash": self.squash,
             "weights": weights(self),
             "waypoints": self.waypoints.to_state() if self.waypoints else None,
         }

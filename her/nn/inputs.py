@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core.data import Array, Observation
+from her.core.data import Array, Observation, State
 from her.core.spec import EnvSpec
 from her.nn.normalizer import Normalizer
 from her.system.parallel import Parallel
@@ -34,7 +34,7 @@ class Inputs(nn.Module):
         sees_achieved: bool = True,
     ) -> None:
         super().__init__()
-        self.description = {
+        self.description: State = {
             "relative_goals": relative_goals,
             "min_std": min_std,
             "clip": clip,
@@ -43,6 +43,7 @@ class Inputs(nn.Module):
             "entries": entries,
             "sees_achieved": sees_achieved,
         }
+        self._spec = spec
         self._entries = slice(spec.o_numbers) if entries is None else entries
         self.sees_goals, self.sees_achieved = sees_goals, sees_achieved
         are_points = not (spec.vocabulary or spec.observations.goals_are_images)
@@ -69,6 +70,14 @@ class Inputs(nn.Module):
     def raw(self, observation: Observation) -> Array:
         """The columns that the normaliser keeps statistics of."""
         return np.concatenate(self._parts(*observation), axis=1, dtype=np.float64)
+
+    def as_differences(self) -> tuple[Array, Array]:
+        """Each column of `raw` is one of [o, ag, g, 0] minus another. These are their indices."""
+        widths = self._spec.o_width, self._spec.ag_width, self._spec.g_width
+        o, ag, g = np.split(np.eye(sum(widths), dtype=np.int8), np.cumsum(widths[:2]), axis=1)
+        signs = self.raw(Observation(o, g, ag))
+        plus, minus = (np.vstack([signs == sign, np.ones(signs.shape[1])]) for sign in (1, -1))
+        return plus.argmax(axis=0), minus.argmax(axis=0)
 
     def update(self, observation: Observation, parallel: Parallel) -> None:
         self.normalizer.update(self.raw(observation), parallel)

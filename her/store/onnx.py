@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core.data import Array
-from her.core.errors import HerError, require
+from her.core.errors import require
 from her.core.spec import Entry
 from her.nn.actor import Actor
 from her.nn.vision import Vision
@@ -49,11 +48,12 @@ class Deployed(nn.Module):
         floats = [x.reshape(rows, -1) for x in (*tensors, u) if x.is_floating_point()]
         finite = torch.cat([x.isfinite() for x in floats], dim=1).all(dim=1, keepdim=True)
         if actions.classes:
-            choice = u.where(finite, _idle_choice(actions.choices))[:, 0].long()
+            idle = actions.from_env(np.array([actions.idle])).item()
+            choice = u.where(finite, idle)[:, 0].long()
             return torch.from_numpy(actions.choices).index_select(0, choice)
         low, high = map(torch.from_numpy, actions.bounds)
         action = ((high + low) / 2 + (high - low) / 2 * u.double()).clamp(low, high)
-        action = action.where(finite, torch.from_numpy(_idle(*actions.bounds)))
+        action = action.where(finite, torch.from_numpy(actions.idle))
         return action.to(getattr(torch, actions.dtype)).reshape(rows, *actions.shape)
 
     def _greedy(self, *tensors: Tensor) -> Tensor:
@@ -84,24 +84,12 @@ class Deployed(nn.Module):
         return self.actor(o, join(layout.g + self._added), join(layout.ag), *map(images, seen))
 
 
-def _idle_choice(choices: Array) -> int:
-    """The one that is nearest to zero."""
-    return int(np.abs(choices).reshape(len(choices), -1).sum(axis=1).argmin())
-
-
-def _idle(low: Array, high: Array) -> Array:
-    """Zero, or the middle of bounds that exclude it."""
-    return np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
-
-
 def export_onnx(actor: Actor, path: Path) -> list[str]:
     """Write the file, and return the names of its inputs.
 
     What a task adds to `g` is the input `skill`: a skill's number, or else the columns themselves.
     An image that is stacked has one more axis, for its latest frames, oldest first.
     """
-    if path.suffix != ".onnx":
-        raise HerError(f"{path} must end in .onnx.")
     require("onnxscript", "onnx")
     model = Deployed(actor).eval()
     names = _input_names(model.entries)

@@ -1,0 +1,130 @@
+/* Everything from here on is the same for every policy. */
+
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "With -ffast-math, NaN cannot be kept out of actions. Add -fno-finite-math-only."
+#endif
+
+static int her_is_finite(const double *x, int count) {
+    for (int i = 0; i < count; i++)
+        if (!isfinite(x[i])) return 0;
+    return 1;
+}
+
+/* NaN passes through. */
+static double her_clip(double x, double low, double high) {
+    return x < low ? low : x > high ? high : x;
+}
+
+#if HER_MARKERS
+static int her_node(const double *point) {
+    int nearest = 0;
+    double least = INFINITY;
+    for (int m = 0; m < HER_MARKERS; m++) {
+        double squares = 0;
+        for (int i = 0; i < HER_GOAL; i++) {
+            double gap = point[i] - her_markers[m * HER_GOAL + i];
+            squares += gap * gap;
+        }
+        if (squares < least) least = squares, nearest = m;
+    }
+    return her_marked[nearest];
+}
+
+/* A far goal is replaced by a waypoint. */
+static void her_follow_waypoints(const double *ag, double *g) {
+    int node = her_table[(long)her_node(ag) * HER_NODES + her_node(g)];
+    for (int i = 0; i < HER_GOAL && node >= 0; i++) g[i] = her_nodes[node * HER_GOAL + i];
+}
+#endif
+
+static void her_layer_norm(float *x, int width, const float *scale, const float *shift) {
+    float mean = 0, variance = 0;
+    for (int i = 0; i < width; i++) mean += x[i];
+    mean /= (float)width;
+    for (int i = 0; i < width; i++) variance += (x[i] - mean) * (x[i] - mean);
+    float factor = 1 / sqrtf(variance / (float)width + 1e-5f);
+    for (int i = 0; i < width; i++) x[i] = (x[i] - mean) * factor * scale[i] + shift[i];
+}
+
+/* Replaces the inputs in x by the outputs. A layer's weights are its matrix, its biases, and any
+   scales and shifts of LayerNorm. */
+static void her_network(float *x) {
+    const float *w = her_weights;
+    float y[HER_WIDEST];
+    for (int layer = 0; layer < HER_LAYERS; layer++) {
+        int inputs = her_sizes[layer], outputs = her_sizes[layer + 1];
+        int hidden = layer + 1 < HER_LAYERS;
+        for (int j = 0; j < outputs; j++) {
+            y[j] = 0;
+            for (int i = 0; i < inputs; i++) y[j] += *w++ * x[i];
+        }
+        for (int j = 0; j < outputs; j++) y[j] += *w++;
+        if (hidden && HER_LAYER_NORM) {
+            her_layer_norm(y, outputs, w, w + outputs);
+            w += 2 * outputs;
+        }
+        for (int j = 0; j < outputs; j++) x[j] = hidden ? HER_ACTIVATE(y[j]) : y[j];
+    }
+}
+
+/* `seen` has the observation, the achieved goal and the goal, and ends with a zero. */
+static int her_read(const double *observation, const double *achieved_goal,
+                    const double *desired_goal, double *seen) {
+    const double *given[] = {observation, achieved_goal, desired_goal};
+    if (!her_is_finite(observation, HER_OBSERVATION_SIZE)) return 0;
+    if (!her_is_finite(achieved_goal, HER_ACHIEVED_GOAL_SIZE)) return 0;
+    if (!her_is_finite(desired_goal, HER_DESIRED_GOAL_SIZE)) return 0;
+    for (int i = 0; i < HER_SEEN; i++) {
+        double x = her_argument[i] < 0 ? 0 : given[her_argument[i]][her_index[i]];
+        if (her_is_class[i]) x = x == her_class[i];
+        seen[i] = i < HER_STATE ? (double)(HER_STATE_TYPE)x : x;
+    }
+    seen[HER_SEEN] = 0;
+#if HER_MARKERS
+    her_follow_waypoints(seen + HER_STATE, seen + HER_STATE + HER_GOAL);
+#endif
+    return 1;
+}
+
+/* Writes the action in [-1, 1], or the number of a discrete one. Returns 0 if there is none. */
+static int her_decide(const double *seen, float *u) {
+    float x[HER_WIDEST];
+    for (int i = 0; i < her_sizes[0]; i++) {
+        double raw = her_clip(seen[her_plus[i]] - seen[her_minus[i]], -HER_RAW_CLIP, HER_RAW_CLIP);
+        x[i] = (float)her_clip((raw - her_mean[i]) / her_std[i], -HER_CLIP, HER_CLIP);
+    }
+    her_network(x);
+    for (int i = 0; i < her_sizes[HER_LAYERS]; i++)
+        if (!isfinite(x[i])) return 0;
+#if HER_CHOICES
+    int best = 0;
+    for (int i = 1; i < HER_CHOICES; i++)
+        if (x[i] > x[best]) best = i;
+    u[0] = (float)best;
+#else
+    for (int i = 0; i < HER_ACTION_SIZE; i++)
+        u[i] = HER_SQUASH ? tanhf(x[i]) : (float)her_clip(x[i], -1, 1);
+#endif
+    return 1;
+}
+
+static void her_write(const float *u, double *action) {
+    for (int i = 0; i < HER_ACTION_SIZE; i++) {
+#if HER_CHOICES
+        action[i] = her_choices[(int)u[0] * HER_ACTION_SIZE + i];
+#else
+        double low = her_low[i], high = her_high[i];
+        action[i] = her_clip((high + low) / 2 + (high - low) / 2 * (double)u[i], low, high);
+#endif
+    }
+}
+
+void her_act(const double *observation, const double *achieved_goal, const double *desired_goal,
+             double *action) {
+    double seen[HER_SEEN + 1];
+    float u[HER_ACTION_SIZE];
+    if (her_read(observation, achieved_goal, desired_goal, seen) && her_decide(seen, u))
+        her_write(u, action);
+    else
+        for (int i = 0; i < HER_ACTION_SIZE; i++) action[i] = her_idle[i];
+}
