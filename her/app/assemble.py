@@ -5,6 +5,7 @@ import copy
 from dataclasses import dataclass, replace
 
 from her.app.epoch_test import make_epoch_test, read_test_problem
+from her.app.inheritance import read_inheritance
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
 from her.app.reading import Resumed, read_problem
@@ -14,7 +15,6 @@ from her.core.components import Named
 from her.core.errors import HerError
 from her.core.needs import Need
 from her.kernels import library
-from her.policy import guarding_imports, load_actor, read_policy
 from her.probe.autos import why_no_kernels
 from her.probe.resolve import applied
 from her.probe.tolerance import changes_reward
@@ -55,7 +55,7 @@ def assemble(
     tested = read_test_problem(problem, replace(from_python, task=spare_task))
     tests = make_epoch_test(tested, problem)
     if settings.init_from and not resumed:
-        _start_from_saved(settings.init_from, algorithm, parallel, settings.trust)
+        algorithm.start_from(read_inheritance(settings.init_from, problem))
     return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
 
 
@@ -95,11 +95,3 @@ def _kernels(problem: Problem) -> library.Library | None:
         cause = f"they are not built. {library.HOW_TO_BUILD}"
         raise HerError(f"The native kernels cannot be used: {cause}")
     return library.load(built)
-
-
-def _start_from_saved(name: str, algorithm: Algorithm, parallel: Parallel, trust: bool) -> None:
-    saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
-    with guarding_imports(saved, name, trust):
-        start = load_actor(saved)
-    check_fit(start.spec, algorithm.actor.spec)
-    algorithm.start_from(start)

@@ -42,6 +42,7 @@ from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
 from her.training.contract import spare, trial, trial_batch, try_out
 from her.training.experience import Source, store
+from her.training.fine_tuning import FineTuning
 from her.training.off_policy import Cycle, Offline, OffPolicy
 from her.training.updater import Updater
 
@@ -93,6 +94,8 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         guide=guide,
     )
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
+    if given.init_from:
+        plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
     if goals := make_curriculum_goals(problem, agent, buffer):
         plug_ins["curriculum"] = goals.curriculum
     if planner := make_planner(problem, updater.policy):

@@ -12,6 +12,7 @@ from her.discovery.search import Search
 from her.goals.planner import Planner
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
+from her.training.fine_tuning import Inheritance
 
 
 class Algorithm:
@@ -46,10 +47,10 @@ class Algorithm:
         """The policies to test, if there are several. The best is saved as the run's."""
         return [self.actor]
 
-    def start_from(self, saved: Actor) -> None:
+    def start_from(self, source: Inheritance) -> None:
         """Begin with a saved policy's weights and input statistics."""
         for member in self.members():
-            member.copy_from(saved)
+            member.copy_from(source.actor)
 
     def end_epoch(self) -> Metrics:
         """This rank's figures since the last call."""

@@ -12,7 +12,6 @@ from her.core.data import Episode, Episodes, Metrics, State
 from her.core.errors import Diverged
 from her.discovery.search import Search
 from her.goals.planner import Planner
-from her.nn.actor import Actor
 from her.nn.optim import flushing_denormals
 from her.replay.buffer import EpisodeBuffer
 from her.rollout.collector import unfinished
@@ -22,6 +21,7 @@ from her.tasks.base import Task
 from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
 from her.training.experience import Batches, Source, store
+from her.training.fine_tuning import Inheritance
 from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
@@ -60,12 +60,14 @@ class FromReplay(Algorithm):
     def updates(self) -> int:
         return self.updater.updates
 
-    def start_from(self, saved: Actor) -> None:
-        self.agent.actor.copy_from(saved)
-        self.updater.protect_actor()
+    def start_from(self, source: Inheritance) -> None:
+        self.updater.start_from(source)
 
     def batches(self, count: int) -> Batches:
-        return Batches(self._sources, self.task, self.agent.context, count, self._cycle.sample_rows)
+        sources = self._sources
+        if fine_tuning := self.updater.fine_tuning:
+            sources = fine_tuning.mixed(sources, self.env_steps)
+        return Batches(sources, self.task, self.agent.context, count, self._cycle.sample_rows)
 
     def _learn(self, batches: Batches, most: int | None = None) -> None:
         """Update on the next `most` batches, or on all that are left."""
@@ -220,9 +222,13 @@ class OffPolicy(FromReplay):
     def _all_have_data(self) -> bool:
         return all(self._parallel.gather(len(self.buffer) > 0))
 
-    def start_from(self, saved: Actor) -> None:
-        super().start_from(saved)
+    def start_from(self, source: Inheritance) -> None:
+        super().start_from(source)
         self.learner.exploration.warmup_left = 0
+        if self.planner and source.planner:
+            self.planner.load(source.planner | {"due": 0})
+        if self.search:
+            self.search.load(source.search)
 
     def end_epoch(self) -> Metrics:
         self.meter.add(self.learner.collector.end_epoch(), "train/")

@@ -15,6 +15,7 @@ from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
 from her.nn.optim import Optimizer, Target, average, gradient_pieces
 from her.training.contract import RESERVED, check_agent
+from her.training.fine_tuning import FineTuning, Inheritance
 from her.training.native_update import NativeUpdate, has_native_update
 
 CRITIC_HEAD_START = 1000  # updates for which a policy from `init_from` waits
@@ -59,6 +60,9 @@ class Updater:
         self._copy_to_targets()
         self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
+        self.fine_tuning: FineTuning | None = None
+        waiting = {t.module: name for name, t in agent.trained.items() if t.waits_for_critic}
+        self._held = waiting.get(agent.actor.net) if agent.context.encoder.passes_through else None
 
     def run(self, batches: Iterable[Transitions], images: Iterable[Images | None] = ()) -> None:
         """One update for each batch."""
@@ -70,6 +74,8 @@ class Updater:
                 figures = self.native(batch, due)
             else:
                 figures = self._autograd(batch, due, next(images, None))
+            if self.fine_tuning and self._held in due:
+                self.fine_tuning.pull(batch, self._gradients[str(self._held)])
             if due:
                 average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
             lr_factor = 1 / (1 + self.updates / self._lr_halves_at)
@@ -120,10 +126,19 @@ class Updater:
     def weights_are_finite(self) -> bool:
         return all(optimizer.flat.isfinite().all() for optimizer in self.optimizers.values())
 
-    def protect_actor(self) -> None:
-        """The actor has been given trained weights, which the critic has yet to catch up with."""
-        self._copy_to_targets()
+    def start_from(self, source: Inheritance) -> None:
+        """The actor is the source's policy. The other networks are its latest, if they all fit."""
+        shapes = [{k: v.shape for k, v in b.items()} for b in (source.buffers, self.buffers())]
+        if fits := not self._misfit(source.agent) and shapes[0] == shapes[1]:
+            self._load_networks(source.agent)
+            self.load_buffers(source.buffers)
+        self.agent.actor.copy_from(source.actor)
+        for name, target in self._targets.items():
+            if not fits or target.source is self.agent.actor.net:
+                target.flat.copy_(self._sources[name])
         self._actor_waits = CRITIC_HEAD_START
+        if self.fine_tuning:
+            self.fine_tuning.begin(self._held is not None, source.rows)
 
     def _copy_to_targets(self) -> None:
         for name, target in self._targets.items():
@@ -172,13 +187,22 @@ class Updater:
         load_weights(self.agent.context.inputs, state["inputs"])
         if state.keys() <= set(RESERVED):  # another agent has taken over, with new networks
             return
+        if name := self._misfit(state):
+            raise HerError(
+                f"The saved weights of '{name}' do not fit {type(self.agent).__name__} as it "
+                "is now. Restore the code that the run was trained with."
+            )
+        self._load_networks(state)
+
+    def _misfit(self, state: State) -> str | None:
+        """The first network for which `state` has no weights of the right size."""
         flat = {name: optimizer.flat for name, optimizer in self.optimizers.items()}
-        for name, w in (flat | {k: t.flat for k, t in self._targets.items()}).items():
-            if name not in state or len(state[name]["w"]) != len(w):
-                raise HerError(
-                    f"The saved weights of '{name}' do not fit {type(self.agent).__name__} as it "
-                    "is now. Restore the code that the run was trained with."
-                )
+        flat |= {name: target.flat for name, target in self._targets.items()}
+        return next(
+            (k for k, w in flat.items() if k not in state or len(state[k]["w"]) != len(w)), None
+        )
+
+    def _load_networks(self, state: State) -> None:
         for name, optimizer in self.optimizers.items():
             optimizer.load(state[name])
         for name, target in self._targets.items():

@@ -1,0 +1,76 @@
+"""From the name in `init_from` to all that its source has for a new run."""
+
+import logging
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from her.app.problem import Problem
+from her.app.saved import check_fit
+from her.core.data import Array, State
+from her.core.errors import HerError
+from her.policy import guarding_imports, load_actor, read_policy
+from her.replay.buffer import row_type
+from her.store.run_folder import RunFolder
+from her.store.segments import dealt_episodes, lost_segments
+from her.training.fine_tuning import Inheritance
+
+log = logging.getLogger(__name__)
+
+MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long as they are used
+
+
+def read_inheritance(name: str, problem: Problem) -> Inheritance:
+    """Rank 0 alone reads files."""
+    parallel = problem.parallel
+    saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
+    with guarding_imports(saved, name, problem.settings.trust):
+        actor = load_actor(saved)
+    check_fit(actor.spec, problem.spec)
+    more = parallel.broadcast(_from_training(name, saved, problem) if parallel.rank == 0 else {})
+    return replace(Inheritance(actor), **more)
+
+
+def _from_training(name: str, policy: State, problem: Problem) -> State:
+    """Values and stored rewards mean nothing under another task."""
+    path, given = Path(name).expanduser(), problem.settings
+    has_latest = RunFolder(path).checkpoint("latest").exists()
+    try:
+        latest = read_policy(path, "latest") if has_latest else policy
+    except HerError as error:
+        log.warning("%s The run begins with the best policy alone.", error)
+        return {}
+    training, trained = latest.get("training"), latest["settings"]
+    if not training or trained["task"]["name"] != given.task.name:
+        return {}
+    own = training["ranks"][0]["algorithm"]
+    # Only what this run searches for. It tests those findings again, in its own steps.
+    searched = {"symmetries": given.symmetry == "auto", "guide": given.guide == "auto"}
+    searched["reach"] = given.skip_coasting
+    findings = {key: value for key, value in own.get("search", {}).items() if searched.get(key)}
+    found = {"planner": own.get("planner", {}), "search": findings}
+    if trained["agent"]["name"] == given.agent.name and "buffers" in own:
+        found |= {"agent": training["shared"]["agent"], "buffers": own["buffers"]}
+    folder = RunFolder(path if has_latest else path.parent.parent)
+    return found | {"rows": _latest_rows(folder, training, problem)}
+
+
+def _latest_rows(folder: RunFolder, training: State, problem: Problem) -> Array | None:
+    layout = problem.spec.observations
+    if layout.images or "buffer" not in training["ranks"][0]:
+        return None
+    if lost_segments(folder, training):
+        log.warning("%s is not whole, so the run begins without its episodes.", folder.replay)
+        return None
+    kept, size = deque[Array](), 0
+    for _, (rows, _) in dealt_episodes(folder, training, 1, layout):
+        kept.append(rows)
+        size += len(rows)
+        while size > MOST_ROWS and len(kept) > 1:
+            size -= len(kept.popleft())
+    dtype = row_type(problem.spec)
+    if not kept or kept[0].dtype["info"] != dtype["info"]:  # the reward reads other entries
+        return None
+    return np.concatenate(kept).astype(dtype)

@@ -1,0 +1,117 @@
+"""`init_from` takes what its source has, and keeps the skill."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import (
+    LABELLED,
+    QUICK,
+    curve,
+    her,
+    labelled_episode,
+    ok,
+    problem,
+    train,
+    train_each,
+    updater,
+)
+
+from her import load_policy, load_run
+from her.policy import read_policy
+from her.replay.buffer import row_type, to_rows
+from her.store import archive
+from her.training import fine_tuning
+from her.training.experience import Source
+
+PLACES = np.random.default_rng(0).uniform(-0.8, 0.8, (2, 200, 2))
+SEEN = {"observation": PLACES[0], "achieved_goal": PLACES[0], "desired_goal": PLACES[1]}
+POINT = "env=point", *QUICK
+FROZEN = *POINT, "steps=100", "agent.lr=1e-12"
+
+
+def own_state(run):
+    return read_policy(run, "latest")["training"]["ranks"][0]["algorithm"]
+
+
+def values(run):
+    return load_run(run).q(SEEN, np.zeros((200, 2)))
+
+
+def test_a_run_gives_its_critic_and_episodes_and_a_bare_policy_neither():
+    train("source", *POINT, "steps=600", "n_batches=40", "seed=1")
+    train("heir", *FROZEN, "init_from=source")
+    train("bare", *FROZEN, "init_from=source/checkpoints/best.npz")
+    heir, bare = (np.abs(values(run) - values("source")).mean() for run in ("heir", "bare"))
+    assert heir < 0.2 * bare
+    old = own_state("heir")["fine_tuning"]["rows"]
+    episodes = load_run("source").episodes()
+    assert np.array_equal(old["o"], np.vstack([episode.o for episode in episodes]))
+    assert sum(map(len, load_run("heir").episodes())) <= 100  # its own buffer has only its own
+    assert own_state("bare")["fine_tuning"]["rows"] is None
+
+
+def test_another_critic_or_lost_episodes_leave_what_can_be_used():
+    train("source", *POINT, "steps=200")
+    train("wider", *FROZEN, "init_from=source", "agent.critic_hidden=[70]")
+    assert len(own_state("wider")["fine_tuning"]["rows"])
+    shutil.rmtree("source/replay")
+    assert "begins without its episodes" in ok(her("train", *FROZEN, "init_from=source")).stderr
+    Path("source/checkpoints/latest.npz").write_text("x")
+    assert "best policy alone" in ok(her("train", *FROZEN, "init_from=source")).stderr
+
+
+def test_waypoints_and_findings_are_taken_over():
+    train("source", *POINT, "steps=600", "planner=graph")
+    saved = read_policy("source", "latest")
+    mirror = '{"observation": {"negate": [0]}, "goal": {"negate": [0]}, "action": {"negate": [0]}}'
+    found = saved["training"]["ranks"][0]["algorithm"]["search"]
+    found["symmetries"] = f'{{"mirror 0": {mirror}}}'
+    archive.save(saved.path, "checkpoint", saved)
+
+    train("heir", *FROZEN, "steps=10", "planner=graph", "init_from=source")
+    graph = own_state("source")["planner"]["graph"]
+    assert len(load_policy("heir").module.waypoints.nodes) == len(graph["gates"]) > 10
+    assert own_state("heir")["search"]["symmetries"] == found["symmetries"]
+
+
+def test_the_old_steps_fade_from_half_of_each_batch():
+    supports = fine_tuning.FineTuning(updater(problem("her/Point-v0")).agent.actor)
+    supports._dtype = row_type(LABELLED)
+    supports.begin(False, to_rows(labelled_episode(0, 5), row_type(LABELLED)))
+    own, end = Source(None, None, 256), fine_tuning.OLD_STEPS
+    shares = [[s.rows for s in supports.mixed([own], steps)] for steps in (0, end // 2, end)]
+    assert shares == [[128, 128], [192, 64], [256]]
+    assert supports.state()["rows"] is None
+
+
+@pytest.mark.parametrize("source", ["source", "source/checkpoints/best.npz"])
+def test_it_resumes_exactly_without_its_source(source, monkeypatch):
+    monkeypatch.setattr("her.training.updater.CRITIC_HEAD_START", 4)
+    train("source", *POINT, "steps=200")
+    train("whole", *POINT, f"init_from={source}", "steps=600")
+    train("parts", *POINT, f"init_from={source}", "steps=300")
+    shutil.rmtree("source")
+    ok(her("train", "resume=parts", "steps=600"))
+    assert curve("parts") == curve("whole")
+
+
+@pytest.mark.slow
+def test_every_rank_gets_the_inheritance():
+    train("source", *POINT, "steps=200")
+    train_each([*POINT, "init_from=source", "steps=200", "run_dir=heir"], ranks=2)
+    ranks = read_policy("heir", "latest")["training"]["ranks"]
+    first, second = (rank["algorithm"]["fine_tuning"]["rows"] for rank in ranks)
+    assert len(first) == len(second) > 100
+
+
+@pytest.mark.learning
+def test_a_bare_policy_keeps_its_skill_under_a_critic_that_would_ruin_it(monkeypatch):
+    train("source", "env=point", "steps=3000", "n_confirm_rollouts=0")
+    monkeypatch.setattr("her.training.updater.CRITIC_HEAD_START", 0)
+    ignorant = "agent.lr=1e-9", "agent.actor_lr=2e-3", "agent.critic=mlp", "n_confirm_rollouts=0"
+    common = "env=point", "init_from=source/checkpoints/best.npz", "steps=600", *ignorant
+    held = train("held", *common)[-1]["test/success_rate"]
+    monkeypatch.setattr(fine_tuning, "HOLD_WEIGHT", 0)
+    assert train("free", *common)[-1]["test/success_rate"] < 0.4 < 0.8 <= held
