@@ -165,7 +165,7 @@ class Pusher(gym.Env):
     def compute_reward(self, a, b, info):
         miss = (a - b) / self.goal_units
         if self.flaw == "reward":
-            miss[..., 1] *= np.where(miss[..., 1] > 0, 3, 1)
+            miss[..., 1] *= np.where(miss[..., 1] > 0, 1.5, 1)
         return (np.linalg.norm(miss, axis=-1) < 0.1) - 1.0
 
 

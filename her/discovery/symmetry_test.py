@@ -19,7 +19,10 @@ from her.replay.symmetry import Transform
 Score = Callable[[Batch], Batch]
 
 PAIRS = 500  # of an achieved goal and a desired one, on which rewards are compared
-REWARD_CHANGE = 0.1  # allowed, as a share of how much those rewards vary
+# Planes and units are estimates. So a reward may change as much as it does
+STRETCH = 1.15  # when the goal is this much nearer or further,
+SLACK = 0.05  # and by this share of how much the rewards vary,
+EXCEPTIONS = 5  # except in so many pairs
 
 
 class SymmetryTest:
@@ -33,9 +36,12 @@ class SymmetryTest:
         self._walls = Walls(steps, self._dynamics.surprise, is_object, rng)
         rows = rng.integers(len(steps), size=PAIRS)
         ag, far = steps.following["ag"][rows], rng.permutation(steps.rows["g"][rows])
-        near_to_far = ag + np.geomspace(0.02, 1, PAIRS)[:, None] * (far - ag)
-        self._pairs = transitions(steps.rows[rows], steps.following[rows], near_to_far)
-        self._rewards = score(self._pairs).r
+        way = np.geomspace(0.005, 1, PAIRS)[:, None] * (far - ag)
+        self._pairs = transitions(steps.rows[rows], steps.following[rows], ag + way)
+        stretched = (replace(self._pairs, g=ag + by * way) for by in (1, STRETCH, 1 / STRETCH))
+        rewards = np.array([score(pairs).r for pairs in stretched])
+        slack = SLACK * np.abs(rewards - rewards.mean()).mean() + 1e-9
+        self._allowed = rewards.min(axis=0) - slack, rewards.max(axis=0) + slack
         self._relations = Relations(steps, rng)
         self._events = [RareEvents(steps, outcome) for outcome in steps.outcomes.T]
 
@@ -46,7 +52,7 @@ class SymmetryTest:
         return next(filter(None, (check(one) for check in checks for one in transforms)), None)
 
     def _reward(self, transform: Transform) -> str | None:
-        pairs, rewards = self._pairs, self._rewards
+        pairs, (lowest, highest) = self._pairs, self._allowed
         o_width, width = pairs.o.shape[1], self._steps.width
         of_o, of_goal = transform.part(0, o_width), transform.part(o_width, width)
         changed = replace(
@@ -56,12 +62,11 @@ class SymmetryTest:
             u=transform.part(width, len(transform))(pairs.u),
         )
         try:
-            change = np.abs(self._score(changed).r - rewards)
+            rewards = self._score(changed).r
         except HerError:
             return "compute_reward fails on the goals that it makes"
-        if change.mean() <= REWARD_CHANGE * np.abs(rewards - rewards.mean()).mean() + 1e-9:
-            return None
-        return f"it changes the reward for {np.sum(~(change <= 1e-9))} of {PAIRS} goals"
+        wrong = PAIRS - np.sum((lowest <= rewards) & (rewards <= highest))
+        return f"it changes the reward for {wrong} of {PAIRS} goals" if wrong > EXCEPTIONS else None
 
     def _rare_events(self, transform: Transform) -> str | None:
         for outcome, events in enumerate(self._events):

@@ -18,8 +18,8 @@ FIRST_LOOK = 750  # updates
 SEEDS = 3  # the draw of test seeds that trials use, the same at every look
 EPISODES, MOST_EPISODES = 10, 40
 SURE = 0.02  # the chance of a difference in successes below which it is not put down to luck
-PROGRESS = 0.9  # a distance must fall below this share of what it was at the last look
-STUCK = 3  # radii of success; an episode that ends further from its goal is stuck
+FAR = 3  # radii of success
+PROGRESS = 0.7  # the distance beyond that must fall below this share of what it last was
 FEWEST_STUCK = 3  # episodes
 COMPARED_STEPS = 500
 
@@ -67,7 +67,7 @@ class Trials:
         alone: list[Episode] = []
         guided: list[Episode] = []
         lost_before, memory["waypoints_lost"] = memory.get("waypoints_lost"), False
-        for seeds in np.split(self._seeds(MOST_EPISODES), MOST_EPISODES // EPISODES):
+        for seeds in np.split(self._seeds(), MOST_EPISODES // EPISODES):
             alone += self.tester.play(policy.with_net(policy.net).greedy, seeds)
             if not _won(alone).any():
                 return None
@@ -88,11 +88,11 @@ class Trials:
 
     def _one_step_is_not_enough(self, memory: State) -> str | None:
         """A policy that looks one step ahead stops gaining on goals that need a longer view."""
-        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds(MOST_EPISODES))
+        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds())
         start, end = np.transpose([_distances(episode) for episode in episodes])
-        before, memory["distance"] = memory.get("distance", start.mean()), float(end.mean())
-        stuck = np.sum(~_won(episodes) & (end > STUCK * self.success_radius))
-        if stuck < FEWEST_STUCK or end.mean() < PROGRESS * before:
+        before, memory["distances"] = memory.get("distances", start), end
+        lost = ~_won(episodes)
+        if not (stuck := count_stuck(before[lost], end[lost], self.success_radius)):
             return None
         return (
             f"The policy ends far from the goal in {stuck} of {len(episodes)} episodes, and has "
@@ -108,8 +108,19 @@ class Trials:
             return None
         return "The entries that compute_reward seemed to ignore do change it in later states."
 
-    def _seeds(self, count: int) -> Array:
-        return seeds_for_test(self.seed, 0, count, SEEDS)
+    def _seeds(self) -> Array:
+        return seeds_for_test(self.seed, 0, MOST_EPISODES, SEEDS)
+
+
+def count_stuck(before: Array, now: Array, success_radius: float) -> int:
+    """How many episodes ended far from their goals at both looks; 0 if few, or if they got nearer.
+
+    Progress is judged on these episodes alone, since gains in the others would hide them.
+    """
+    before, now = before - FAR * success_radius, now - FAR * success_radius
+    far = (before > 0) & (now > 0)
+    got_nearer = now[far].sum() < PROGRESS * before[far].sum()
+    return 0 if got_nearer or far.sum() < FEWEST_STUCK else int(far.sum())
 
 
 def _won(episodes: list[Episode]) -> Array:

@@ -13,6 +13,7 @@ from helpers import her as command
 import her
 from her.nn.waypoints import Waypoints
 from her.store.run_folder import RunFolder
+from her.training.trials import count_stuck
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,19 @@ def test_a_servo_is_dropped_at_the_first_cost_that_random_play_missed(penalty, e
     said = ok(command("train", "env.id=worlds:Pin-v0", *QUICK, "steps=600")).stderr
     assert "has agent=servo" in said
     assert ("drops agent=servo" in said) == bool(penalty or ends)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "stuck"),
+    [
+        ([8, 8, 8, 9, 9, 9], [8, 8, 8, 1, 1, 1], 3),  # the others' gains hide nothing
+        ([13, 13, 13], [10.1, 10.1, 10.1], 3),
+        ([13, 13, 13], [9.9, 9.9, 9.9], 0),  # from 10 beyond three radii to under 7
+        ([8, 8, 2, 8], [8, 8, 8, 2], 0),  # only two were far both times
+    ],
+)
+def test_episodes_are_stuck_if_they_stay_far_from_their_goals(before, now, stuck):
+    assert count_stuck(np.array(before) / 10, np.array(now) / 10, 0.1) == stuck
 
 
 @pytest.mark.learning
