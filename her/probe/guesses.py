@@ -13,7 +13,7 @@ from her.probe.facts import GoalFacts
 from her.probe.situation import Situation
 
 RELATED_PIXELS = 0.1  # the least correlation between the changes of neighbours in a picture
-SELDOM_STAYS = 0.05  # the share of random steps within the success radius, if that is too small
+SELDOM_STAYS = 0.05  # the success radius is too small if fewer of the random steps stay inside it
 FAR = 10  # the least distance to a far goal, in long random steps
 WINDOW, SHORT_EPISODE = 50, 150  # decisions
 CRITIC_SETTINGS = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
@@ -73,7 +73,7 @@ def far_goals(run: Situation) -> Decision | None:
 
 
 def ignored_entries(run: Situation) -> Decision | None:
-    if not ((goals := _readable_reward(run)) and goals.ignored_entries):
+    if not ((goals := _goals_with_plain_reward(run)) and goals.ignored_entries):
         return None
     reason = "compute_reward ignores some entries of the goal."
     return _guess(reason, {"ignored_goal_entries": goals.ignored_entries}, "ignored_goal_entries")
@@ -81,7 +81,7 @@ def ignored_entries(run: Situation) -> Decision | None:
 
 def small_radius(run: Situation) -> Decision | None:
     """A hindsight goal is then reached only by the step that made it, which teaches little."""
-    given, goals = run.settings, _readable_reward(run)
+    given, goals = run.settings, _goals_with_plain_reward(run)
     if not goals or goals.ignored_entries or goals.success_radius is None:
         return None
     is_replaced = any(run.value(f"task.{key}") is not None for key in ("sparse_at", "dense_scale"))
@@ -99,7 +99,7 @@ def small_radius(run: Situation) -> Decision | None:
     return _guess(reason, values | short_sighted, "gamma", fallback=values)
 
 
-def _readable_reward(run: Situation) -> GoalFacts | None:
+def _goals_with_plain_reward(run: Situation) -> GoalFacts | None:
     """The facts of goals whose reward peaks at the goal and depends on nothing else."""
     goals = run.facts.goals
     if not (goals and run.has(*FOR_GOALS, Need.ONLINE, Need.CONTINUOUS)):

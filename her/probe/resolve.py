@@ -45,7 +45,7 @@ def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
     values = settings.model_dump(mode="json")
     for decision in decisions:
         if "agent" in decision.values:
-            values["agent"] = _chosen_for(decision.values["agent"], settings)
+            values["agent"] = _settings_for_new_agent(decision.values["agent"], settings)
         values = stack([values, *(nest(key, value) for key, value in decision.values.items())])
         if decision.basis is not Basis.START:
             values["fitted"] = [*dict.fromkeys([*values["fitted"], *decision.values])]
@@ -76,7 +76,7 @@ def _name_or_value(run: Situation, key: str) -> Any:
     return value.name if isinstance(value, Named) else value
 
 
-def _chosen_for(agent: str, settings: Settings) -> Nested:
+def _settings_for_new_agent(agent: str, settings: Settings) -> Nested:
     """Another agent has its own defaults, and keeps the values that were chosen or fitted."""
 
     def is_kept(key: str) -> bool:

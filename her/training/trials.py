@@ -15,9 +15,9 @@ from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
 
 FIRST_LOOK = 750  # updates
-SEEDS = 3  # the draw of test seeds that trials use, the same at every look
+SEED_STREAM = 3  # trials have test seeds of their own, the same at every look
 EPISODES, MOST_EPISODES = 10, 40
-SURE = 0.02  # the chance of a difference in successes below which it is not put down to luck
+P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
 PROGRESS = 0.7  # the distance beyond that must fall below this share of what it last was
 FEWEST_STUCK = 3  # episodes
@@ -39,10 +39,7 @@ class Trials:
     def look(self, memory: State) -> tuple[str, str] | None:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
         if "agent" in self.keys and self.has_costs():
-            return (
-                "agent",
-                "Training has met a penalty or a crash, which a servo ignores.",
-            )
+            return "agent", "Training has met a penalty or a crash, which a servo ignores."
         if not self.keys or self.algorithm.updates < memory.get("due", FIRST_LOOK):
             return None
         memory["due"] = 2 * self.algorithm.updates
@@ -76,7 +73,7 @@ class Trials:
                 return None
         won, won_alone = _won(guided), _won(alone)
         differ = won != won_alone
-        lost = bool(stats.binom.cdf(won[differ].sum(), differ.sum(), 0.5) < SURE)
+        lost = bool(stats.binom.cdf(won[differ].sum(), differ.sum(), 0.5) < P_VALUE)
         memory["waypoints_lost"] = lost
         are_detours = won_alone.mean() >= 0.9 and _return(alone) > _return(guided)
         if not (are_detours or (lost and (lost_before or won_alone.mean() >= 0.5))):
@@ -109,7 +106,7 @@ class Trials:
         return "The entries that compute_reward seemed to ignore do change it in later states."
 
     def _seeds(self) -> Array:
-        return seeds_for_test(self.seed, 0, MOST_EPISODES, SEEDS)
+        return seeds_for_test(self.seed, 0, MOST_EPISODES, SEED_STREAM)
 
 
 def count_stuck(before: Array, now: Array, success_radius: float) -> int:
