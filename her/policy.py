@@ -16,6 +16,7 @@ from her.core.imports import importing_only
 from her.core.sentences import with_word_indices
 from her.core.spec import first_not_finite
 from her.nn.actor import Actor
+from her.nn.privileged import without_privileged
 from her.store import archive, signatures
 
 PRETRAINED = Path(__file__).with_name("pretrained")
@@ -29,13 +30,14 @@ class Policy:
         self.reset()
 
     def reset(self, mask: Array | None = None) -> None:
-        """Call this when an episode begins. A policy that stacks images forgets the last ones.
+        """Call this when an episode begins. A policy that remembers earlier steps forgets them.
 
         For batches, `mask` says in which rows an episode begins.
         """
+        spec = self._actor.spec
         if mask is None:
-            self._carry = Carry(self._actor.spec, 0, repeat=1)
-        elif len(self._carry) and self._actor.spec.observations.images:
+            self._carry = Carry(spec, 0, repeat=1)
+        elif len(self._carry) and (spec.observations.images or spec.has_memory):
             if np.shape(mask) != (len(self._carry),):
                 raise HerError(f"The mask must have one flag for each of {len(self._carry)} rows.")
             self._carry.begin(np.asarray(mask, bool))
@@ -47,10 +49,13 @@ class Policy:
             self._carry = Carry(self._actor.spec, len(seen.o), repeat=1)
         rows = np.arange(len(seen.o))
         seen = seen._replace(o=self._carry.stacked(seen.o, rows))
-        u = self._carry.act(lambda seen, _: self._actor.greedy(seen), seen, rows)
-        if not np.isfinite(u).all():
-            raise HerError("The policy's action is not finite. Look for huge numbers in its input.")
+        u = self._carry.act(self._decide, seen, rows)
         return self._actor.spec.actions.to_env(u if batch else u[0])
+
+    def _decide(self, seen: Observation, rows: Array) -> Array:
+        if not np.isfinite(u := self._actor.greedy(seen)).all():
+            raise HerError("The policy's action is not finite. Look for huge numbers in its input.")
+        return u
 
     @property
     def module(self) -> Actor:
@@ -133,7 +138,7 @@ def load_policy(
     """
     saved = read_policy(run, checkpoint)
     with guarding_imports(saved, run, trust):
-        return Policy(load_actor(saved, member).eval())
+        return Policy(without_privileged(load_actor(saved, member)).eval())
 
 
 def guarding_imports(
@@ -192,6 +197,8 @@ def _is_usable(actor: Actor) -> bool:
         low, high = actions.bounds
         fits = low.shape == high.shape == (actions.width,) and bool((low <= high).all())
     scales = (actor.inputs.normalizer.std > 0).all()
+    changes = actions.max_change and actions.max_u_change
+    fits = fits and len(changes) in (0, actions.width) and all(change > 0 for change in changes)
     fits = fits and (actor.waypoints is None or actor.waypoints.is_whole())
     return bool(fits and scales and np.isfinite(u).all() and np.isfinite(actions.to_env(u)).all())
 

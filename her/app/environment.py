@@ -1,11 +1,13 @@
 """From the settings under `env` to a factory, and its first environment."""
 
 import logging
+from dataclasses import replace
 
 import gymnasium as gym
 
 from her.core.errors import HerError
 from her.core.imports import find_class, find_reward_function
+from her.core.spec import Actions
 from her.envs.make import Env, EnvFactory, Registered, WithWrappers
 from her.envs.pixels import Pixels
 from her.envs.rendering import has_display, prepare_offscreen
@@ -48,3 +50,17 @@ def open_environment(given: EnvSettings, make_env: EnvFactory | None) -> tuple[E
         return make_env, env
     as_one = AsOne(make_env, reward)
     return as_one, as_one.adapt(env)
+
+
+def allowed_actions(given: EnvSettings, declared: Actions) -> Actions:
+    """The environment's actions, within the user's bounds on their size and their change."""
+    change = given.max_action_change
+    if change is None or declared.classes:
+        return declared.scaled(given.action_scale)
+    changes = change if isinstance(change, list) else [change] * declared.width
+    if len(changes) != declared.width:
+        raise HerError(
+            f"env.max_action_change has {len(changes)} numbers, and an action {declared.width}. "
+            "Give one for all entries, or one for each."
+        )
+    return replace(declared.scaled(given.action_scale), max_change=tuple(changes))

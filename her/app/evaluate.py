@@ -18,6 +18,7 @@ from her.core.imports import import_named_by_user
 from her.core.success import GOALS_REACHED, wilson_interval
 from her.envs import rendering
 from her.nn.actor import Actor
+from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import summarise
@@ -44,6 +45,8 @@ def evaluate(
         import_named_by_user(given.env.id)
         resources.enter_context(guarding_imports(saved, path, given.trust))
         actor = load_actor(saved, given.member)
+        if given.env.id or given.env.kwargs:  # that environment may lack the privileged entries
+            actor = without_privileged(actor)
         if given.planner == "none":
             actor.waypoints = None
         elif actor.waypoints and (given.env.id or given.env.kwargs):

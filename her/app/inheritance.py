@@ -11,6 +11,8 @@ from her.app.problem import Problem
 from her.app.saved import check_fit
 from her.core.data import Array, State
 from her.core.errors import HerError
+from her.core.spec import EnvSpec
+from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, read_policy
 from her.replay.buffer import row_type
 from her.store.run_folder import RunFolder
@@ -28,6 +30,7 @@ def read_inheritance(name: str, problem: Problem) -> Inheritance:
     saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
     with guarding_imports(saved, name, problem.settings.trust):
         actor = load_actor(saved)
+        actor = actor if problem.spec.privileged_width else without_privileged(actor)
     check_fit(actor.spec, problem.spec)
     more = parallel.broadcast(_from_training(name, saved, problem) if parallel.rank == 0 else {})
     return replace(Inheritance(actor), **more)
@@ -48,8 +51,10 @@ def _from_training(name: str, policy: State, problem: Problem) -> State:
     own = training["ranks"][0]["algorithm"]
     # Only what this run searches for. It tests those findings again, in its own steps.
     searched = {"symmetries": given.symmetry == "auto", "guide": given.guide == "auto"}
-    searched["reach"] = given.skip_coasting
+    searched["reach"] = given.skip_coasting and given.history == 1
     findings = {key: value for key, value in own.get("search", {}).items() if searched.get(key)}
+    if EnvSpec.from_state(latest["members"][0]["spec"]).o_width != problem.spec.o_width:
+        findings = {}  # they name privileged entries that this run lacks
     found = {"planner": own.get("planner", {}), "search": findings}
     if trained["agent"]["name"] == given.agent.name and "buffers" in own:
         found |= {"agent": training["shared"]["agent"], "buffers": own["buffers"]}
@@ -71,6 +76,6 @@ def _latest_rows(folder: RunFolder, training: State, problem: Problem) -> Array 
         while size > MOST_ROWS and len(kept) > 1:
             size -= len(kept.popleft())
     dtype = row_type(problem.spec)
-    if not kept or kept[0].dtype["info"] != dtype["info"]:  # the reward reads other entries
+    if not kept or any(kept[0].dtype[name].shape != dtype[name].shape for name in ("o", "info")):
         return None
     return np.concatenate(kept).astype(dtype)

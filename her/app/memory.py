@@ -72,6 +72,7 @@ def _learning_bytes(problem: Problem) -> dict[str, int]:
     given, spec = problem.settings, problem.spec
     flat = dotted(given.model_dump(include={"agent", "task"}))
     inputs = spec.o_width + spec.ag_width + spec.g_width + spec.actions.width
+    inputs += math.prod(spec.past_shape)
     needs, units = {}, 0
     for key, widths in flat.items():
         if key in ("agent.actor_hidden", "agent.critic_hidden", "agent.hidden", "task.hidden"):

@@ -10,6 +10,7 @@ from her.app.filming import film
 from her.app.problem import Problem
 from her.core.data import Metrics, State
 from her.discovery.search import Search
+from her.nn.privileged import without_privileged
 from her.policy import Policy
 from her.rollout.seeds import evaluation_seeds
 from her.store import archive
@@ -91,7 +92,7 @@ class _Callback(Observer):
         self._wants_policy = _needs_two_arguments(on_test)
 
     def test(self, row: Metrics, result: TestResult, events: Log, progress: int) -> bool:
-        policy = Policy(self._algorithm.members()[result.best_member])
+        policy = Policy(without_privileged(self._algorithm.members()[result.best_member]))
         answer = self._on_test(row, policy) if self._wants_policy else self._on_test(row)
         return answer is True or answer is np.True_  # a logger's return value stops nothing
 

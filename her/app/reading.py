@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from pydantic import TypeAdapter
 
-from her.app.environment import open_environment
+from her.app.environment import allowed_actions, open_environment
 from her.app.problem import FromPython, Problem
 from her.core import registry
 from her.core.components import Named, Section
@@ -115,7 +115,8 @@ def probe(
         images = ()  # nothing would train an encoder
     observation = tuple(given.observation_keys) if given.observation_keys else None
     names = given.goal_key, given.achieved_key, given.success_key
-    keys = task.keys(Keys(observation, *names, images, settings.frame_stack))
+    privileged = tuple(dict.fromkeys(given.privileged_keys))
+    keys = task.keys(Keys(observation, *names, images, settings.frame_stack, privileged))
     if reads_reward and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
@@ -183,7 +184,8 @@ def _spec(
     given = settings.env
     return replace(
         probed,
-        actions=probed.actions.scaled(given.action_scale),
+        actions=allowed_actions(given, probed.actions),
+        history=settings.history,
         action_repeat=given.action_repeat,
         task_goal_width=task.goal_width,
         own_process=bool(conflict) and given.workers != 0,

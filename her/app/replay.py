@@ -241,4 +241,5 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
         n_step=given.n_step,
         priority_share=given.priority_share,
         symmetries=[*declared, *found],
+        spec=problem.spec,
     )

@@ -22,7 +22,10 @@ from her.store.run_folder import RunFolder
 from her.system.parallel import Parallel
 
 # Playing needs none of the other settings, such as those that name the agent's code or a GPU.
-FOR_PLAYING = ("env", "pool", "task", "seed", "steps", "gamma", "lookahead", "frame_stack")
+FOR_PLAYING = (
+    *("env", "pool", "task", "seed", "steps", "gamma", "lookahead"),
+    *("frame_stack", "history"),
+)
 
 
 def reopen(
@@ -37,6 +40,9 @@ def reopen(
     trained = from_stored(saved["settings"])
     settings = Settings(**{key: getattr(trained, key) for key in FOR_PLAYING})
     settings.env.image_keys = [entry.name for entry in actor.spec.observations.images]
+    if settings.env.privileged_keys and not actor.spec.privileged_width:
+        keys = (str(entry.path[0]) for entry in actor.spec.observations.o)
+        settings.env.observation_keys, settings.env.privileged_keys = [*dict.fromkeys(keys)], []
     if other and other.id not in (None, settings.env.id):
         settings.env.kwargs, settings.env.test_kwargs = {}, {}
     if for_tests:
@@ -107,6 +113,8 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "shape of a discrete action": spec.actions.shape if spec.actions.classes else (),
             "range of actions, after any env.action_scale,": _action_range(spec),
             "env.action_repeat": spec.action_repeat,
+            "history": spec.history,
+            "number of privileged entries": spec.privileged_width,
             "vocabulary": spec.vocabulary[1:],
         }
 

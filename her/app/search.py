@@ -2,6 +2,7 @@
 
 from her.app.knowledge import make_symmetries, make_translations
 from her.app.problem import Problem
+from her.core.needs import Need
 from her.discovery.search import Search, SearchOptions
 from her.probe.autos import why_no_search
 from her.replay.symmetry import Symmetry, Translation
@@ -18,7 +19,10 @@ def make_search(problem: Problem) -> Search | None:
     options = SearchOptions(
         symmetries=given.symmetry == "auto",
         guide=is_object and given.guide == "auto",
-        reach=is_object and given.skip_coasting and not problem.task.coasting,
+        reach=is_object
+        and given.skip_coasting
+        and not problem.task.coasting
+        and run.has(Need.NO_HISTORY),
         is_object=is_object,
         scale=goals.scale,
         checked=checked,

@@ -17,6 +17,7 @@ def main(arguments: list[str]) -> None:
     if given.out.suffix not in (".onnx", ".c"):
         raise HerError(f"{given.out} must end in .onnx or .c.")
 
+    from her.nn.privileged import without_privileged
     from her.policy import guarding_imports, load_actor, read_policy
     from her.store.c_export import export_c
     from her.store.onnx import export_onnx
@@ -24,7 +25,7 @@ def main(arguments: list[str]) -> None:
     run = given.run.removeprefix("run=")
     saved = read_policy(run, given.checkpoint)
     with guarding_imports(saved, run, given.trust):
-        actor = load_actor(saved, given.member)
+        actor = without_privileged(load_actor(saved, given.member))
     if given.out.suffix == ".c":
         export_c(actor, given.out)
         print(f"Wrote {given.out}. Its first lines say how to call it.")

@@ -2,25 +2,31 @@
 
 import numpy as np
 
+from her.core import past
 from her.core.data import Act, Array, Observation
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
 
 
 class Carry:
-    """For each of several environments, the action that is held and the frames it was chosen on.
+    """For each of several environments, the action that is held and what it was chosen on.
 
     A policy decides at every `repeat`-th step of an episode, and holds its action in between. A
-    camera's stack has the newest frame, and before it those of the last decisions. The collector, a
-    loaded policy and the reader of datasets all go through this class.
+    camera's stack has the newest frame, and before it those of the last decisions. A `history` has
+    those decisions themselves. Each action lies within `max_change` of the one before, and the
+    first within that of the idle one. The collector, a loaded policy and the reader of datasets all
+    go through this class.
     """
 
     def __init__(self, spec: EnvSpec, rows: int, repeat: int) -> None:
-        self._repeat = repeat
+        self._spec, self._repeat = spec, repeat
         self._stacks = [columns for _, columns in spec.observations.image_columns("o")]
         self._steps = np.zeros(rows, np.int64)  # since each episode began
-        self._u = np.zeros((rows, spec.actions.width), np.float32)
+        self._u = np.tile(spec.actions.idle_u, (rows, 1))
         self._o = np.zeros((rows, spec.o_width))  # at the last decision
+        self._ag = np.zeros((rows, spec.ag_width))
+        self._past = np.zeros((rows, *spec.past_shape))  # as that decision saw it
+        self._is_needed = repeat > 1 or bool(self._stacks) or spec.has_memory
         self._frames = Frames()
 
     def __len__(self) -> int:
@@ -28,7 +34,7 @@ class Carry:
 
     def begin(self, rows: Array) -> None:
         """Forget the episodes in `rows`."""
-        self._steps[rows] = 0
+        self._steps[rows], self._u[rows] = 0, self._spec.actions.idle_u
 
     def stacked(self, o: Array, rows: Array) -> Array:
         """New observations, with the remembered frames as the older ones of their stacks."""
@@ -41,16 +47,26 @@ class Carry:
 
     def act(self, decide: Act, seen: Observation, rows: Array) -> Array:
         """The action for one step. `decide` gets only the rows in which a decision is due."""
-        if self._repeat == 1 and not self._stacks:
+        if not self._is_needed:
             return np.asarray(decide(seen, rows), np.float32)
         due = self._steps[rows] % self._repeat == 0
         if due.any():
-            self._u[rows[due]] = decide(Observation(*(x[due] for x in seen)), rows[due])
-            self._o[rows[due]] = seen.o[due]
+            self._decide(decide, Observation(*(x[due] for x in seen)), rows[due])
         if self._stacks:
             self._frames = Frames().hold(np.hstack([self._o[:, stack] for stack in self._stacks]))
         self._steps[rows] += 1
         return self._u[rows]
+
+    def _decide(self, decide: Act, seen: Observation, rows: Array) -> None:
+        spec = self._spec
+        if spec.history > 1:
+            last = past.decision(spec, self._o[rows], self._ag[rows], self._u[rows])
+            shifted = np.concatenate([last[:, None], self._past[rows, :-1]], axis=1)
+            running = self._steps[rows, None, None] > 0
+            self._past[rows] = np.where(running, shifted, past.at_start(spec, seen))
+        u = decide(past.with_past(seen, self._past[rows]), rows)
+        self._u[rows] = spec.actions.limited(u, self._u[rows])
+        self._o[rows], self._ag[rows] = seen.o, seen.ag
 
 
 def repeating(u: Array) -> Act:

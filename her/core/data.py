@@ -192,6 +192,12 @@ class Batch:
     info: Array
     goal_r: Array  # as in `Episode`
     crashed: Array
+    # With a history, [N, 2, *spec.past_shape]: the decisions before `o`, and those before `o2`.
+    past: Array = field(default_factory=lambda: np.zeros((0, 2, 0, 0)))
+
+    def __post_init__(self) -> None:
+        if not self.past.size:
+            object.__setattr__(self, "past", np.zeros((len(self.u), 2, 0, 0)))
 
     def __len__(self) -> int:
         return len(self.u)

@@ -29,6 +29,7 @@ class Entry:
     newest: tuple[int, ...] = ()  # of stacked frames, the flat indices of the one that is read
     height_axis: int | None = None  # of an image, whose width comes next. Other axes are channels
     stack: int = 1  # how many of an image's latest frames make up an observation, oldest first
+    privileged: bool = False  # whether it is for the critic alone
 
     @property
     def name(self) -> str:
@@ -143,7 +144,7 @@ def first_not_finite(entries: tuple[Entry, ...], observation: Any, batch: tuple[
 
 @dataclass(frozen=True)
 class Observations:
-    """Which entries make up `o`, `g` and `ag`. In `o`, images come last."""
+    """Which entries make up `o`, `g` and `ag`. In `o`, privileged ones or images come last."""
 
     o: tuple[Entry, ...]
     g: tuple[Entry, ...] = ()
@@ -215,6 +216,7 @@ class Actions:
     dtype: str = "float32"
     classes: int = 0
     first_class: int = 0
+    max_change: tuple[float, ...] = ()  # of each entry, from one action to the next
 
     @property
     def width(self) -> int:
@@ -241,6 +243,23 @@ class Actions:
             return self.choices[np.abs(self.choices).reshape(self.classes, -1).sum(axis=1).argmin()]
         low, high = self.bounds
         return np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
+
+    @cached_property
+    def idle_u(self) -> Array:
+        return self.from_env(np.array([self.idle]))[0]
+
+    @cached_property
+    def max_u_change(self) -> Array:
+        """`max_change` in the units of `u`, less what rounding to float32 could add."""
+        low, high = self.bounds
+        change = 2 * np.array(self.max_change) / np.where(high > low, high - low, 1)
+        return np.maximum(change - 1e-6, change / 2)
+
+    def limited(self, u: Array, before: Array) -> Array:
+        """The action nearest to `u` that may follow the action `before`."""
+        if not self.max_change:
+            return u
+        return np.clip(u, before - self.max_u_change, before + self.max_u_change).astype(np.float32)
 
     def scaled(self, scale: float) -> "Actions":
         """With bounds that are nearer to their middle."""
@@ -296,6 +315,7 @@ class EnvSpec:
     nonpositive_values: bool | None = None  # whether a goal task keeps values at or below zero
     action_repeat: int = 1  # steps for which each action is held
     probe_stream: int = 1  # a resumed run probes with the actions that it began with
+    history: int = 1  # how many of its latest observations the policy sees
 
     def probe_rng(self, seed: int) -> np.random.Generator:
         """For random actions. `default_rng(seed)` would repeat what `reset(seed=seed)` draws."""
@@ -322,6 +342,21 @@ class EnvSpec:
     @property
     def ag_width(self) -> int:
         return sum(entry.width for entry in self.observations.ag)
+
+    @property
+    def privileged_width(self) -> int:
+        return sum(entry.width for entry in self.observations.o if entry.privileged)
+
+    @property
+    def past_shape(self) -> tuple[int, int]:
+        """The earlier decisions that a policy sees, and the width of each. See `core/past.py`."""
+        actions = self.actions.classes or self.actions.width
+        return self.history - 1, self.o_width + self.ag_width + actions
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether an action depends on earlier steps, other than through stacked images."""
+        return self.history > 1 or bool(self.actions.max_change)
 
     @property
     def info_width(self) -> int:

@@ -27,6 +27,7 @@ class Keys:
     success: str | None = None  # by default, `is_success` or `success`
     images: tuple[str, ...] | None = None  # by default, the arrays that have the shape of one
     frame_stack: int = 1
+    privileged: tuple[str, ...] = ()  # for the critic alone
 
 
 def describe_observations(space: Space, keys: Keys) -> Observations:
@@ -44,7 +45,7 @@ def describe_observations(space: Space, keys: Keys) -> Observations:
         )
     if g and g[0].is_image:  # so that equal pictures get equal indices
         ag = (replace(ag[0], dtype=g[0].dtype),)
-    return _checked(Observations(tuple(sorted(o, key=lambda entry: entry.is_image)), g, ag))
+    return _checked(Observations(tuple(sorted(o, key=lambda e: (e.is_image, e.privileged))), g, ag))
 
 
 def _as_numbers(space: Space, keys: Keys) -> Observations:
@@ -58,10 +59,24 @@ def _as_numbers(space: Space, keys: Keys) -> Observations:
                 f"{nearest(key, present)} Name the right ones with env.observation_keys, "
                 "env.goal_key and env.achieved_key."
             )
+    others = [key for key in present if key not in goal_keys]
+    for key in keys.privileged:
+        if key not in others:
+            raise HerError(
+                f"env.privileged_keys names '{key}', and besides any goals the observation has "
+                f"{others or 'no keys'}.{nearest(key, others)} Name only such keys."
+            )
     if not isinstance(space, spaces.Dict):
         return Observations(_entries(space, ()))
-    names = keys.observation or [key for key in present if key not in goal_keys] or [keys.achieved]
-    o = tuple(entry for name in names for entry in _entries(space[name], (name,)))
+    names = keys.observation or others
+    names = [name for name in names if name not in keys.privileged] or [keys.achieved]
+    if keys.privileged and names[0] not in present:
+        raise HerError("env.privileged_keys leaves the policy nothing to see. Name fewer keys.")
+    o = tuple(
+        replace(entry, privileged=name in keys.privileged)
+        for name in [*names, *keys.privileged]
+        for entry in _entries(space[name], (name,))
+    )
     if not has_goals:
         return Observations(o)
     for key in goal_keys:

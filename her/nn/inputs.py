@@ -1,11 +1,13 @@
 """From (o, g, ag) to what networks see."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from her.core import past
 from her.core.data import Array, Observation, State
 from her.core.spec import EnvSpec
 from her.nn.normalizer import Normalizer
@@ -20,6 +22,9 @@ class Inputs(nn.Module):
     The state is `o`, or its chosen `entries`, with `ag` if that may lack it. The goal is `g`, with
     `g - ag` if goals are relative, and neither if the policy does not see the environment's goals.
     Sentences, and what a task adds to `g`, pass through as they are. Images are left to `Vision`.
+
+    With a history, the state goes on with how it changed at each earlier decision, and the action
+    of that decision. Changes are small, and so get statistics of their own.
     """
 
     def __init__(
@@ -55,6 +60,8 @@ class Inputs(nn.Module):
         self._relative = bool(self.points) and sees_achieved and relative_goals
         self.state_width = spec.o_numbers if entries is None else len(entries)
         self.state_width += self._with_ag * self.points
+        action_width = spec.actions.classes or spec.actions.width
+        self.state_width += (spec.history - 1) * (self.state_width + action_width)
         self.goal_width = (1 + self._relative) * self.points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
@@ -68,14 +75,20 @@ class Inputs(nn.Module):
         return self._split(torch.from_numpy(x), torch.from_numpy(observation.g))
 
     def raw(self, observation: Observation) -> Array:
-        """The columns that the normaliser keeps statistics of."""
+        """The columns that the normaliser keeps statistics of.
+
+        Where `o` comes without the past that the policy needs, an episode is taken to begin.
+        """
+        if self._spec.history > 1 and observation.o.shape[1] == self._spec.o_width:
+            observation = past.with_past(observation, past.at_start(self._spec, observation))
         return np.concatenate(self._parts(*observation), axis=1, dtype=np.float64)
 
     def as_differences(self) -> tuple[Array, Array]:
-        """Each column of `raw` is one of [o, ag, g, 0] minus another. These are their indices."""
+        """Each column of `raw` is one of [o, ag, g, past, 0] minus another: their indices."""
         widths = self._spec.o_width, self._spec.ag_width, self._spec.g_width
-        o, ag, g = np.split(np.eye(sum(widths), dtype=np.int8), np.cumsum(widths[:2]), axis=1)
-        signs = self.raw(Observation(o, g, ag))
+        units = np.eye(sum(widths) + math.prod(self._spec.past_shape), dtype=np.int8)
+        o, ag, g, earlier = np.split(units, np.cumsum(widths), axis=1)
+        signs = self.raw(past.with_past(Observation(o, g, ag), earlier))
         plus, minus = (np.vstack([signs == sign, np.ones(signs.shape[1])]) for sign in (1, -1))
         return plus.argmax(axis=0), minus.argmax(axis=0)
 
@@ -83,11 +96,19 @@ class Inputs(nn.Module):
         self.normalizer.update(self.raw(observation), parallel)
 
     def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
-        o, point = o[:, self._entries], g[:, : self.points]
-        parts: list[Rows] = [o, ag, point] if self._with_ag else [o, point]
-        if self._relative:
-            parts.append(point - ag)
-        return parts
+        spec, point = self._spec, g[:, : self.points]
+        newer: list[Rows] = self._state(o, ag)
+        parts: list[Rows] = list(newer)
+        decisions, width = spec.past_shape
+        for start in range(spec.o_width, spec.o_width + decisions * width, width):
+            row, action = o[:, start : start + width], spec.o_width + spec.ag_width
+            older: list[Rows] = self._state(row, row[:, spec.o_width : action])
+            parts += [*(a - b for a, b in zip(newer, older, strict=True)), row[:, action:]]
+            newer = older
+        return [*parts, point, point - ag] if self._relative else [*parts, point]
+
+    def _state(self, o: Rows, ag: Rows) -> list[Rows]:
+        return [o[:, self._entries], ag] if self._with_ag else [o[:, self._entries]]
 
     def _split(self, x: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
         state, goal = x[:, : self.state_width], x[:, self.state_width :]

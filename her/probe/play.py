@@ -116,12 +116,13 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     starts = np.array([first.ag for first in firsts])
     numbers, are_points = seen.o[:, : spec.o_numbers], not spec.observations.goals_are_images
+    for_policy = seen.o[:, : spec.o_width - spec.privileged_width]
     spec = replace(
         spec,
         observations=_with_true_types(spec.observations, numbers, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) and not spec.observations.images else "float64",
-        ag_in_o=all(np.isclose(seen.o.T, column).all(axis=1).any() for column in seen.ag.T),
+        ag_in_o=all(np.isclose(for_policy.T, column).all(axis=1).any() for column in seen.ag.T),
         goal_spread=_spread(np.concatenate([goals, starts])) if are_points else 1.0,
     )
     return ProbeData(

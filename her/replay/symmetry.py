@@ -55,8 +55,8 @@ class Transform:
         return len(self.order)
 
     def __call__(self, x: Array) -> Array:
-        """Rows [N, D], transformed."""
-        return x.take(self.order, axis=1) * self.scale + self.offset
+        """Rows [..., D], transformed."""
+        return x.take(self.order, axis=-1) * self.scale + self.offset
 
     @property
     def moved(self) -> Array:
@@ -97,17 +97,25 @@ class Mirroring:
             Transform.side_by_side(s.observation, s.observation, s.goal, s.goal, s.goal, s.action)
             for s in symmetries
         ]
+        self._of_past = [
+            Transform.side_by_side(s.observation, s.goal, s.action) for s in symmetries
+        ]
 
     def __call__(self, batch: Batch, rng: np.random.Generator) -> Batch:
         arrays = [getattr(batch, name) for name in self.FIELDS]
         wide = np.concatenate(arrays, axis=1, dtype=float)
-        for transform in self._transforms:
+        past = batch.past.copy()
+        for transform, of_past in zip(self._transforms, self._of_past, strict=True):
             rows = np.flatnonzero(rng.random(len(batch)) < 0.5)
             wide[rows] = transform(wide.take(rows, axis=0))
+            if past.size:
+                past[rows] = of_past(past[rows])
         ends = np.cumsum([x.shape[1] for x in arrays[:-1]])
         pieces = zip(self.FIELDS, np.split(wide, ends, axis=1), arrays, strict=True)
         return replace(
-            batch, **{name: new.astype(old.dtype, copy=False) for name, new, old in pieces}
+            batch,
+            past=past,
+            **{name: new.astype(old.dtype, copy=False) for name, new, old in pieces},
         )
 
 
@@ -138,6 +146,10 @@ class Translation:
             rates = of_o if name in ("o", "o2") else of_goal
             for entry in np.flatnonzero(rates):
                 x[:, entry] += rates[entry] * distance
+        if batch.past.size:
+            rates = np.zeros(batch.past.shape[-1])
+            rates[: len(of_o) + len(of_goal)] = np.append(of_o, of_goal)
+            shifted["past"] = batch.past + rates * distance[:, None, None, None]
         return replace(batch, **shifted)
 
 

@@ -57,7 +57,13 @@ class EnvSettings(Section):
     action_scale: Annotated[
         float, Field(gt=0, le=1), Requires(Need.CONTINUOUS, Need.NO_RECORDINGS, off=(1,))
     ] = 1.0
+    max_action_change: Annotated[
+        Positive | list[Positive] | None, Requires(Need.CONTINUOUS, Need.REPLAY, off=(None,))
+    ] = None
     observation_keys: list[str] | None = None
+    privileged_keys: Annotated[
+        list[str], Requires(Need.CONTINUOUS, Need.NO_IMAGES, Need.REPLAY, Need.PLAIN_MLP)
+    ] = []
     image_keys: list[str] | Auto = "auto"
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
@@ -174,9 +180,9 @@ class Settings(Section):
     goal_noise: Annotated[NonNegative, FOR_HINDSIGHT, Requires(Need.POINT_GOALS, off=(0,))] = 0.0
     ignored_goal_entries: Annotated[list[Natural], FOR_HINDSIGHT, Requires(Need.POINT_GOALS)] = []
     priority_share: Annotated[Share, FOR_REPLAY] = 0.8
-    skip_coasting: Annotated[bool, FOR_COLLECTING, Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT)] = (
-        False
-    )
+    skip_coasting: Annotated[
+        bool, FOR_COLLECTING, Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT, Need.NO_HISTORY)
+    ] = False
     n_step: Annotated[Count, Field(le=100), FOR_REPLAY] = 1
 
     gamma: Annotated[Annotated[float, Field(gt=0, lt=1)] | Auto, Uses(Need.DISCOUNT)] = "auto"
@@ -189,6 +195,7 @@ class Settings(Section):
 
     network: Choice = Choice(name="mlp")
     encoder: Annotated[Choice | None, Requires(Need.CRITIC)] = None
+    history: Annotated[Count, Field(le=64), Requires(Need.NO_IMAGES, Need.REPLAY, off=(1,))] = 1
     input_entries: Annotated[list[Natural], Field(min_length=1)] | None = None
     relative_goals: Annotated[bool, Uses(Need.GOALS, Need.POINT_GOALS)] = True
     sees_achieved_goal: Annotated[bool | Auto, Uses(Need.GOALS)] = "auto"

@@ -37,12 +37,25 @@ INTRODUCTION = """\
 DECLARATIONS = """\
 void her_act(const double *observation, const double *achieved_goal, const double *desired_goal,
              double *action);"""
+DECLARATIONS_WITH_MEMORY = """\
+/* This policy remembers earlier steps. Call her_reset before the first, and as episodes begin. */
+typedef struct {{
+    int running;
+    float u[HER_ACTION_SIZE];
+    double past[{size}];
+}} her_state;
+
+void her_reset(her_state *state);
+void her_step(her_state *state, const double *observation, const double *achieved_goal,
+              const double *desired_goal, double *action);"""
 
 
 def export_c(actor: Actor, path: Path) -> None:
     net, spec, arguments = _plain_network(actor), actor.spec, _arguments(actor)
     sizes = {name: sum(map(_size, entries)) for name, entries in arguments.items()}
     sizes["action"] = math.prod(spec.actions.shape)
+    past = max(1, math.prod(spec.past_shape))
+    declarations = DECLARATIONS_WITH_MEMORY.format(size=past) if spec.has_memory else DECLARATIONS
     parts = [
         INTRODUCTION.format(arguments="\n".join(_described(arguments))),
         _macros(
@@ -50,12 +63,13 @@ def export_c(actor: Actor, path: Path) -> None:
             **{f"{name.upper()}_SIZE": size for name, size in sizes.items()},
             ACTION_REPEAT=int(spec.action_repeat),
         ),
-        f'\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{DECLARATIONS}',
+        f'\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{declarations}',
         "#ifdef __cplusplus\n}\n#endif\n\n#ifndef HER_DECLARATIONS_ONLY\n#include <math.h>\n",
         *_reading(actor, arguments),
         *_inputs(actor),
         *_waypoints(actor),
         *_actions(actor),
+        *_memory(actor),
         *_network(net, actor.net.description["activation"]),
         f"\n{CODE.read_text()}#endif\n",
     ]
@@ -149,12 +163,24 @@ def _waypoints(actor: Actor) -> Iterator[str]:
 def _actions(actor: Actor) -> Iterator[str]:
     actions = actor.spec.actions
     yield _macros(CHOICES=int(actions.classes), SQUASH=int(actor.squash))
-    yield _array("double", "idle", actions.idle)
     if actions.classes:
         yield _array("double", "choices", actions.choices)
     else:
         yield _array("double", "low", actions.low)
         yield _array("double", "high", actions.high)
+
+
+def _memory(actor: Actor) -> Iterator[str]:
+    spec, actions = actor.spec, actor.spec.actions
+    decisions, width = map(int, spec.past_shape)
+    yield _macros(MEMORY=int(spec.has_memory), DECISION=width, PAST=decisions * width)
+    if spec.has_memory:
+        changes = actions.max_u_change if actions.max_change else [math.inf] * actions.width
+        yield _macros(U=actions.width)
+        yield _array("float", "idle_u", actions.idle_u)
+        yield _array("double", "max_change", changes)
+    else:
+        yield _array("double", "idle", actions.idle)
 
 
 def _network(net: MLP, activation: str) -> Iterator[str]:

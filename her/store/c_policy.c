@@ -67,7 +67,7 @@ static void her_network(float *x) {
     }
 }
 
-/* `seen` has the observation, the achieved goal and the goal, and ends with a zero. */
+/* `seen` has the observation, the achieved goal, the goal and any past, and then a zero. */
 static int her_read(const double *observation, const double *achieved_goal,
                     const double *desired_goal, double *seen) {
     const double *given[] = {observation, achieved_goal, desired_goal};
@@ -79,7 +79,7 @@ static int her_read(const double *observation, const double *achieved_goal,
         if (her_is_class[i]) x = x == her_class[i];
         seen[i] = i < HER_STATE ? (double)(HER_STATE_TYPE)x : x;
     }
-    seen[HER_SEEN] = 0;
+    seen[HER_SEEN + HER_PAST] = 0;
 #if HER_MARKERS
     her_follow_waypoints(seen + HER_STATE, seen + HER_STATE + HER_GOAL);
 #endif
@@ -119,6 +119,49 @@ static void her_write(const float *u, double *action) {
     }
 }
 
+#if HER_MEMORY
+void her_reset(her_state *state) {
+    state->running = 0;
+    for (int i = 0; i < HER_U; i++) state->u[i] = her_idle_u[i];
+}
+
+/* The past has earlier decisions, the newest first: each an observation, an achieved goal and an
+   action. Before an episode's start, they repeat its first state, without an action. */
+static void her_recall(const her_state *state, double *seen) {
+    for (int i = 0; i < HER_PAST; i++) {
+        int column = i % HER_DECISION;
+        double at_start = column < HER_STATE + HER_GOAL ? seen[column] : 0;
+        seen[HER_SEEN + i] = state->running ? state->past[i] : at_start;
+    }
+}
+
+static void her_remember(her_state *state, const double *seen) {
+    for (int i = 0; i < HER_PAST; i++) {
+        int entry = i - HER_STATE - HER_GOAL;
+        if (i >= HER_DECISION) state->past[i] = seen[HER_SEEN + i - HER_DECISION];
+        else if (entry < 0) state->past[i] = seen[i];
+        else state->past[i] = HER_CHOICES ? entry == (int)state->u[0] : (double)state->u[entry];
+    }
+}
+
+/* After a faulty input, actions go towards the idle one as fast as they may, and the past is
+   forgotten. */
+void her_step(her_state *state, const double *observation, const double *achieved_goal,
+              const double *desired_goal, double *action) {
+    double seen[HER_SEEN + HER_PAST + 1];
+    float u[HER_ACTION_SIZE];
+    int sound = her_read(observation, achieved_goal, desired_goal, seen);
+    if (sound) her_recall(state, seen);
+    sound = sound && her_decide(seen, u);
+    for (int i = 0; i < HER_U; i++) {
+        double wanted = sound ? u[i] : her_idle_u[i], last = state->u[i];
+        state->u[i] = (float)her_clip(wanted, last - her_max_change[i], last + her_max_change[i]);
+    }
+    if (sound) her_remember(state, seen);
+    state->running = sound;
+    her_write(state->u, action);
+}
+#else
 void her_act(const double *observation, const double *achieved_goal, const double *desired_goal,
              double *action) {
     double seen[HER_SEEN + 1];
@@ -128,3 +171,4 @@ void her_act(const double *observation, const double *achieved_goal, const doubl
     else
         for (int i = 0; i < HER_ACTION_SIZE; i++) action[i] = her_idle[i];
 }
+#endif

@@ -8,11 +8,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from her.core.errors import require
+from her.core.errors import HerError, require
 from her.core.spec import Entry
 from her.nn.actor import Actor
 from her.nn.vision import Vision
@@ -48,8 +47,7 @@ class Deployed(nn.Module):
         floats = [x.reshape(rows, -1) for x in (*tensors, u) if x.is_floating_point()]
         finite = torch.cat([x.isfinite() for x in floats], dim=1).all(dim=1, keepdim=True)
         if actions.classes:
-            idle = actions.from_env(np.array([actions.idle])).item()
-            choice = u.where(finite, idle)[:, 0].long()
+            choice = u.where(finite, actions.idle_u.item())[:, 0].long()
             return torch.from_numpy(actions.choices).index_select(0, choice)
         low, high = map(torch.from_numpy, actions.bounds)
         action = ((high + low) / 2 + (high - low) / 2 * u.double()).clamp(low, high)
@@ -90,6 +88,11 @@ def export_onnx(actor: Actor, path: Path) -> list[str]:
     What a task adds to `g` is the input `skill`: a skill's number, or else the columns themselves.
     An image that is stacked has one more axis, for its latest frames, oldest first.
     """
+    if actor.spec.has_memory:
+        raise HerError(
+            "A policy with a history or env.max_action_change remembers earlier steps, and the "
+            "ONNX file would not. Export it as F.c, or load it with her.load_policy."
+        )
     require("onnxscript", "onnx")
     model = Deployed(actor).eval()
     names = _input_names(model.entries)

@@ -53,9 +53,9 @@ class GoalTask(Task):
             Uses(Need.REPLAY, Need.GOALS),
             Requires(Need.POINT_GOALS, off=(None,)),
         ] = None
-        coasting: Annotated[CoastingSettings | None, Knowledge(), Uses(Need.REPLAY, Need.GOALS)] = (
-            None
-        )
+        coasting: Annotated[
+            CoastingSettings | None, Knowledge(), Uses(Need.REPLAY, Need.GOALS, Need.NO_HISTORY)
+        ] = None
 
     settings: Any = Settings()
     may_set_goals = False
@@ -81,7 +81,7 @@ class GoalTask(Task):
         self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
         if self._sparse_at is not None and self._dense_scale is not None:
             raise HerError("task.sparse_at and task.dense_scale each replace the reward. Give one.")
-        if given := self.settings.coasting:
+        if (given := self.settings.coasting) and spec.history == 1:
             if not len(given.effector) == len(given.target) > 0:
                 raise HerError(
                     "task.coasting.effector and task.coasting.target must be equally long."

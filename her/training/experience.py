@@ -7,6 +7,7 @@ import torch
 
 from her.agents.base import AgentContext, Images, Transitions
 from her.core.data import Array, Batch, Episodes, Observation
+from her.core.past import with_past
 from her.nn.transfer import to_device
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting
@@ -70,11 +71,11 @@ class Batches:
         size, context = self._size, self._context
         samples = [s.sampler(s.buffer, n * s.rows, context.rng) for s in self._sources]
         batch, discount = _mix(samples, n)
+        before = with_past(Observation(batch.o, batch.g, batch.ag), batch.past[:, 0])
+        after = with_past(Observation(batch.o2, batch.g, batch.ag2), batch.past[:, 1])
         if self.left == self._count:
-            seen = Observation(batch.o[:size], batch.g[:size], batch.ag[:size])
-            context.inputs.update(seen, context.parallel)
-        state, goal = context.inputs.of(Observation(batch.o, batch.g, batch.ag))
-        state2, goal2 = context.inputs.of(Observation(batch.o2, batch.g, batch.ag2))
+            context.inputs.update(Observation(*(x[:size] for x in before)), context.parallel)
+        (state, goal), (state2, goal2) = context.inputs.of(before), context.inputs.of(after)
         rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
         on_cpu = state, goal, *rest, state2, goal2
         tensors = (to_device(x.contiguous(), context.device) for x in on_cpu)

@@ -14,6 +14,7 @@ from her.core.data import State
 from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
 from her.nn.optim import Optimizer, Target, average, gradient_pieces
+from her.nn.privileged import blind, privileged_columns
 from her.training.contract import RESERVED, check_agent
 from her.training.fine_tuning import FineTuning, Inheritance
 from her.training.native_update import NativeUpdate, has_native_update
@@ -57,6 +58,8 @@ class Updater:
             self._targets[AVERAGE] = Target(agent.actor.net, every=2)
             self.policy = agent.actor.with_net(self._targets[AVERAGE].net)
         self._sources = {name: self._source(name, target) for name, target in self._targets.items()}
+        self._unseen = privileged_columns(agent.actor)
+        self._blind_actor()
         self._copy_to_targets()
         self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
@@ -81,9 +84,14 @@ class Updater:
             lr_factor = 1 / (1 + self.updates / self._lr_halves_at)
             for name in due:
                 self.optimizers[name].step(self._gradients[name], lr_factor)
+            self._blind_actor()
             self._move_targets()
             for name, value in figures.items():
                 self._figures[name].append(value)
+
+    def _blind_actor(self) -> None:
+        if len(self._unseen):
+            blind(self.agent.actor, self._unseen)
 
     def _move_targets(self) -> None:
         for name, target in self._targets.items():

@@ -40,10 +40,10 @@ def run(*words, **options):
     return ok(subprocess.run(list(map(str, words)), capture_output=True, **options))
 
 
-def in_c(rows, machine="x86"):
+def in_c(rows, machine="x86", *flags):
     """The actions of the policy.c in the working folder."""
     compiler, emulator = MACHINES[machine]
-    run(*compiler, *STRICT, "-I.", "policy.c", TESTS / "robot/act.c", "-lm", "-o", "act")
+    run(*compiler, *STRICT, *flags, "-I.", "policy.c", TESTS / "robot/act.c", "-lm", "-o", "act")
     options = {
         "input": np.asarray(rows, float).tobytes(),
         "env": {"ASAN_OPTIONS": "detect_leaks=0"},
@@ -137,6 +137,33 @@ def test_no_input_makes_it_command_a_nan(machine):
         parameter.data.fill_(3e38)
     export_c(actor, Path("policy.c"))
     assert in_c(np.ones((1, 6)), machine).tolist() == [[0, 2]]
+
+
+GENTLE = replace(SKEWED, max_change=(0.75, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("machine", "history", "actions"),
+    [("arm", 3, GENTLE), ("x86", 1, GENTLE), ("x86", 4, SKEWED), ("x86", 2, Actions(classes=3))],
+)
+def test_a_policy_with_a_memory(machine, history, actions):
+    actor = random_actor(replace(SPEC, history=history, actions=actions))
+    export_c(actor, Path("policy.c"))
+    policy, expected = Policy(actor), []
+    for episode in np.split(ROWS, 20):
+        policy.reset()
+        expected += [np.ravel(policy(as_observation(row))) for row in episode]
+    assert np.abs(in_c(ROWS, machine, "-DEPISODE=10") - expected).max() < 1e-4
+    assert np.abs(in_c(ROWS, machine, "-DEPISODE=1") - expected).max() > 0.1
+
+
+def test_after_a_faulty_input_a_gentle_policy_slows_down_within_its_bound():
+    actor = random_actor(replace(SPEC, actions=GENTLE))
+    actor.net.layers[-1].bias.data.fill_(100)
+    export_c(actor, Path("policy.c"))
+    actions = in_c([[0] * 6] * 3 + [[np.nan] * 6] * 4, "x86", "-DEPISODE=9")
+    expected = [[0.75, 1.5, 2.25, 1.5, 0.75, 0, 0], [2.5, 3, 3, 2.5, 2, 2, 2]]
+    assert np.abs(actions.T - expected).max() < 1e-4
 
 
 def test_it_needs_only_libm_has_its_format_and_refuses_fast_math():
