@@ -53,7 +53,7 @@ def assemble(
     resources.enter_context(library.using(_kernels(problem)))
     algorithm = make_algorithm(problem)
     tested = read_test_problem(problem, replace(from_python, task=spare_task))
-    tests = make_epoch_test(tested, problem)
+    tests = make_epoch_test(tested, problem, algorithm)
     if settings.init_from and not resumed:
         algorithm.start_from(read_inheritance(settings.init_from, problem))
     return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
@@ -65,6 +65,8 @@ def make_algorithm(problem: Problem) -> Algorithm:
     if given.recipe == "paper":
         situation.require("recipe=paper", [Need.REPLAY])
     situation.check_needs()
+    if situation.has(Need.OWN_GOALS):
+        situation.require(f"curriculum={given.curriculum.name}", [Need.SIMULATED])
     check_memory(problem)
     maker = Named(name=registry.find("agent", given.agent.name).algorithm)
     situation.require(maker.name, registry.find("algorithm", maker.name).needs)

@@ -6,7 +6,8 @@ from her.app.saved import check_fit, grow_to, test_version
 from her.core.errors import HerError
 from her.rollout.test_worker import TestWorker
 from her.system import torch_rng
-from her.training.epoch_test import EpochTest
+from her.training.algorithm import Algorithm
+from her.training.epoch_test import EpochTest, FromTraining
 
 TEST_ENVS = 10  # over all ranks
 
@@ -32,7 +33,7 @@ def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
     return tested
 
 
-def make_epoch_test(tested: Problem, training: Problem) -> EpochTest:
+def make_epoch_test(tested: Problem, training: Problem, algorithm: Algorithm) -> EpochTest:
     given, trained = tested.settings, training.task
     size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
     collector = tested.collector(tested.shared_pool(size), keep_frames=False)
@@ -50,4 +51,6 @@ def make_epoch_test(tested: Problem, training: Problem) -> EpochTest:
             goal_task.inferred.load(estimates)
 
     rollouts = given.n_test_rollouts, given.n_confirm_rollouts
-    return EpochTest(tester, tested.task, given.seed, *rollouts, follow_training)
+    parts = tester, tested.task, given.seed, *rollouts, follow_training
+    own = algorithm.greedy_episodes
+    return EpochTest(*parts) if own is None else FromTraining(*parts, own)

@@ -13,6 +13,7 @@ from her.app.problem import Problem
 from her.core import sentences
 from her.core.data import Array, Episode
 from her.core.errors import HerError, describe
+from her.core.needs import Need
 from her.envs import rendering
 from her.envs.pool import Pool, PoolContext, PoolMaker
 from her.envs.remote import SinglePools
@@ -54,6 +55,7 @@ def show(problem: Problem, policy: Behaviour, seeds: Array) -> list[Episode]:
 
 def _pool(problem: Problem, mode: str, workers: int) -> contextlib.closing[Pool]:
     """One environment that has proved able to render."""
+    problem.situation.require("A video or a window", [Need.SIMULATED])
     make_env, is_alone = problem.make_env, problem.spec.own_process
     context = PoolContext(make_env, problem.spec, 1, workers or int(is_alone), 0, is_alone)
     if problem.settings.env.id is not None:  # a factory takes no arguments, and sets its own mode

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -15,7 +16,9 @@ from her.core.spec import EnvSpec
 from her.envs.age import Age
 from her.envs.make import Env, EnvFactory, Wrapped
 from her.envs.pool import Pool, PoolContext
+from her.envs.robot_pool import RobotPool
 from her.envs.shortcut import WithShortcut
+from her.envs.tap import Tap
 from her.probe.decision import Decision
 from her.probe.play import ProbeData
 from her.probe.sharing import Conflict
@@ -44,7 +47,7 @@ class Problem:
     stored: Settings  # as the run keeps them: what rests on this start is still `auto`
     from_python: FromPython
     make_env: Wrapped
-    env: Env  # one that has been probed, and is stepped no more
+    env: Env  # one that has been probed, and is stepped no more unless it is real
     spec: EnvSpec
     play: ProbeData
     task: Task
@@ -54,6 +57,8 @@ class Problem:
     conflict: Conflict | None = None  # why instances of the environment cannot share a process
     shortcut: str | None = None  # a description of the shortcut that training's environments get
     age: Age = field(default_factory=dict)  # training's, once tests must follow it
+    tap: Tap | None = None  # has what the probe did with a real robot
+    close_env: Callable[[], None] = lambda: None  # before `resources` would, and only once
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     @property
@@ -79,6 +84,8 @@ class Problem:
 
     @property
     def num_envs(self) -> int:
+        if self.settings.env.real:
+            return 1
         return self.situation.facts.vector_size or int(self.settings.env.num_envs)
 
     @property
@@ -88,8 +95,11 @@ class Problem:
     def pool(self, size: int, workers: int, local: int = 0, shortcut: bool = False) -> Pool:
         """`size` environments: `local` in this process, and the rest in `workers` others.
 
-        If instances would disturb each other, each gets a subprocess to itself instead.
+        If instances would disturb each other, each gets a subprocess to itself instead. A real
+        robot is the only one in any pool.
         """
+        if self.settings.env.real:
+            return self.robot()
         make_env = WithShortcut(self.make_env) if shortcut else self.make_env
         asked_for = self.stored.env.workers != "auto"
         context = PoolContext(make_env, self.spec, size, workers, local, needs_workers=asked_for)
@@ -98,6 +108,9 @@ class Problem:
         pool = registry.build("pool", self.settings.pool).make(context)
         self.resources.callback(pool.close)
         return pool
+
+    def robot(self) -> RobotPool:
+        return RobotPool(self.env, self.spec, self.tap.last_u if self.tap else None)
 
     def shared_pool(self, size: int) -> Pool:
         """For when this process has nothing else to do, and so takes an equal share."""
@@ -111,10 +124,10 @@ class Problem:
         options.setdefault("age", self.age)
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
-    def training_collector(self, local: int = 0) -> StepCollector:
+    def training_collector(self, local: int = 0, pool: Pool | None = None) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
-        pool = self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
+        pool = pool or self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
         options["crashes"] = make_crashes(self.situation, self.spec, self.play)
         options["glitches"] = self.play.glitches

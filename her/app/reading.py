@@ -2,8 +2,11 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
+import gymnasium as gym
 import torch
 from pydantic import TypeAdapter
 
@@ -18,12 +21,14 @@ from her.core.validation import validate
 from her.envs.make import Env, Wrapped
 from her.envs.shortcut import add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
+from her.envs.tap import Tap
 from her.envs.vector_view import FirstOf
 from her.kernels import library
 from her.probe import autos
 from her.probe.decision import Basis, Decision
 from her.probe.facts import Facts, measure
-from her.probe.play import ProbeData, play
+from her.probe.play import PROBED_EPISODES, ProbeData, play
+from her.probe.recorded import from_episodes
 from her.probe.resolve import applied, decide_autos, resolve
 from her.probe.reward import shared_profile
 from her.probe.sharing import Conflict, find_conflict
@@ -31,11 +36,13 @@ from her.probe.situation import Situation
 from her.probe.vector_checks import check_vector
 from her.probe.wrapper_memory import refuse_wrapper_with_memory
 from her.replay.goals import Hindsight
-from her.settings.schema import Settings
+from her.settings.schema import EnvSettings, Settings
+from her.store.journal import read_journal
 from her.store.run_folder import RunFolder
 from her.system.devices import claim_gpu
 from her.system.machine import Machine
 from her.system.parallel import Parallel
+from her.system.signals import interrupting_signals
 from her.tasks.base import Task, TaskContext
 from her.training.ageing import CANNOT_FOLLOW
 
@@ -43,6 +50,9 @@ from her.training.ageing import CANNOT_FOLLOW
 KEPT_ON_RESUME = (
     *("horizon", "seen_length", "success_key", "o_dtype", "ag_in_o", "goal_spread"),
     "nonpositive_values",
+)
+ONE_INSTANCE = Decision(
+    {"env.real": True}, "a second instance fails, in another process too", Basis.FACTS
 )
 
 
@@ -63,15 +73,29 @@ def read_problem(
     from_python: FromPython = FromPython(),  # noqa: B008
     resumed: Resumed | None = None,
     may_guess: bool = True,
+    earlier: tuple[RunFolder, EnvSpec] | None = None,
 ) -> Problem:
-    """Every rank gets what rank 0 found."""
+    """Every rank gets what rank 0 found. `earlier` is a run in this very environment."""
     task, settings = _task(settings, from_python.task)
     gpu = claim_gpu(settings.device, parallel.rank_on_host)
-    make_env, env = _environment(settings, task, from_python, resources)
+    if settings.env.real:
+        _prepare_for_a_robot(parallel, resources)
+    opened = resources.enter_context(contextlib.ExitStack())
+    make_env, env = _environment(settings, task, from_python, opened)
     shortcut = add_shortcut(env) if settings.env.shortcut else None  # the probe times its steps
+    tap = _tap(env, settings.env)
     stream = resumed.spec.probe_stream if resumed else EnvSpec.probe_stream
-    data = probe(env, settings, task, parallel, stream=stream)
-    conflict = _conflict(env, data, make_env, settings, parallel, resources)
+    if resumed:
+        earlier = RunFolder(settings.resume or ""), resumed.spec
+    if settings.env.real and earlier and (recorded := _recorded_probe(env, *earlier)):
+        data = _with_reward(env, recorded, settings, task, parallel)
+    else:
+        data = probe(tap or env, settings, task, parallel, stream=stream)
+    conflict = _conflict(tap or env, data, make_env, settings, parallel, resources)
+    found = [ONE_INSTANCE] if conflict and conflict.exclusive else []
+    if found:
+        _prepare_for_a_robot(parallel, resources)
+        settings, conflict = applied(settings, found), None
     spec = _spec(data.spec, settings, task, resumed, conflict)
 
     sparse_at = settings.task.given.get("sparse_at")
@@ -84,11 +108,12 @@ def read_problem(
         parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
     )
     asked = Situation(settings, facts, machine, frozenset(task.provides))
-    situation, decisions = resolve(asked, may_guess and not settings.resume)
+    # A guess is tried in episodes of its own, and dropping it opens the environment anew.
+    situation, decisions = resolve(asked, may_guess and not (settings.resume or settings.env.real))
 
     problem = Problem(
         situation=situation,
-        decisions=decisions,
+        decisions=found + decisions,
         stored=settings,
         from_python=from_python,
         make_env=make_env,
@@ -101,6 +126,8 @@ def read_problem(
         generation=resumed.generation if resumed else 0,
         conflict=conflict,
         shortcut=shortcut,
+        tap=tap if settings.env.real else None,
+        close_env=opened.close,
     )
     return _with_lasting_decisions(_set_up(problem), resumed)
 
@@ -120,12 +147,24 @@ def probe(
     if reads_reward and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
-    data = play(env, keys, limit, **options)
+    data = play(env, keys, limit, budget=settings.steps if given.real else None, **options)
     refuse_wrapper_with_memory(env, data.spec)
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
-    data = data.shared(parallel)
-    if reads_reward and data.spec.ag_width:
+    return _with_reward(env, data.shared(parallel), settings, task, parallel)
+
+
+def _recorded_probe(env: Env, run: RunFolder, spec: EnvSpec) -> ProbeData | None:
+    """A real robot's first episodes serve again, so that it need not move."""
+    first = islice(read_journal(run, spec.observations), PROBED_EPISODES)
+    episodes = [record.episode for _, record in first]
+    return from_episodes(env, spec, episodes) if episodes else None
+
+
+def _with_reward(
+    env: Env, data: ProbeData, settings: Settings, task: Task, parallel: Parallel
+) -> ProbeData:
+    if Need.GOAL_REWARD in task.provides and data.spec.ag_width:
         profile = shared_profile(env, data, parallel)
         data = replace(data, reward=profile)
         has_replay = Need.REPLAY in registry.find("agent", settings.agent.name).provides
@@ -151,10 +190,26 @@ def _environment(
 ) -> tuple[Wrapped, Env]:
     make_env, env = open_environment(settings.env, from_python.make_env)
     resources.callback(env.close)
+    if settings.env.real and isinstance(env, FirstOf):
+        raise HerError("env.real=true needs one environment, and this is a VectorEnv. Give one.")
     wrap = task.wrapper(env)
     if wrap and isinstance(env, FirstOf):
         raise HerError(f"task={settings.task.name} wraps single environments. Give it those.")
     return Wrapped(make_env, wrap), wrap(env) if wrap else env
+
+
+def _prepare_for_a_robot(parallel: Parallel, resources: contextlib.ExitStack) -> None:
+    if parallel.size > 1:
+        raise HerError("One real robot cannot serve several ranks. Run it without mpirun.")
+    resources.enter_context(interrupting_signals())
+
+
+def _tap(env: Env, given: EnvSettings) -> Tap | None:
+    """Any single environment may turn out to be a real robot."""
+    if isinstance(env, FirstOf) or not isinstance(env, gym.Env):
+        return None
+    allowed = partial(allowed_actions, given) if given.real or given.max_action_change else None
+    return Tap(env, allowed, given.action_repeat, given.real)
 
 
 def _conflict(
@@ -165,11 +220,19 @@ def _conflict(
     parallel: Parallel,
     resources: contextlib.ExitStack,
 ) -> Conflict | None:
+    if settings.env.real:
+        return None
     found = find_conflict(env, data, make_env, resources) if parallel.rank == 0 else None
     conflict = parallel.broadcast(found)
     if conflict and isinstance(env, FirstOf):
         raise HerError(f"{conflict.cause} A run needs three independent vector environments.")
-    if conflict and conflict.fatal and settings.env.workers == 0:
+    if conflict and conflict.exclusive:
+        if settings.resume or settings.is_chosen("env.real"):
+            raise HerError(
+                "The environment allows only one instance, in any process. Start a run with "
+                "env.real=true, or end the program that holds the others."
+            )
+    elif conflict and conflict.fatal and settings.env.workers == 0:
         raise HerError(f"{conflict.cause} Leave out env.workers=0, so that each gets a process.")
     return conflict
 

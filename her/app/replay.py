@@ -22,6 +22,7 @@ from her.app.made_up import trial_buffer
 from her.app.memory import make_buffer
 from her.app.problem import AlgorithmMaker, Problem
 from her.app.recorded import recorded_episodes
+from her.app.robot import make_on_the_clock
 from her.app.search import make_search
 from her.core import registry
 from her.core.components import Choice, Component
@@ -82,7 +83,6 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         sources.append(Source(demos, sources[0].sampler, shown))
     guide = make_guide(given, problem.spec)
     cycle = _cycle(problem)
-    collector = problem.training_collector(_local_envs(problem, updater.agent.context, cycle))
     exploration = Exploration(
         problem.spec.actions,
         problem.num_envs,
@@ -96,6 +96,9 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
     if given.init_from:
         plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
+    if given.env.real:
+        return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)
+    collector = problem.training_collector(_local_envs(problem, agent.context, cycle))
     if goals := make_curriculum_goals(problem, agent, buffer):
         plug_ins["curriculum"] = goals.curriculum
     if planner := make_planner(problem, updater.policy):

@@ -119,8 +119,11 @@ def readings(problem: Problem) -> dict[str, str]:
             f"{profile.batch_problem or 'agrees with itself on batches'}"
         )
     lines |= _vector(problem)
-    lines["seeding"] = "repeats" if play.repeats else "does not repeat"
-    lines["instances"] = "cannot share a process" if problem.conflict else "independent"
+    if problem.settings.env.real:
+        lines["instances"] = "one, which runs on the clock"
+    else:
+        lines["seeding"] = "repeats" if play.repeats else "does not repeat"
+        lines["instances"] = "cannot share a process" if problem.conflict else "independent"
     lines["speed"] = (
         f"{(problem.situation.facts.vector_size or 1) / play.step_seconds:,.0f} steps per second"
     )
@@ -148,7 +151,7 @@ def problems(problem: Problem) -> list[str]:
             f"The environment has no fixed time limit, so episodes are cut after "
             f"{problem.spec.horizon} steps. Choose a limit with env.max_path_length."
         )
-    if not play.repeats:
+    if not (play.repeats or problem.settings.env.real):
         found.append(UNREPEATABLE if play.is_seeded else UNSEEDED)
     if unused := [k.rpartition(".")[2] for k in run.declared_knowledge() if not run.uses(k)]:
         found.append(
@@ -188,6 +191,11 @@ def notes(problem: Problem) -> list[str]:
     if problem.conflict and problem.spec.own_process:
         override = "" if problem.conflict.fatal else ", unless env.workers=0"
         made.append(f"{problem.conflict.cause} Each gets a process of its own{override}.")
+    if "env.real" in run.settings.fitted and not run.settings.resume:
+        made.append(
+            "The environment allows only one instance, so it is run as a real robot. Give "
+            "env.real=true to spare it most of the probe's resets, and any attempt to open another."
+        )
     if problem.task.goal_task and problem.task.goal_task.profile.drifts:
         made.append(FOLLOWING)
     if problem.task.goal_task and not problem.spec.nonpositive_values:
@@ -197,7 +205,12 @@ def notes(problem: Problem) -> list[str]:
 
 def _would_guess_with_hindsight(run: Situation) -> bool:
     given = run.settings
-    if given.resume or not given.fit_defaults or run.has(Need.NEW_GOALS, Need.REPLAY_K):
+    if (
+        given.resume
+        or given.env.real
+        or not given.fit_defaults
+        or run.has(Need.NEW_GOALS, Need.REPLAY_K)
+    ):
         return False
     hindsight = given.model_copy(update={"replay_strategy": Choice(name="future"), "replay_k": 4})
     return any(rule(replace(run, settings=hindsight)) for rule in FOR_GOAL_TASKS)

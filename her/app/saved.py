@@ -16,6 +16,7 @@ from her.core.imports import importing_only
 from her.core.spec import EnvSpec
 from her.envs.age import Age, set_numbers
 from her.nn.actor import Actor
+from her.policy import PolicyFile
 from her.settings.schema import OtherEnv, Settings
 from her.settings.stored import from_stored
 from her.store.run_folder import RunFolder
@@ -44,7 +45,9 @@ def reopen(
         keys = (str(entry.path[0]) for entry in actor.spec.observations.o)
         settings.env.observation_keys, settings.env.privileged_keys = [*dict.fromkeys(keys)], []
     if other and other.id not in (None, settings.env.id):
-        settings.env.kwargs, settings.env.test_kwargs = {}, {}
+        settings.env.kwargs, settings.env.test_kwargs, settings.env.real = {}, {}, False
+    if other and other.real is not None:
+        settings.env.real = other.real
     if for_tests:
         settings, from_python = test_version(settings, from_python)
     if other:
@@ -53,7 +56,12 @@ def reopen(
         settings.env.max_path_length = other.max_path_length or settings.env.max_path_length
     if "vocabulary" in settings.task.given and actor.spec.vocabulary:
         settings.task = settings.task.model_copy(update={"vocabulary": [*actor.spec.vocabulary]})
-    problem = read_problem(settings, Parallel(), resources, from_python, may_guess=False)
+    earlier = None
+    if isinstance(saved, PolicyFile) and not (other and (other.id or other.kwargs)):
+        earlier = RunFolder(saved.path.parent.parent), actor.spec
+    problem = read_problem(
+        settings, Parallel(), resources, from_python, may_guess=False, earlier=earlier
+    )
     check_fit(actor.spec, problem.spec)
     try:
         problem.task.load(saved["task"])

@@ -11,6 +11,7 @@ from her.app.resume import as_resumed, settings_for
 from her.app.saved import guard_of
 from her.cli.command import run_command
 from her.cli.overrides import Arguments, read_arguments, read_request
+from her.core.needs import Need
 from her.envs.make import clean_stdout
 from her.policy import read_policy
 from her.settings.schema import Settings
@@ -40,11 +41,13 @@ def _job(arguments: Arguments) -> None:
         resumed = as_resumed(read_policy(settings.resume, "latest"), 1) if settings.resume else None
         problem = assemble(settings, Parallel(), resources, resumed=resumed).problem
         # The decisions are training's own. Longer play shows more of what may go wrong.
-        effort = {"episodes": EPISODES, "steps_each": STEPS_EACH}
-        longer = probe(problem.env, problem.settings, problem.task, problem.parallel, **effort)
-        problem = replace(problem, play=longer)
+        is_simulated = problem.situation.has(Need.SIMULATED)
+        if is_simulated:
+            effort = {"episodes": EPISODES, "steps_each": STEPS_EACH}
+            longer = probe(problem.env, problem.settings, problem.task, problem.parallel, **effort)
+            problem = replace(problem, play=longer)
         lines, found = readings(problem), problems(problem)
-        if longer.reward:
+        if is_simulated and problem.play.reward:
             moving, played = moving_episodes(problem)
             lines["movement"] = f"the achieved goal moves in {moving} of {played} random episodes"
             found += [] if moving else [STILL.format(played)]

@@ -32,9 +32,15 @@ class Carry:
     def __len__(self) -> int:
         return len(self._steps)
 
-    def begin(self, rows: Array) -> None:
+    def begin(self, rows: Array, keep_actions: bool = False) -> None:
         """Forget the episodes in `rows`."""
-        self._steps[rows], self._u[rows] = 0, self._spec.actions.idle_u
+        self._steps[rows] = 0
+        if not keep_actions:
+            self._u[rows] = self._spec.actions.idle_u
+
+    def took(self, u: Array, rows: Array) -> None:
+        """These were the last actions, whatever the policy chose."""
+        self._u[rows] = u
 
     def stacked(self, o: Array, rows: Array) -> Array:
         """New observations, with the remembered frames as the older ones of their stacks."""
@@ -64,9 +70,10 @@ class Carry:
             shifted = np.concatenate([last[:, None], self._past[rows, :-1]], axis=1)
             running = self._steps[rows, None, None] > 0
             self._past[rows] = np.where(running, shifted, past.at_start(spec, seen))
+            self._ag[rows] = seen.ag
         u = decide(past.with_past(seen, self._past[rows]), rows)
         self._u[rows] = spec.actions.limited(u, self._u[rows])
-        self._o[rows], self._ag[rows] = seen.o, seen.ag
+        self._o[rows] = seen.o
 
 
 def repeating(u: Array) -> Act:

@@ -55,6 +55,7 @@ class Need(Enum):
     RELATIVE_GOALS = "relative_goals is false", "Set relative_goals=true."
     NO_ENCODER = "the goals or the images go through an encoder", "Leave it out."
     NO_HISTORY = "a history needs every step", "Leave it out."
+    SIMULATED = "the environment is one real robot", "Leave it out."
     ONLINE = "offline training collects nothing", "Leave it out."
     NO_RECORDINGS = "the run learns from recorded actions", "Leave it out."
     REPLAY_K = "replay_k is 0", "Raise replay_k."

@@ -28,6 +28,9 @@ class Pool:
     takes_seeds = True
     """Whether each episode follows from its own seed and actions, and so can be restored."""
 
+    keeps_moving = False
+    """Whether a bound on the change of actions also holds from one episode to the next."""
+
     def __len__(self) -> int:
         raise NotImplementedError
 
@@ -43,6 +46,9 @@ class Pool:
 
     def receive(self) -> Step:
         raise NotImplementedError
+
+    def taken(self) -> Array | None:
+        """The actions that the last step took, if somebody else chose them."""
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         raise NotImplementedError

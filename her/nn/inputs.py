@@ -1,7 +1,7 @@
 """From (o, g, ag) to what networks see."""
 
 import math
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -96,19 +96,27 @@ class Inputs(nn.Module):
         self.normalizer.update(self.raw(observation), parallel)
 
     def _parts(self, o: Rows, g: Rows, ag: Rows) -> list[Rows]:
-        spec, point = self._spec, g[:, : self.points]
-        newer: list[Rows] = self._state(o, ag)
-        parts: list[Rows] = list(newer)
-        decisions, width = spec.past_shape
-        for start in range(spec.o_width, spec.o_width + decisions * width, width):
-            row, action = o[:, start : start + width], spec.o_width + spec.ag_width
-            older: list[Rows] = self._state(row, row[:, spec.o_width : action])
-            parts += [*(a - b for a, b in zip(newer, older, strict=True)), row[:, action:]]
-            newer = older
-        return [*parts, point, point - ag] if self._relative else [*parts, point]
+        point = g[:, : self.points]
+        parts: list[Rows] = [o[:, self._entries], ag] if self._with_ag else [o[:, self._entries]]
+        parts += self._changes(o, ag)
+        parts.append(point)
+        if self._relative:
+            parts.append(point - ag)
+        return parts
 
-    def _state(self, o: Rows, ag: Rows) -> list[Rows]:
-        return [o[:, self._entries], ag] if self._with_ag else [o[:, self._entries]]
+    def _changes(self, o: Any, ag: Any) -> list[Any]:
+        """At each earlier decision, how the state changed, and the action."""
+        spec, parts = self._spec, list[Any]()
+        (decisions, width), action = spec.past_shape, spec.o_width + spec.ag_width
+        newer_o, newer_ag = o, ag
+        for start in range(spec.o_width, spec.o_width + decisions * width, width):
+            older = o[:, start : start + width]
+            older_ag = older[:, spec.o_width : action]
+            parts.append(newer_o[:, self._entries] - older[:, self._entries])
+            parts += [newer_ag - older_ag] if self._with_ag else []
+            parts.append(older[:, action:])
+            newer_o, newer_ag = older, older_ag
+        return parts
 
     def _split(self, x: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
         state, goal = x[:, : self.state_width], x[:, self.state_width :]

@@ -21,6 +21,7 @@ RULES: dict[str, Rule] = {}
 AFTER_SETUP: dict[str, Rule] = {}  # these need what a task provides once it has been set up
 
 STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256  # over all ranks
+REAL_UPDATES = 4  # for each step
 MOST_BUFFER_STEPS, MOST_FRAME_BYTES = 1_000_000, 4 * 10**9
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
 # Multiplications in one pass of a batch through the hidden layers. With fewer, a core finishes an
@@ -158,6 +159,9 @@ def n_batches(run: Situation) -> Outcome:
     count, reason = N_BATCHES, "one update for two steps"
     if run.has(Need.OBJECT, Need.ONLINE):
         count, reason = 2 * count, "the object seldom moves, so each step is worth an update"
+    if not run.has(Need.SIMULATED):
+        reason = f"a real robot's step is worth {REAL_UPDATES} updates, where time allows"
+        return REAL_UPDATES * STEPS_PER_CYCLE, reason, Basis.FACTS
     if run.facts.vector_size and run.settings.cycle_steps == "auto" and run.has(Need.ONLINE):
         usual = math.ceil(STEPS_PER_CYCLE / run.machine.ranks)
         return round(count * cycle_steps(run)[0] / usual), reason, Basis.START

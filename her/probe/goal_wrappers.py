@@ -15,10 +15,16 @@ from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import Adapter
 from her.envs.make import Env
 from her.envs.spaces import Keys, find_goals
+from her.envs.tap import Tap
 
 EPISODES, STEPS = 8, 3  # in which goals are compared
 # These are around nearly every environment, and pass observations on untouched.
-TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+TRANSPARENT = (
+    gym.wrappers.TimeLimit,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    Tap,
+)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ HORIZON_MARGIN = 10  # or at this multiple of the longest random episode, if tha
 SEARCH_EPISODES = 8
 EXTRA_RESETS = 12
 REPLAYED_STEPS = 3
+PROBED_EPISODES = 4
+REAL_STEPS = 200  # the most of one episode on a real robot
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class ProbeData:
     reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
     frames: Frames = field(default_factory=Frames)
     reward: "RewardProfile | None" = None  # if the task asked for it
+    is_real: bool = False  # if so, no check resets or steps the environment for itself
 
     @property
     def u(self) -> Array:
@@ -69,11 +72,21 @@ class ProbeData:
         return data
 
 
-def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int = 4, *,
-         steps_each: int = 30, stream: int = EnvSpec.probe_stream) -> ProbeData:  # fmt: skip
+def play(
+    env: Env,
+    keys: Keys,
+    max_path_length: int | None = None,
+    episodes: int = PROBED_EPISODES,
+    *,
+    steps_each: int = 30,
+    stream: int = EnvSpec.probe_stream,
+    budget: int | None = None,
+) -> ProbeData:
     """Play `episodes` episodes: the first to its end, and `steps_each` steps of the others.
 
     Where no time limit is declared, more are played to their end, to see how long they are.
+    A real robot has a `budget` of steps, of which at most half are used. It is spared that search,
+    and the resets that only show more starts, or whether seeds repeat.
     """
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
@@ -89,17 +102,21 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
     spec = with_newest_frame(env, spec)
     adapter = Adapter(env, spec, keeps_frames=True)
     whole = min([SEARCH_STEPS, *limits])
+    if budget:
+        whole = min(whole, REAL_STEPS, max(1, budget // (2 * episodes)))
     started = time.perf_counter()
     paths = [random_path(adapter, 0, whole)]
-    searching = not limits and paths[0][-1][1].terminated
+    searching = not (limits or budget) and paths[0][-1][1].terminated
     for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
         paths.append(random_path(adapter, seed, whole if searching else min(whole, steps_each)))
     step_seconds = (time.perf_counter() - started) / sum(map(len, paths))
 
-    again = random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
+    again = [] if budget else random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
     pairs = zip(paths[0], again, strict=False)
     repeats = all(np.array_equal(np.hstack(a[1][:3]), np.hstack(b[1][:3])) for a, b in pairs)
-    firsts = [adapter.reset(episodes + seed) for seed in range(EXTRA_RESETS)]
+    # The last reset also leaves a robot at rest while the run is being made.
+    firsts = [adapter.reset(episodes + seed) for seed in range(1 if budget else EXTRA_RESETS)]
+    firsts += [path[0][0] for path in paths if budget]
 
     readings = zip(*(step[:3] for path in paths for _, step, _ in path), strict=True)
     glitches = Glitches.judged_from(Observation(*map(np.array, readings)), spec)
@@ -135,12 +152,13 @@ def play(env: Env, keys: Keys, max_path_length: int | None = None, episodes: int
         starts=starts,
         start_observations=np.array([first.o[: spec.o_numbers] for first in firsts]),
         horizon_source=source,
-        repeats=repeats,
-        is_seeded=_is_seeded(paths[0][0][0], again[0][0], firsts),
+        repeats=bool(again) and repeats,
+        is_seeded=bool(again) and _is_seeded(paths[0][0][0], again[0][0], firsts),
         glitches=glitches,
         step_seconds=step_seconds,
         reset_keys=tuple(map(str, adapter.reset_info)),
         frames=adapter.frames,
+        is_real=bool(budget),
     )
 
 

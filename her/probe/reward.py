@@ -115,7 +115,7 @@ def shared_profile(env: Env, play: ProbeData, parallel: Parallel) -> RewardProfi
 def profile_reward(env: Env, play: ProbeData) -> RewardProfile:
     """Find out how to call the reward function and what it returns, or refuse it."""
     reward = GoalReward(env, play.spec, RewardProfile("rows"))
-    change = find_goal_change(env, play.spec)
+    change = None if play.is_real else find_goal_change(env, play.spec)
     if change is None:
         return _profile(env, reward, play)
     refusal = HerError(
@@ -224,6 +224,8 @@ def _dependence_on_state(
     A reward that differs from one episode to the next in any other way is refused. `env` is left
     just after a reset, and relabelling uses it in that state.
     """
+    if play.is_real:
+        return False, False
     adapter, seed = Adapter(env, play.spec), len(play.goals)
     ag, g = ag[::4], g[::4]  # few, since they are scored several times and maybe row by row
     earlier = reward(ag, g)

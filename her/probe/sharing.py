@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from her.core.data import Array, Step
-from her.core.errors import describe
+from her.core.errors import HerError, describe
 from her.envs.adapter import Adapter
 from her.envs.make import Env, Wrapped
+from her.envs.pool import PoolContext
+from her.envs.remote import RemotePool
 from her.probe.play import ProbeData
 
 REPLAYED = 16  # steps of two instances in turn
@@ -24,6 +26,7 @@ class Conflict(NamedTuple):
 
     cause: str
     fatal: bool  # they raise an error; otherwise they run, and give wrong results
+    exclusive: bool = False  # a second one fails in another process too
 
 
 def find_conflict(
@@ -40,13 +43,24 @@ def find_conflict(
         first.reset(len(play.goals))  # back to where the reward function was probed
     except (Exception, SystemExit) as error:
         cause = describe(error.__cause__ or error)
-        return Conflict(f"A second instance in one process fails with {cause}.", fatal=True)
+        exclusive = not _works_in_another_process(make_env, play)
+        return Conflict(f"A second instance in one process fails with {cause}.", True, exclusive)
     if disturbed:
         resources.callback(lambda: second)  # keeps it from the garbage collector too
         return Conflict("Instances of the environment in one process disturb each other.", False)
     make_env.spares.append(second.env)
     resources.callback(_close, make_env.spares)
     return None
+
+
+def _works_in_another_process(make_env: Wrapped, play: ProbeData) -> bool:
+    context = PoolContext(make_env, play.spec, size=1, needs_workers=True)
+    try:
+        with contextlib.closing(RemotePool(context)) as pool:
+            pool.reset(np.array([0]), np.array([0]))
+    except HerError:
+        return False
+    return True
 
 
 def _is_disturbed(first: Adapter, second: Adapter, play: ProbeData) -> bool:

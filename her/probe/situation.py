@@ -110,6 +110,7 @@ class Situation:
                 given.encoder or facts.image_sides or Need.SENTENCES in self.task_provides
             ),
             Need.NO_HISTORY: given.history == 1,
+            Need.SIMULATED: not given.env.real,
             Need.ONLINE: not given.dataset,
             Need.NO_RECORDINGS: not (given.dataset or given.demos),
             Need.REPLAY_K: given.replay_k or Need.USES_STRATEGY not in self.task_provides,

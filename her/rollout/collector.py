@@ -82,6 +82,8 @@ class StepCollector:
         self._layout, self._keep_frames = spec.observations, keep_frames
         self._frames = [Frames() for _ in range(len(pool))]  # and its images
         self._carry = Carry(spec, len(pool), spec.action_repeat)
+        if (taken := pool.taken()) is not None:
+            self._carry.took(taken, np.arange(len(pool)))
         self._keep_episodes = keep_episodes
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
         self._hook_set_goal = np.zeros(len(pool), bool)
@@ -118,6 +120,8 @@ class StepCollector:
         slots, before, u = self._sent
         paths, t = self._paths, self._paths.length[slots]
         step = self._rewritten(slots, before, t + 1)
+        if (taken := self.pool.taken()) is not None:
+            self._carry.took(u := taken, slots)
         paths.g[slots, t], paths.u[slots, t] = before.g, u
         paths.r[slots, t], paths.task_r[slots, t] = step.r, step.task_r
         paths.success[slots, t], paths.info[slots, t] = step.success, step.info
@@ -131,6 +135,11 @@ class StepCollector:
 
         ended = slots[step.terminated | step.truncated | (t + 1 >= self._spec.horizon)]
         return ended, self._finish(ended) if len(ended) else None
+
+    def cut_running(self) -> Episodes | None:
+        """End the running episodes where they are, and return those that have a step."""
+        slots = np.flatnonzero(self._running & (self._paths.length > 0))
+        return self._finish(slots) if len(slots) else None
 
     def steps_taken(self, slots: Array) -> Array:
         """In the running episodes of `slots`."""
@@ -169,7 +178,7 @@ class StepCollector:
         self._paths.terminated[slots] = False
         self._seeds[slots] = seeds
         self._running[slots] = True
-        self._carry.begin(slots)
+        self._carry.begin(slots, self.pool.keeps_moving)
         for slot in slots if self._layout.images else ():
             self._frames[slot] = Frames()
         self._hold_frames(slots, *first)
@@ -242,20 +251,27 @@ class StepCollector:
         self._epoch_lengths.clear()
         return figures
 
-    def snapshot(self) -> State:
-        kept = list(self.epoch_episodes)
+    def totals(self) -> State:
+        """The part of a snapshot that holds no episodes."""
         return {
             "rng": self._rng.bit_generator.state,
             "total_steps": self.total_steps,
             "total_episodes": self.total_episodes,
             "epoch_lengths": list(self._epoch_lengths),
-            "epoch_episodes": _without_frames(Episodes.stack(kept)) if kept else None,
+            "epoch_episodes": None,
+            "running": [],
+        }
+
+    def snapshot(self) -> State:
+        kept = list(self.epoch_episodes)
+        return self.totals() | {
+            "epoch_episodes": without_frames(Episodes.stack(kept)) if kept else None,
             "running": [
                 {
                     "slot": slot,
                     "seed": self._seeds[slot],
                     "goal": self._goals[slot].copy(),
-                    "episode": _without_frames(self._paths[slot]),
+                    "episode": without_frames(self._paths[slot]),
                     "frames": self._frames[slot].to_state(),
                 }
                 for slot in np.flatnonzero(self._running).tolist()
@@ -314,7 +330,7 @@ def unfinished(snapshot: State, layout: Observations) -> Iterator[tuple[State, A
         yield saved, goals[-1], replace(episode, g=goals[:-1])
 
 
-def _without_frames(episodes: Episode | Episodes) -> State:
+def without_frames(episodes: Episode | Episodes) -> State:
     return {f.name: getattr(episodes, f.name) for f in fields(episodes) if f.name != "frames"}
 
 

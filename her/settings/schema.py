@@ -30,8 +30,9 @@ FOR_COLLECTING = Uses(Need.REPLAY, Need.ONLINE)
 FOR_HINDSIGHT = Uses(Need.REPLAY, Need.NEW_GOALS, Need.RELABELS, Need.USES_STRATEGY)
 FOR_IMAGES = Uses(Need.IMAGES)
 FOR_AN_ID = Unused(lambda s: s.env.id is None, "a factory makes the environment")
-FOR_DEMOS = Unused(lambda s: not s.demos, "no demos are given")
+FOR_DEMOS = Unused(lambda s: not (s.demos or s.env.real), "no demos are given")
 FOR_SYMMETRIES = Uses(Need.REPLAY, Need.SYMMETRIC_REWARD)
+FOR_SIMULATORS = Uses(Need.SIMULATED)
 ON_VECTORS = Requires(Need.CONTINUOUS, Need.NO_IMAGES)
 
 
@@ -39,14 +40,18 @@ class EnvSettings(Section):
     preset: str | None = None
     id: str | None = None
     kwargs: Annotated[dict[str, Any], FOR_AN_ID] = {}
-    test_kwargs: dict[str, Any] = {}
+    test_kwargs: Annotated[dict[str, Any], Requires(Need.SIMULATED, off=({},))] = {}
+    real: Annotated[bool, Requires(Need.REPLAY, Need.ONLINE, off=(False,))] = False
     wrappers: list[Choice] = []
     num_envs: Annotated[
         Annotated[Count, Field(le=4096)] | Auto,
-        Uses(Need.ONLINE),
+        Uses(Need.ONLINE, Need.SIMULATED),
     ] = "auto"
     workers: Annotated[
-        Annotated[Natural, Field(le=256)] | Auto, OPERATIONAL, Uses(Need.SINGLE_ENVIRONMENTS)
+        Annotated[Natural, Field(le=256)] | Auto,
+        OPERATIONAL,
+        Uses(Need.SINGLE_ENVIRONMENTS),
+        FOR_SIMULATORS,
     ] = "auto"
     vector: Annotated[bool, FOR_AN_ID] = False
     compute_reward: str | None = None
@@ -114,7 +119,7 @@ BUDGET = {"general": 100_000, "fast": "${budget.general}", "paper": 2_000_000}
 class Settings(Section):
     seed: Annotated[Natural, Field(lt=2**63)] = 0
     recipe: str = "fast"
-    fit_defaults: bool = True
+    fit_defaults: Annotated[bool, FOR_SIMULATORS] = True
     fitted: list[str] = []
     steps: Annotated[Count, OPERATIONAL]
     stop_at_success: Annotated[Share | None, OPERATIONAL] = None
@@ -134,7 +139,7 @@ class Settings(Section):
     kernels: Annotated[Literal["auto", "native", "torch"], OPERATIONAL] = "auto"
     threads: Annotated[Count, OPERATIONAL] = 1
     env: EnvSettings = EnvSettings()
-    pool: Choice = Choice(name="auto")
+    pool: Annotated[Choice, FOR_SIMULATORS] = Choice(name="auto")
     agent: Named = Named(name="ddpg")
     task: Named = Named(name="goal")
 
@@ -142,17 +147,18 @@ class Settings(Section):
     cycle_steps: Annotated[Count | Auto | None, FOR_COLLECTING] = "auto"
     n_batches: Annotated[Count | Auto, FOR_REPLAY] = "auto"
     n_cycles: Count = 25
-    overlap: Annotated[bool | Auto, FOR_COLLECTING] = "auto"
+    overlap: Annotated[bool | Auto, FOR_COLLECTING, FOR_SIMULATORS] = "auto"
     discard_incomplete: Annotated[
         bool,
         FOR_COLLECTING,
+        FOR_SIMULATORS,
         Unused(lambda s: not s.cycle_steps, "whole episodes are collected, as cycle_steps is null"),
     ] = False
 
     n_test_rollouts: Annotated[Count, OPERATIONAL] = 20
-    n_confirm_rollouts: Annotated[Natural, OPERATIONAL] = 100
+    n_confirm_rollouts: Annotated[Natural, OPERATIONAL, FOR_SIMULATORS] = 100
     target_success: Annotated[Share | None, OPERATIONAL] = None
-    video_every: Annotated[Natural, OPERATIONAL] = 0
+    video_every: Annotated[Natural, OPERATIONAL, Requires(Need.SIMULATED, off=(0,))] = 0
 
     noise_eps: Annotated[NonNegative, FOR_COLLECTING, Uses(Need.CONTINUOUS)] = 0.2
     random_eps: Annotated[Share, FOR_COLLECTING] = 0.2
@@ -163,7 +169,7 @@ class Settings(Section):
         Literal["auto", "graph", "none"],
         Requires(
             *(Need.REPLAY, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD, Need.ANY_GOAL),
-            Need.SEES_ACHIEVED,
+            *(Need.SEES_ACHIEVED, Need.SIMULATED),
             off=("none",),
         ),
     ] = "auto"
@@ -252,6 +258,7 @@ class OtherEnv(Section):
     id: str | None = None
     max_path_length: PathLength | None = None
     kwargs: dict[str, Any] = {}
+    real: bool | None = None
 
 
 class EvaluateSettings(Section):

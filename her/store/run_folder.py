@@ -28,6 +28,7 @@ class RunFolder:
         self.symmetries = self.path / "symmetries.yaml"
         self.final = self.path / "final.yaml"
         self.replay = self.path / "replay"
+        self.episodes = self.path / "episodes"
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
     def checkpoint(self, name: str) -> Path:

@@ -40,6 +40,27 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
+def stop_is_requested() -> bool:
+    """Inside `deferred_signals`, for any thread that should not wait for the cycle's end."""
+    recorder = signal.getsignal(signal.SIGINT)
+    return isinstance(recorder, _Recorder) and any(map(stops_training, recorder.received))
+
+
+@contextlib.contextmanager
+def interrupting_signals() -> Iterator[None]:
+    """Signals that would end the process at once act as Ctrl-C does, so that it can clean up."""
+    fatal = (*SIGNALS, signal.SIGHUP, signal.SIGQUIT)
+    allowed = threading.current_thread() is threading.main_thread()
+    changed = [n for n in fatal if allowed and signal.getsignal(n) == signal.SIG_DFL]
+    for number in changed:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in changed:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def survive_signals() -> None:
     """Ignore the signals in this process alone. Its children would inherit SIG_IGN."""
     for number in SIGNALS:

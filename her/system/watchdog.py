@@ -13,14 +13,17 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any, TypeVar
 
 from her.core.errors import HerError
 from her.system.failure import explain, report
 from her.system.signals import is_deferred, stops_training
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 PATIENCE = 30  # seconds after which a call to the environment counts as hung
 TICK = 1.0  # seconds between two looks at the stack
@@ -50,6 +53,11 @@ def watched() -> Iterator[None]:
             yield
         except SystemExit as error:
             raise HerError(explain(error)) from error
+
+
+def patiently(function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    """Call what may rightly take any time, such as a reset that waits for a person."""
+    return function(*arguments, **keywords)
 
 
 def _watch(thread: int, signals: socket.socket) -> None:
@@ -93,7 +101,9 @@ def _announce(number: signal.Signals) -> None:
 
 def _environment_call(stack: FrameType) -> FrameType | None:
     """The innermost frame of the code that calls environments. Each call has its own frame."""
-    frames = (frame for frame, _ in traceback.walk_stack(stack))
+    frames = [frame for frame, _ in traceback.walk_stack(stack)]
+    if any(frame.f_code is patiently.__code__ for frame in frames):
+        return None
     call = next((frame for frame in frames if _module(frame).startswith(CALLERS)), None)
     return None if call and _module(call) == "her.envs.rendering" else call  # it encodes videos
 

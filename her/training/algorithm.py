@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from her.core.data import Array, Episode, Metrics, State
 from her.core.errors import Diverged
@@ -12,6 +12,7 @@ from her.discovery.search import Search
 from her.goals.planner import Planner
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
+from her.store.run_folder import RunFolder
 from her.training.fine_tuning import Inheritance
 
 
@@ -24,6 +25,7 @@ class Algorithm:
     planner: Planner | None = None
     search: Search | None = None
     running_rows = 0  # the most rows that unfinished episodes could add to it
+    greedy_episodes: Sequence[Episode] | None = None  # its own, if they are to serve as tests
 
     def __init__(self) -> None:
         self.env_steps = 0  # over all ranks
@@ -42,6 +44,12 @@ class Algorithm:
     def cycle(self, remaining: int) -> None:
         """Collect and learn a little. `remaining` is what is left of the budget."""
         raise NotImplementedError
+
+    def open(self, folder: RunFolder) -> None:
+        """Called on rank 0 before the first cycle, and after any `load`."""
+
+    def finish(self) -> None:
+        """Called before the last save. End whatever goes on between cycles."""
 
     def members(self) -> list[Actor]:
         """The policies to test, if there are several. The best is saved as the run's."""

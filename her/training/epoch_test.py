@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,8 @@ from her.tasks.base import Task
 
 NEAR = 0.1  # a test this close to the target is worth more episodes
 LONGEST = 5  # a test at the end of a run is at most this many times as long as an epoch's
+FEW, DECLINE = 10, 0.25  # episodes of a test from training; a fall in success that they can show
+UNTESTED: Metrics = {"success_rate": math.nan, "return": math.nan, "episodes": 0}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Score:
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Score":
+        if not episodes:
+            return cls(0.0, -math.inf, 0.0, 0)
         success = counted_success(summarise(episodes))
         returns = np.array([episode.task_r.sum() for episode in episodes])
         error = float(returns.std()) / math.sqrt(len(returns))
@@ -85,6 +89,15 @@ class EpochTest:
         short, long = self.n_test_rollouts, self.n_confirm_rollouts
         return min(max(short, long), LONGEST * short) if long else 0
 
+    @property
+    def fewest_episodes(self) -> int:
+        """Of a test that may stop the run."""
+        return 0
+
+    def may_beat(self, earlier: Score, latest: Score) -> bool:
+        """Whether a policy that tested so stays a candidate for the best one."""
+        return True
+
     def of_saved(self, policy: State, progress: int, draw: int) -> TestResult:
         """Test a policy file's content as `her evaluate` would, on the seeds of another `draw`."""
         actor = Actor.from_state(policy["members"][policy["best_member"]])
@@ -95,3 +108,38 @@ class EpochTest:
         metrics = summarise(played) | self.task.assess(played)
         self.task.load(present)
         return TestResult({f"test/{key}": value for key, value in metrics.items()}, 0, [played])
+
+
+@dataclass(frozen=True)
+class FromTraining(EpochTest):
+    """Plays nothing, and looks at the latest greedy episodes of training.
+
+    They are few, and were played by earlier policies. So the latest policy counts as the best,
+    unless they show a clear decline.
+    """
+
+    episodes: Sequence[Episode]
+
+    def __call__(self, members: list[Actor], progress: int, target: float | None) -> TestResult:
+        longer = list(self.episodes)[-self.n_test_rollouts :]
+        played = longer[-FEW:]
+        if target is not None and Score.of(played).success >= target - NEAR - 1e-9:
+            played = longer
+        metrics = summarise(played) | self.task.assess(played) if played else UNTESTED
+        return TestResult({f"test/{key}": value for key, value in metrics.items()}, 0, [played])
+
+    @property
+    def final_episodes(self) -> int:
+        return 0
+
+    @property
+    def fewest_episodes(self) -> int:
+        return min(FEW, self.n_test_rollouts)
+
+    def may_beat(self, earlier: Score, latest: Score) -> bool:
+        if earlier.episodes < self.fewest_episodes:
+            return False
+        if earlier.success or latest.success:
+            return earlier.success > latest.success + DECLINE
+        error = math.hypot(earlier.return_error, latest.return_error)
+        return earlier.mean_return > latest.mean_return + 2 * error

@@ -134,12 +134,15 @@ class Loop:
         self._origin = started - at.wall_s
         self._saved_at = time.monotonic()
         stop, stopped_by = self._succeeded(), None
+        budget_spent = algorithm.progress >= schedule.steps
         with deferred_signals() as signals:
+            if self.log:
+                algorithm.open(self._folder)
             if at.cycles == 0:
                 self._save()
             if self.log:
                 self._folder.final.unlink(missing_ok=True)
-            while algorithm.progress < schedule.steps and not (stop or stopped_by or at.refuted):
+            while not (budget_spent or stop or stopped_by or at.refuted):
                 algorithm.cycle(schedule.steps - algorithm.progress)
                 at.cycles += 1
                 for observer in observers:
@@ -154,6 +157,8 @@ class Loop:
                 if not (stop or budget_spent):
                     with algorithm.clock("test"):
                         at.refuted = self._trials.look(at.trials)
+                if stop or stopped_by or budget_spent:
+                    algorithm.finish()
                 if stop or save_is_due or budget_spent or at.refuted:
                     self._save()
             final = {} if stopped_by or at.refuted else self._final_test()
@@ -183,7 +188,10 @@ class Loop:
 
     def _succeeded(self) -> bool:
         goal = self._schedule.stop_at_success
-        return goal is not None and counted_success(self._at.last, "test/") >= goal
+        is_long_enough = self._at.last.get("test/episodes", 0) >= self._tests.fewest_episodes
+        return (
+            goal is not None and is_long_enough and counted_success(self._at.last, "test/") >= goal
+        )
 
     def _test(self, observers: list[Observer]) -> bool:
         """Test, log, and save the policy if it is the best so far. True if asked to stop."""
@@ -214,6 +222,7 @@ class Loop:
         policy = self.policy_file()
         latest = Finalist(copy.deepcopy({part: policy[part] for part in LEARNED}), result.score)
         rivals = [] if policy["age"] else self._finalists  # they were tested at other tolerances
+        rivals = [rival for rival in rivals if self._tests.may_beat(rival.score, latest.score)]
         self._finalists = after_test(rivals, latest, self._tests.final_episodes)
         if not self.log:
             return False

@@ -4,12 +4,14 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from her.agents.base import Agent, Images, Losses, Transitions
+from her.agents.cloning import Cloning
 from her.core.data import State
 from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
@@ -147,6 +149,10 @@ class Updater:
         self._actor_waits = CRITIC_HEAD_START
         if self.fine_tuning:
             self.fine_tuning.begin(self._held is not None, source.rows)
+
+    def use_cloning(self, cloning: Cloning) -> None:
+        """From now on. The kernels have no such term."""
+        self.agent.context, self.native = replace(self.agent.context, cloning=cloning), None
 
     def _copy_to_targets(self) -> None:
         for name, target in self._targets.items():

@@ -1,0 +1,251 @@
+"""`env.real=true`: one instance, every step learned from, and none lost."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import robots
+import yaml
+from helpers import QUICK, ROOT, evaluate, her, ok, problem, refusal, rows, spawn, train
+from robots import actions, count, diary
+
+import her as library
+from her.agents.cloning import FilteredCloning
+from her.system import watchdog
+from her.training.epoch_test import FromTraining, Score
+from her.training.updater import Updater
+
+ROBOT = "env.id=robots:Robot-v0", *QUICK[:-1]
+REAL = *ROBOT, "env.real=true"
+
+
+@pytest.fixture(autouse=True)
+def _no_script():
+    robots.SCRIPT.clear()
+
+
+def stored(run="run"):
+    return np.vstack([episode.u for episode in library.load_run(run).episodes()])
+
+
+def assert_every_step_is_stored():
+    assert stored() == pytest.approx(actions(), abs=1e-6)
+
+
+def test_one_instance_is_opened_once_and_every_step_is_counted_and_stored():
+    table = train("run", *REAL, "steps=333")
+    assert (count("open"), count("step"), count("close")) == (1, 333, 1)
+    assert diary()[-1] == ["close"]
+    assert table[-1]["env_steps"] == table[-1]["train/buffer_size"] == 333
+    assert_every_step_is_stored()
+    assert count("reset") == 17 + 1  # the probe ends with one
+    assert table[-1]["test/episodes"] == 3  # of the 12 whole episodes after the probe's four
+    assert 0 < table[0]["time/delay_p99_ms"] <= table[0]["time/delay_max_ms"]
+
+
+@pytest.mark.parametrize("steps", [5, 30])
+def test_a_tiny_budget_holds_for_the_probe_too(steps):
+    train("run", *REAL, f"steps={steps}")
+    assert count("step") == steps
+
+
+@pytest.mark.slow
+def test_an_environment_with_one_connection_is_found_to_be_real():
+    result = ok(her("train", *ROBOT, "run_dir=run", "steps=200", "env.workers=0"))
+    assert "allows only one instance" in result.stderr
+    assert (count("open"), count("step")) == (1, 200)
+    assert_every_step_is_stored()
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["env"]["real"] is True
+    assert "env.real=true" in refusal(her("train", *ROBOT, "env.real=false"))
+
+
+@pytest.mark.learning
+def test_it_learns_and_its_own_greedy_episodes_show_that():
+    common = "env.id=robots:Robot-v0", "env.real=true", "steps=2000", "warmup_steps=200"
+    common += "n_batches=100", "symmetry=[]"
+    assert train("run", *common)[-1]["test/success_rate"] >= 0.8
+    assert evaluate("run=run", "episodes=20")["success_rate"] >= 0.8
+    assert (count("open"), count("step")) == (2, 2000 + 20 * 20)  # without another probe
+    control = train("control", *common, "agent.lr=1e-9", "n_batches=1")
+    assert control[-1]["test/success_rate"] <= 0.3
+
+
+def test_the_robot_goes_on_while_an_update_does_not_end(monkeypatch):
+    went_on, run = threading.Event(), Updater.run
+    robots.SCRIPT[250] = went_on.set
+
+    def stuck(*arguments):
+        assert went_on.wait(60), "the robot waits for learning"
+        run(*arguments)
+
+    monkeypatch.setattr(Updater, "run", stuck)
+    assert train("run", *REAL, "env.kwargs.period=0.002", "steps=300")[-1]["updates"] > 0
+
+
+def test_actions_stay_within_their_bounds_from_the_first_and_across_resets():
+    train("run", *REAL, "steps=400", "env.max_action_change=0.1", "env.action_scale=0.5")
+    assert 0.099 < np.abs(np.diff(actions(), axis=0, prepend=0)).max() <= 0.1
+    assert 0.3 < np.abs(actions()).max() <= 0.5
+    assert stored() * 0.5 == pytest.approx(actions(), abs=1e-6)
+    evaluate("run=run", "episodes=2", "env.kwargs.period=0")  # this probes again
+    assert np.abs(np.diff(actions()[400:], axis=0, prepend=0)).max() <= 0.1
+
+
+def test_a_persons_actions_are_stored_and_their_episodes_are_no_successes():
+    guided = "env.id=robots:Guided-v0", *REAL[1:], "env.kwargs.first=10", "env.kwargs.last=19"
+    last = train("run", *guided, "steps=300")[-1]
+    assert_every_step_is_stored()
+    assert (last["train/intervention_rate"], last["train/success_rate"]) == (0.5, 1)
+    assert last["test/success_rate"] == 0
+    assert "intervene_action" in refusal(her("train", *guided, "env.kwargs.says=[1,2,3]"))
+
+
+def test_a_persons_actions_are_cloned_after_a_resume_too(monkeypatch):
+    shown, clone = [], FilteredCloning.__call__
+
+    def watched(cloning, loss, u, q, recorded, value):
+        shown.append(recorded[-cloning.rows :].tolist())
+        return clone(cloning, loss, u, q, recorded, value)
+
+    monkeypatch.setattr(FilteredCloning, "__call__", watched)
+    train("alone", *REAL, "steps=120")
+    assert not shown
+    train("run", "env.id=robots:Guided-v0", *REAL[1:], "env.kwargs.says=[0.25,-0.5]", "steps=120")
+    before = len(shown)
+    monkeypatch.setattr(robots.Guided, "step", robots.Robot.step)  # the person has left
+    ok(her("train", "resume=run", "steps=200"))
+    assert 0 < before < len(shown)
+    assert shown == [[[0.25, -0.5]] * 4] * len(shown)  # an eighth of each batch
+
+
+def test_an_error_closes_the_robot_and_a_resume_takes_only_the_steps_that_are_left():
+    robots.SCRIPT[171] = lambda: 1 / 0
+    assert "ZeroDivisionError" in refusal(her("train", *REAL, "steps=250", "run_dir=run"))
+    assert (count("step"), diary()[-1]) == (170, ["close"])
+    ok(her("train", "resume=run"))
+    assert count("step") == rows("run")[-1]["env_steps"] == 250
+    assert_every_step_is_stored()
+
+
+def test_an_error_of_learning_closes_the_robot_too():
+    def fail(row):
+        raise library.HerError("no")
+
+    settings = {"env.real": True, "env.kwargs.period": 0.002, "n_cycles": 2, "n_batches": 2}
+    with pytest.raises(library.HerError):
+        library.train("robots:Robot-v0", on_test=fail, run_dir="run", settings=settings)
+    assert diary()[-1] == ["close"]
+    steps = count("step") + 1
+    ok(her("train", "resume=run", f"steps={steps}"))
+    assert count("step") == steps
+    assert_every_step_is_stored()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("how", "status", "kept"),
+    [
+        ("env.kwargs.killed_at=175", -signal.SIGKILL, 160),
+        ("env.kwargs.killed_at=175 env.kwargs.by=SIGHUP", 130, None),
+        ("env.kwargs.stuck_at=160", 0, 160),
+    ],
+)
+def test_no_ending_loses_more_than_the_running_episode(how, status, kept):
+    result = spawn("train", *REAL, "n_cycles=100", "steps=1000", "run_dir=run", *how.split())
+    assert result.returncode == status, result.stderr
+    assert (diary()[-1] == ["close"]) == (status != -signal.SIGKILL)
+    before = actions()[:kept]
+    ok(her("train", "resume=run", f"steps={len(before) + 10}"))
+    assert stored() == pytest.approx(np.vstack([before, actions()[-10:]]), abs=1e-6)
+    assert [line[0] for line in diary()[-13:]] == ["open", "reset", *["step"] * 10, "close"]
+
+
+def test_a_damaged_episode_is_named_and_may_be_deleted():
+    train("run", *REAL, "steps=200")
+    Path("run/episodes/000006.npz").write_text("x")
+    assert "000006.npz is damaged" in refusal(her("train", "resume=run", "steps=300"))
+    Path("run/episodes/000006.npz").unlink()
+    ok(her("train", "resume=run", "steps=300"))
+    assert count("step") == 300
+
+
+@pytest.mark.parametrize(("real", "is_hung"), [(True, False), (False, True)])
+def test_the_watchdog_lets_a_real_robots_reset_wait(real, is_hung, monkeypatch):
+    verdicts, reset = set(), robots.toys.Reach.reset
+
+    def watched_reset(env, **keywords):
+        verdicts.add(watchdog._environment_call(sys._getframe()) is not None)
+        return reset(env, **keywords)
+
+    monkeypatch.setattr(robots.toys.Reach, "reset", watched_reset)
+    problem("toys:Reach-v0", **{"env.real": real}).resources.close()
+    assert verdicts == {is_hung}
+
+
+def test_only_a_clear_decline_keeps_an_earlier_policy_as_the_best():
+    tests = FromTraining(None, None, 0, 20, 0, None, [])
+    earlier = Score(1.0, -5, 1, 10)
+    assert not tests.may_beat(earlier, Score(0.8, -5, 1, 10))
+    assert tests.may_beat(earlier, Score(0.7, -5, 1, 10))
+    assert not tests.may_beat(Score(1.0, -5, 1, 1), Score(0.1, -5, 1, 10))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "env.id=her/PixelPoint-v0",
+        "env=bit_flip",
+        "env=point agent=sac history=2 env.action_repeat=2",
+        "env=point task=diayn",
+        "env.id=her/LanguageReach-v0 task=language",
+        "env=fetch_reach init_from=fetch_reach",
+    ],
+)
+def test_other_kinds_of_run_train_and_resume(more):
+    train("run", *more.split(), *REAL[1:], "steps=120")
+    ok(her("train", "resume=run", "steps=200"))
+    assert rows("run")[-1]["env_steps"] == 200
+
+
+@pytest.mark.parametrize(
+    "more",
+    ["planner=graph", "curriculum=omega", "video_every=1", "env.test_kwargs.period=1", "agent=es"],
+)
+def test_what_needs_a_simulator_is_refused_and_the_robot_is_closed(more):
+    assert "cannot be used" in refusal(her("train", *REAL, more))
+    assert (count("open"), diary()[-1]) == (1, ["close"])
+
+
+def test_check_moves_it_no_more_than_the_probe_of_training():
+    assert "one, which runs on the clock" in ok(her("check", *REAL)).stdout
+    assert (count("open"), count("step")) == (1, 80)
+
+
+@pytest.mark.slow
+def test_the_stand_in_runs_on_the_clock_and_takes_one_connection(monkeypatch):
+    shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(Path.cwd())
+    words = [sys.executable, "arm_controller.py", "resets=false"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as controller:
+        try:
+            assert "arm.sock" in controller.stdout.readline()
+            from arm_driver import Arm
+
+            with Arm() as arm:
+                with pytest.raises(ConnectionError, match="no free arm_controller"):
+                    Arm()
+                start = arm.reset(seed=0)[0]["observation"][0]
+                early = arm.step(np.array([-1.0, 0]))[0]["observation"][0]
+                late = arm.step(np.zeros(2))[0]["observation"][0]
+                assert abs(early - start) < 0.01 < start - late  # a step of latency
+            assert controller.stdout.readline().startswith("2 actions.")
+            table = train("run", "env.id=arm_driver:Arm-v0", *REAL[1:], "steps=40")
+            assert controller.stdout.readline().startswith("40 actions.")
+            assert table[-1]["env_steps"] == 40
+        finally:
+            controller.kill()
