@@ -78,6 +78,7 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
         algorithm=algorithm,
         tester=tests.tester,
         seed=given.seed,
+        episode_length=problem.situation.facts.episode_length,
         success_radius=goals.largest_radius if goals else 0.0,
         has_costs=lambda: bool(task and task.inferred.has_costs),
         changes_reward=lambda ag, g: bool(

@@ -33,9 +33,10 @@ def make_planner(problem: Problem, policy: Actor) -> Planner | None:
             "Tests use the waypoints of training's layout. If env.test_kwargs changes the layout, "
             "set planner=none."
         )
-    distance = float(given.waypoint_distance)
+    distance, goals = float(given.waypoint_distance), problem.situation.facts.goals
+    radius = (goals and goals.success_radius) or 0.0
     graph = Graph(spec.ag_width, SPACING * spec.goal_spread)
-    return Planner(policy, graph, distance, problem.num_envs, problem.parallel)
+    return Planner(policy, graph, distance, radius, problem.num_envs, problem.parallel)
 
 
 def make_curriculum_goals(

@@ -22,13 +22,23 @@ LONGEST_PATH = 1000  # steps that the graph takes in at once. Its cost grows wit
 
 
 class Planner(Component):
-    """All ranks hold the same graph. Waypoints lie at least `distance` along the way."""
+    """All ranks hold the same graph. Waypoints lie at least `distance` along the way.
+
+    The greedy policy has none within `radius` of its goal. An exploring one follows them there
+    too, and so finds the edges that are false.
+    """
 
     def __init__(
-        self, actor: Actor, graph: Graph, distance: float, slots: int, parallel: Parallel
+        self,
+        actor: Actor,
+        graph: Graph,
+        distance: float,
+        radius: float,
+        slots: int,
+        parallel: Parallel,
     ) -> None:
         self.graph, self._actor, self._distance, self._parallel = graph, actor, distance, parallel
-        self._due = 0
+        self._radius, self._due = radius, 0
         self._routes = Routes(np.zeros((0, 0)), np.zeros((0, 0), int))
         self._planned = graph.state()  # the graph as it was when the routes were found
         self._stuck: list[list[int]] = []  # edges, since the last `observe`
@@ -72,7 +82,7 @@ class Planner(Component):
             self._routes = find_routes(edge_costs(graph))
             distance = max(self._distance, SPACINGS * graph.spacing)
             table = find_waypoints(graph.nodes, self._routes.next_node, distance)
-            self._actor.waypoints = Waypoints(graph.nodes, *graph.markers(), table)
+            self._actor.waypoints = Waypoints(graph.nodes, *graph.markers(), table, self._radius)
 
     def __call__(self, seen: Observation, slots: Array, displaced: Array) -> Observation:
         """Give an exploring policy its waypoints.

@@ -14,7 +14,8 @@ from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
 
-FIRST_LOOK = 750  # updates
+FIRST_LOOK = 750  # updates at least,
+UPDATES_PER_STEP = 8  # and so many for each step of an episode, since long ones make a look costly
 SEED_STREAM = 3  # trials have test seeds of their own, the same at every look
 EPISODES, MOST_EPISODES = 10, 40
 P_VALUE = 0.02  # the threshold of the sign test
@@ -32,6 +33,7 @@ class Trials:
     algorithm: Algorithm
     tester: TestWorker
     seed: int
+    episode_length: int
     success_radius: float
     has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
@@ -40,7 +42,8 @@ class Trials:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
         if "agent" in self.keys and self.has_costs():
             return "agent", "Training has met a penalty or a crash, which a servo ignores."
-        if not self.keys or self.algorithm.updates < memory.get("due", FIRST_LOOK):
+        first = max(FIRST_LOOK, UPDATES_PER_STEP * self.episode_length)
+        if not self.keys or self.algorithm.updates < memory.get("due", first):
             return None
         memory["due"] = 2 * self.algorithm.updates
         checks = {

@@ -91,6 +91,14 @@ def test_a_waypoint_is_the_first_node_far_enough_along():
     assert waypoints(torch.tensor(g), torch.tensor(ag)).tolist() == expected
 
 
+def test_no_waypoint_leads_away_from_a_goal_that_is_reached():
+    nodes = np.array([[0.0, 0], [1, 0], [9, 9]])
+    saved = Waypoints(nodes, nodes, np.arange(3), np.full((3, 3), 2), radius=0.5).to_state()
+    waypoints, ag, g = Waypoints(**saved), np.array([[0.3, 0], [0.1, 0]]), np.tile([0.7, 0], (2, 1))
+    assert waypoints.of(g, ag).tolist() == [[0.7, 0], [9, 9]]
+    assert waypoints(torch.tensor(g), torch.tensor(ag)).tolist() == [[0.7, 0], [9, 9]]
+
+
 def test_corners_lie_a_spacing_apart():
     path = np.arange(8.0)[:, None] * [0.375, 0.5]
     assert corners(path, 1.25)[:, 1].tolist() == [0, 1, 2, 3, 3.5]
