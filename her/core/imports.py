@@ -20,10 +20,8 @@ from her.core.errors import HerError, describe, install_hint, nearest
 # Packages that register environments on import, and the extras that install them.
 EXTRAS = {"panda_gym": "panda", "highway_env": "highway", "ogbench": "ogbench"}
 
-_INSTALLED = (
-    *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
-    str(Path(__file__).parents[1]),
-)
+_LIBRARIES = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+_INSTALLED = tuple(os.path.join(folder, "") for folder in (*_LIBRARIES, Path(__file__).parents[1]))
 _given: dict[str, Any] = {}  # what was passed from Python, and may not be importable
 _limit: ContextVar[tuple[str, Collection[str] | None]] = ContextVar("limit", default=("", None))
 _record: ContextVar[set[str] | None] = ContextVar("record", default=None)
@@ -84,7 +82,7 @@ def _is_installed(name: str) -> bool:
     if spec is None or spec.origin in ("built-in", "frozen"):
         return spec is not None
     places = spec.submodule_search_locations or [spec.origin or ""]
-    return all(any(map(Path(place).is_relative_to, _INSTALLED)) for place in places)
+    return all(os.path.join(place, "").startswith(_INSTALLED) for place in places)
 
 
 def _admit(name: str) -> None:

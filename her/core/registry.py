@@ -108,9 +108,10 @@ KINDS = {
 }
 
 
-def names(kind: str) -> list[str]:
-    """Those that are built in, and those that installed packages add."""
-    return [*KINDS[kind].built_in, *sorted(entry_points(group=f"her.{kind}").names)]
+def names(kind: str) -> Iterator[str]:
+    """Those that are built in, then those that installed packages add, which are slow to list."""
+    yield from KINDS[kind].built_in
+    yield from sorted(entry_points(group=f"her.{kind}").names)
 
 
 def find(kind: str, name: str) -> Any:
@@ -150,7 +151,7 @@ def plug_in_settings(found: Any) -> list[str]:
 
 
 def keeps_methods(kind: type, declaring: str, *methods: str) -> bool:
-    """Whether no subclass overrides `methods` of the class that has the attribute `declaring`.
+    """Whether `kind` keeps the `methods` of its nearest parent that sets the attribute `declaring`.
 
     By default, all of its methods count. Only then may other code stand in for them, such as a
     native kernel for an agent's losses.
@@ -209,7 +210,7 @@ def build(kind: str, choice: Named, *context: Any) -> Any:
 def _entry_point(kind: str, name: str) -> str:
     points = entry_points(group=f"her.{kind}")
     if name not in points.names:
-        known = names(kind)
+        known = list(names(kind))
         listed = f" There are: {', '.join(known)}." if known else ""
         raise HerError(
             f"There is no {kind.replace('_', ' ')} {name}.{nearest(name, known)}{listed} "

@@ -291,6 +291,7 @@ def test_a_run_names_its_findings_and_they_serve_as_a_preset():
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_findings_resume_exactly(ranks):
     words = f"env.id={PUSHER}", "env.kwargs.reach=0.06", "n_batches=4", "n_cycles=10"
+    words += "n_test_rollouts=4", "n_confirm_rollouts=0"
     ok(spawn("train", *words, "steps=4000", "run_dir=whole", ranks=ranks))
     assert "found " in ok(spawn("train", *words, "steps=2000", "run_dir=parts", ranks=ranks)).stdout
     ok(spawn("train", "resume=parts", "steps=4000", ranks=ranks))
@@ -309,6 +310,7 @@ def test_where_nothing_is_found_the_run_is_the_same_as_without_a_search():
 @pytest.mark.learning
 def test_findings_make_fetch_learn_sooner():
     words = "env.id=FetchPush-v4", "steps=10000", "n_cycles=100", "n_test_rollouts=50"
+    words += ("n_confirm_rollouts=0",)
     on, off = train("on", *words), train("off", *words, "symmetry=[]", "guide=null")
     assert on[-1]["test/success_rate"] > off[-1]["test/success_rate"] + 0.3
 
@@ -316,8 +318,8 @@ def test_findings_make_fetch_learn_sooner():
 @pytest.mark.slow
 def test_an_object_that_lies_still_gets_twice_the_updates():
     def updates(env_id, *more):
-        last = train(f"{env_id[:3]}{len(more)}", f"env.id={env_id}", "steps=400", *more)[-1]
-        return last["updates"]
+        words = f"env.id={env_id}", "steps=400", "n_test_rollouts=1", "n_confirm_rollouts=0"
+        return train(f"{env_id[:3]}{len(more)}", *words, *more)[-1]["updates"]
 
     assert updates("FetchPush-v4") == 2 * updates("FetchPush-v4", "n_batches=50") == 200
     assert updates("toys:Reach-v0") == 150

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -159,9 +160,10 @@ def test_the_native_update_follows_torchs(
     if agent == "dqn":  # the other keys are dropped
         env_id, task = "her/BitFlip-v0" if task == "goal" else "CartPole-v1", "goal"
         overrides |= {"encoder": name_of(Encoder)} if "Flip" in env_id and critics > 1 else {}
-    theirs = updater(problem(env_id, task, agent, **overrides))
+    read = problem(env_id, task, agent, **overrides)
+    theirs = updater(replace(read, _streams={}))  # each draws the same noise
     with library.using(kernels):
-        ours = updater(problem(env_id, task, agent, **overrides))
+        ours = updater(replace(read, _streams={}))
     assert (bool(ours.native), theirs.native) == (True, None)
     for _ in range(6):
         context = theirs.agent.context
