@@ -46,6 +46,7 @@ SETTINGS: State = {
     "frame_stack": 1,
     "pool": "auto",
     "network": "mlp",
+    "history": 1,
     "env": {
         "image_keys": [],
         "vector": False,
@@ -56,6 +57,9 @@ SETTINGS: State = {
         "train_path_length": None,
         "action_repeat": 1,
         "action_scale": 1.0,
+        "max_action_change": None,
+        "privileged_keys": [],
+        "real": False,
     },
 }
 
