@@ -14,14 +14,30 @@ from her.core.errors import HerError
 from her.core.spec import EnvSpec
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, read_policy
+from her.probe.decision import Basis, Decision
+from her.probe.resolve import applied
 from her.replay.buffer import row_type
+from her.settings.schema import Settings
 from her.store.run_folder import RunFolder
 from her.store.segments import dealt_episodes, lost_segments
+from her.system.parallel import Parallel
 from her.training.fine_tuning import Inheritance
 
 log = logging.getLogger(__name__)
 
 MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long as they are used
+
+
+def with_inherited_bound(name: str, settings: Settings, parallel: Parallel) -> Settings:
+    """A gentle policy stays gentle. This comes before the probe, which also keeps the bound."""
+    key, first = "env.max_action_change", parallel.rank == 0
+    trained = parallel.broadcast(read_policy(name)["settings"]["env"] if first else {})
+    if not (bound := trained.get("max_action_change")) or settings.is_chosen(key):
+        return settings
+    kept = Decision({key: bound}, f"{name} has it", Basis.FACTS)
+    if first:
+        log.warning("The run keeps %s from %s. Give null for no bound.", kept.as_typed, name)
+    return applied(settings, [kept])
 
 
 def read_inheritance(name: str, problem: Problem) -> Inheritance:

@@ -46,10 +46,7 @@ class FineTuning(Component):
     only where the critic asks for the same change over many updates.
     """
 
-    def __init__(
-        self,
-        actor: Actor,
-    ) -> None:
+    def __init__(self, actor: Actor) -> None:
         self._actor, self._dtype = actor, row_type(actor.spec)
         self._anchor: Actor | None = None
         self._old: EpisodeBuffer | None = None
@@ -77,16 +74,15 @@ class FineTuning(Component):
         """Add to the `gradient` of the actor's network, if that is still held."""
         if self._anchor is None:
             return
+        parameters = list(self._actor.net.parameters())
         with torch.no_grad():
-            for w, current in zip(
-                self._anchor.net.parameters(), self._actor.net.parameters(), strict=True
-            ):
+            for w, current in zip(self._anchor.net.parameters(), parameters, strict=True):
                 w.lerp_(current, FOLLOWS)
             anchor = self._anchor.head(self._anchor.net(batch.state, batch.goal))
         now = self._actor.head(self._actor.net(batch.state, batch.goal))
         weight = HOLD_WEIGHT * (1 - self._steps / HOLD_STEPS) ** 2
         loss = weight * (now - anchor).square().mean()
-        gradient += torch.cat(gradient_pieces(loss, list(self._actor.net.parameters())))
+        gradient += torch.cat(gradient_pieces(loss, parameters))
 
     def state(self) -> State:
         return {

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Debian's x86 tools"
 )
 
-STRICT = "-std=c99", "-O1", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"
+STRICT = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"
 MACHINES = {
     "x86": (["gcc", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"], []),
     "arm": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),

@@ -76,6 +76,13 @@ def test_waypoints_and_findings_are_taken_over():
     assert own_state("heir")["search"]["symmetries"] == found["symmetries"]
 
 
+def test_a_gentle_policy_stays_gentle_unless_told_otherwise():
+    train("source", *FROZEN, "env.max_action_change=0.2")
+    for more, bound in (([], (0.2, 0.2)), (["env.max_action_change=null"], ())):
+        train(f"heir{len(more)}", *FROZEN, "init_from=source", *more)
+        assert load_policy(f"heir{len(more)}").module.spec.actions.max_change == bound
+
+
 def test_the_old_steps_fade_from_half_of_each_batch():
     supports = fine_tuning.FineTuning(updater(problem("her/Point-v0")).agent.actor)
     supports._dtype = row_type(LABELLED)
