@@ -13,6 +13,7 @@ import her
 
 TARGET = 0.9
 BUDGETS = {"Current": 4000, "Late": 4000, "Pit": 6000, "Joints": 6000, "Pin": 10_000}
+BUDGETS |= {"Forklift": 12_000, "Belt": 8000, "Glider": 8000}
 BUDGETS |= {"Fence": 12_000, "Doors": 15_000, "Beacon": 15_000, "Crate": 15_000}
 NO_GUESSES = {"fit_defaults": False, "symmetry": [], "guide": None}
 

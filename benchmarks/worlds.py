@@ -148,6 +148,49 @@ class Joints(Open):
         return np.array([np.cos(headings).sum(), np.sin(headings).sum()]) / 3
 
 
+class Forklift(Open):
+    """It drives along its heading, so steering pays off only in later steps."""
+
+    speed, radius, limit, actions = 0.3, 0.06, 25, 3
+
+    def begin(self) -> None:
+        self.place, self.goal = np.zeros(3), self.np_random.uniform(-0.5, 0.5, 3)
+        self.state = self.np_random.uniform(-0.3, 0.3, 1)
+
+    def moved(self, u: np.ndarray) -> np.ndarray:
+        drive, steer, lift = self.speed * u
+        self.state = self.state + steer
+        return self.place + np.hstack(
+            [drive * np.cos(self.state), drive * np.sin(self.state), lift]
+        )
+
+
+class Belt(Open):
+    """The goal lies on a belt, which moves it by a little more than the radius in each step."""
+
+    radius, limit = 0.015, 30
+
+    def begin(self) -> None:
+        self.goal = 0.4 * self.goal
+
+    def moved(self, u: np.ndarray) -> np.ndarray:
+        self.goal = self.goal + np.array([0.018, 0])
+        return super().moved(u)
+
+
+class Glider(Open):
+    """Actions are forces, and there is little drag. So goals seem far, though no wall is near."""
+
+    limit = 70
+
+    def begin(self) -> None:
+        self.place, self.state = np.zeros(2), np.zeros(2)
+
+    def moved(self, u: np.ndarray) -> np.ndarray:
+        self.state = 0.95 * self.state + 0.005 * u
+        return self.place + self.state
+
+
 class Crate(Open):
     """A hand pushes a crate, whose place is measured with noise."""
 

@@ -1,7 +1,7 @@
 """The evidence that refutes a run's guesses.
 
 Training's own episodes are looked at after every cycle. Evidence that takes episodes of its own is
-gathered whenever the updates have doubled.
+gathered at longer and longer intervals.
 """
 
 from collections.abc import Callable
@@ -14,14 +14,14 @@ from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
 
-FIRST_LOOK = 750  # updates at least,
+FEWEST_UPDATES = 750  # before a look,
 UPDATES_PER_STEP = 8  # and so many for each step of an episode, since long ones make a look costly
 SEED_STREAM = 3  # trials have test seeds of their own, the same at every look
 EPISODES, MOST_EPISODES = 10, 40
+FEW, MANY = 3, 10  # of those episodes
 P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
-PROGRESS = 0.7  # the distance beyond that must fall below this share of what it last was
-FEWEST_STUCK = 3  # episodes
+PROGRESS = 0.65  # a distance must fall below this share of what it was at the last look
 COMPARED_STEPS = 500
 
 
@@ -42,18 +42,21 @@ class Trials:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
         if "agent" in self.keys and self.has_costs():
             return "agent", "Training has met a penalty or a crash, which a servo ignores."
-        first = max(FIRST_LOOK, UPDATES_PER_STEP * self.episode_length)
-        if not self.keys or self.algorithm.updates < memory.get("due", first):
-            return None
-        memory["due"] = 2 * self.algorithm.updates
-        checks = {
-            "planner": self._waypoints_mislead,
-            "agent": self._one_step_is_not_enough,
-            "gamma": self._one_step_is_not_enough,
-            "ignored_goal_entries": self._ignored_entries_matter,
+        checks = {  # each with the factor by which the updates grow from one look to the next
+            "planner": (self._waypoints_mislead, 1.5),
+            "agent": (self._servo_fails, 2),
+            "gamma": (self._short_sight_fails, 2),
+            "ignored_goal_entries": (self._ignored_entries_matter, 2),
         }
-        verdicts = ((key, checks[key](memory)) for key in self.keys)
-        return next(((key, evidence) for key, evidence in verdicts if evidence), None)
+        updates = self.algorithm.updates
+        fewest = max(FEWEST_UPDATES, UPDATES_PER_STEP * self.episode_length)
+        for key in self.keys:
+            (check, growth), own = checks[key], memory.setdefault(key, {"due": fewest})
+            if updates >= own["due"]:
+                own["due"] = max(growth * updates, updates + fewest)
+                if evidence := check(own):
+                    return key, evidence
+        return None
 
     def _waypoints_mislead(self, memory: State) -> str | None:
         """Compare the policy with and without waypoints, on the same episodes.
@@ -66,7 +69,7 @@ class Trials:
         policy = self.algorithm.actor
         alone: list[Episode] = []
         guided: list[Episode] = []
-        lost_before, memory["waypoints_lost"] = memory.get("waypoints_lost"), False
+        lost_before, memory["lost"] = memory.get("lost"), False
         for seeds in np.split(self._seeds(), MOST_EPISODES // EPISODES):
             alone += self.tester.play(policy.with_net(policy.net).greedy, seeds)
             if not _won(alone).any():
@@ -76,9 +79,9 @@ class Trials:
                 return None
         won, won_alone = _won(guided), _won(alone)
         differ = won != won_alone
-        lost = bool(stats.binom.cdf(won[differ].sum(), differ.sum(), 0.5) < P_VALUE)
-        memory["waypoints_lost"] = lost
-        are_detours = won_alone.mean() >= 0.9 and _return(alone) > _return(guided)
+        lost = memory["lost"] = bool(stats.binom.cdf(sum(won[differ]), sum(differ), 0.5) < P_VALUE)
+        gets_near = [_distances(episode).min() < FAR * self.success_radius for episode in alone]
+        are_detours = np.mean(won_alone | gets_near) >= 0.9 and _return(alone) > _return(guided)
         if not (are_detours or (lost and (lost_before or won_alone.mean() >= 0.5))):
             return None
         return (
@@ -86,18 +89,40 @@ class Trials:
             f"a return of {_return(alone):.3g}. With them: {won.sum()}, and {_return(guided):.3g}."
         )
 
-    def _one_step_is_not_enough(self, memory: State) -> str | None:
-        """A policy that looks one step ahead stops gaining on goals that need a longer view."""
+    def _servo_fails(self, memory: State) -> str | None:
+        """A servo that suits its task gets precise much sooner than a critic, so it must."""
         episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds())
-        start, end = np.transpose([_distances(episode) for episode in episodes])
+        in_vain = sum(
+            episode.success[-1] == 0 and _distances(episode)[-1] < self.success_radius / 2
+            for episode in episodes
+        )
+        if in_vain >= MANY:
+            return (
+                f"The policy ends where its goal was, and still fails, in {in_vain} of "
+                f"{len(episodes)} episodes. The goal moves, or success asks for more than nearness."
+            )
+        return self._stuck(episodes, memory, {FAR: FEW, 1: MANY})
+
+    def _short_sight_fails(self, memory: State) -> str | None:
+        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds())
+        return self._stuck(episodes, memory, {FAR: FEW})
+
+    def _stuck(self, episodes: list[Episode], memory: State, limits: dict[int, int]) -> str | None:
+        """A policy that looks one step ahead stops gaining on goals that need a longer view.
+
+        `limits` has, for a distance in radii, how many episodes that stay beyond it are too many.
+        """
+        start, end = np.transpose([_distances(episode)[[0, -1]] for episode in episodes])
         before, memory["distances"] = memory.get("distances", start), end
         lost = ~_won(episodes)
-        if not (stuck := count_stuck(before[lost], end[lost], self.success_radius)):
-            return None
-        return (
-            f"The policy ends far from the goal in {stuck} of {len(episodes)} episodes, and has "
-            "stopped getting nearer."
-        )
+        for radii, too_many in limits.items():
+            stuck = count_stuck(before[lost], end[lost], radii * self.success_radius)
+            if stuck >= too_many:
+                return (
+                    f"The policy ends short of the goal in {stuck} of {len(episodes)} episodes, "
+                    "and has stopped getting nearer."
+                )
+        return None
 
     def _ignored_entries_matter(self, memory: State) -> str | None:
         buffer, rng = self.algorithm.buffer, np.random.default_rng(self.algorithm.updates)
@@ -112,15 +137,14 @@ class Trials:
         return seeds_for_test(self.seed, 0, MOST_EPISODES, SEED_STREAM)
 
 
-def count_stuck(before: Array, now: Array, success_radius: float) -> int:
-    """How many episodes ended far from their goals at both looks; 0 if few, or if they got nearer.
+def count_stuck(before: Array, now: Array, limit: float) -> int:
+    """How many episodes ended beyond the `limit` at both looks; 0 if they have come nearer to it.
 
     Progress is judged on these episodes alone, since gains in the others would hide them.
     """
-    before, now = before - FAR * success_radius, now - FAR * success_radius
-    far = (before > 0) & (now > 0)
-    got_nearer = now[far].sum() < PROGRESS * before[far].sum()
-    return 0 if got_nearer or far.sum() < FEWEST_STUCK else int(far.sum())
+    before, now = before - limit, now - limit
+    beyond = (before > 0) & (now > 0)
+    return 0 if now[beyond].sum() < PROGRESS * before[beyond].sum() else int(beyond.sum())
 
 
 def _won(episodes: list[Episode]) -> Array:
@@ -131,7 +155,6 @@ def _return(episodes: list[Episode]) -> float:
     return float(np.mean([episode.r.sum() for episode in episodes]))
 
 
-def _distances(episode: Episode) -> tuple[float, float]:
-    """From the goal, at the start and at the end."""
-    first, last = (np.linalg.norm(episode.ag[t] - episode.g[t]) for t in (0, -1))
-    return float(first), float(last)
+def _distances(episode: Episode) -> Array:
+    """From the goal, at the start and after each step."""
+    return np.linalg.norm(episode.ag - np.vstack([episode.g[:1], episode.g]), axis=1)

@@ -68,13 +68,29 @@ def test_a_servo_is_dropped_at_the_first_cost_that_random_play_missed(penalty, e
     ("before", "now", "stuck"),
     [
         ([8, 8, 8, 9, 9, 9], [8, 8, 8, 1, 1, 1], 3),  # the others' gains hide nothing
-        ([13, 13, 13], [10.1, 10.1, 10.1], 3),
-        ([13, 13, 13], [9.9, 9.9, 9.9], 0),  # from 10 beyond three radii to under 7
-        ([8, 8, 2, 8], [8, 8, 8, 2], 0),  # only two were far both times
+        ([13, 13], [9.6, 9.6], 2),
+        ([13, 13], [9.4, 9.4], 0),  # from 10 beyond the limit to under 6.5
+        ([8, 8, 2, 8], [8, 8, 8, 2], 2),
     ],
 )
 def test_episodes_are_stuck_if_they_stay_far_from_their_goals(before, now, stuck):
-    assert count_stuck(np.array(before) / 10, np.array(now) / 10, 0.1) == stuck
+    assert count_stuck(np.array(before), np.array(now), 3) == stuck
+
+
+@pytest.mark.learning
+@pytest.mark.parametrize(
+    ("name", "evidence"),
+    [
+        ("Forklift", "has stopped getting nearer"),
+        ("Belt", "ends where its goal was"),
+        ("Pin", None),
+    ],
+)
+def test_a_servo_is_dropped_where_it_stays_just_short_of_success(name, evidence):
+    words = f"env.id=worlds:{name}-v0", "steps=6500", "n_cycles=65", "n_confirm_rollouts=0"
+    said = ok(command("train", *words, "symmetry=[]")).stderr
+    assert "has agent=servo" in said
+    assert evidence in said if evidence else "drops" not in said
 
 
 @pytest.mark.learning
