@@ -31,7 +31,7 @@ MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long 
 def with_inherited_bound(name: str, settings: Settings, parallel: Parallel) -> Settings:
     """A gentle policy stays gentle. This comes before the probe, which also keeps the bound."""
     key, first = "env.max_action_change", parallel.rank == 0
-    trained = parallel.broadcast(read_policy(name)["settings"]["env"] if first else {})
+    trained: State = parallel.broadcast(read_policy(name)["settings"]["env"] if first else {})
     if not (bound := trained.get("max_action_change")) or settings.is_chosen(key):
         return settings
     kept = Decision({key: bound}, f"{name} has it", Basis.FACTS)

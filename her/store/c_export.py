@@ -155,8 +155,9 @@ def _waypoints(actor: Actor) -> Iterator[str]:
     waypoints = actor.waypoints
     yield _macros(MARKERS=len(waypoints.markers) if waypoints else 0)
     if waypoints:
-        yield _macros(NODES=len(waypoints.nodes))
-        for name, values in waypoints.to_state().items():
+        tables = waypoints.to_state()
+        yield _macros(NODES=len(waypoints.nodes), RADIUS=_literal(tables.pop("radius")))
+        for name, values in tables.items():
             yield _array("double" if values.dtype.kind == "f" else "short", name, values)
 
 

@@ -16,15 +16,17 @@ static double her_clip(double x, double low, double high) {
 }
 
 #if HER_MARKERS
+static double her_squared_distance(const double *a, const double *b) {
+    double sum = 0;
+    for (int i = 0; i < HER_GOAL; i++) sum += (a[i] - b[i]) * (a[i] - b[i]);
+    return sum;
+}
+
 static int her_node(const double *point) {
     int nearest = 0;
     double least = INFINITY;
     for (int m = 0; m < HER_MARKERS; m++) {
-        double squares = 0;
-        for (int i = 0; i < HER_GOAL; i++) {
-            double gap = point[i] - her_markers[m * HER_GOAL + i];
-            squares += gap * gap;
-        }
+        double squares = her_squared_distance(point, her_markers + m * HER_GOAL);
         if (squares < least) least = squares, nearest = m;
     }
     return her_marked[nearest];
@@ -32,6 +34,7 @@ static int her_node(const double *point) {
 
 /* A far goal is replaced by a waypoint. */
 static void her_follow_waypoints(const double *ag, double *g) {
+    if (her_squared_distance(ag, g) < HER_RADIUS * HER_RADIUS) return;
     int node = her_table[(long)her_node(ag) * HER_NODES + her_node(g)];
     for (int i = 0; i < HER_GOAL && node >= 0; i++) g[i] = her_nodes[node * HER_GOAL + i];
 }
