@@ -38,7 +38,7 @@ class Inheritance:
 
 
 class FineTuning(Component):
-    """Mixes the source's steps into batches, and holds the actor near an anchor:
+    """Mixes the source's steps into batches, and may hold the actor near an anchor:
 
         actor_loss += weight * mean((pi(state, goal) - anchor(state, goal))^2)
 

@@ -147,8 +147,9 @@ class Updater:
             if not fits or target.source is self.agent.actor.net:
                 target.flat.copy_(self._sources[name])
         self._actor_waits = CRITIC_HEAD_START
+        is_whole = fits and source.rows is not None  # the critic and its data keep the skill
         if self.fine_tuning:
-            self.fine_tuning.begin(self._held is not None, source.rows)
+            self.fine_tuning.begin(self._held is not None and not is_whole, source.rows)
 
     def use_cloning(self, cloning: Cloning) -> None:
         """From now on. The kernels have no such term."""

@@ -50,6 +50,7 @@ def test_a_run_gives_its_critic_and_episodes_and_a_bare_policy_neither():
     assert np.array_equal(old["o"], np.vstack([episode.o for episode in episodes]))
     assert sum(map(len, load_run("heir").episodes())) <= 100  # its own buffer has only its own
     assert own_state("bare")["fine_tuning"]["rows"] is None
+    assert [bool(own_state(run)["fine_tuning"]["anchor"]) for run in ("heir", "bare")] == [0, 1]
 
 
 def test_another_critic_or_lost_episodes_leave_what_can_be_used():
