@@ -205,7 +205,7 @@ class Crate(Open):
     def moved(self, u: np.ndarray) -> np.ndarray:
         self.state = (self.state + self.speed * u).clip(-1, 1)
         away = self.place - self.state
-        return self.state + away * max(1, 0.2 / np.linalg.norm(away))
+        return self.state + away * max(1, 0.2 / (np.linalg.norm(away) or 1))
 
     def measured(self) -> np.ndarray:
         return self.place + self.np_random.normal(0, 0.002, 2)
