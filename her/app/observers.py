@@ -9,6 +9,7 @@ from tqdm import tqdm
 from her.app.filming import film
 from her.app.problem import Problem
 from her.core.data import Metrics, State
+from her.core.needs import Need
 from her.discovery.search import Search
 from her.policy import Policy
 from her.rollout.seeds import evaluation_seeds
@@ -16,6 +17,7 @@ from her.store import archive
 from her.store.run_folder import RunFolder
 from her.training.algorithm import Algorithm
 from her.training.display import Display
+from her.training.drift import DriftCheck
 from her.training.epoch_test import TestResult
 from her.training.graph_picture import GraphPicture
 from her.training.log import Log
@@ -35,6 +37,8 @@ def make_observers(
 ) -> Iterator[Observer]:
     """`problem` is the one that tests are played on."""
     given = problem.settings
+    if _may_drift_unseen(problem):
+        yield DriftCheck(algorithm)
     if verbose:
         yield Display(algorithm.progress, given.steps, "updates" if given.dataset else "steps")
     if given.video_every:
@@ -50,6 +54,13 @@ def make_observers(
         yield _Findings(algorithm.search, folder, verbose)
     if algorithm.planner:
         yield GraphPicture(algorithm.planner.graph, folder.path)
+
+
+def _may_drift_unseen(problem: Problem) -> bool:
+    """Whether tests should judge as training does, but cannot be given its age."""
+    run = problem.situation
+    can_follow = run.has(Need.REPLAY, Need.SINGLE_ENVIRONMENTS)
+    return bool(run.facts.goals) and not (can_follow or run.settings.env.test_kwargs)
 
 
 class _Findings(Observer):

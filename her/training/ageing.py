@@ -25,7 +25,7 @@ FOLLOWING = (
     "Relabelling and tests follow training's, and best.npz is the latest policy."
 )
 CANNOT_FOLLOW = (
-    "The reward drifts: compute_reward gives other values as an instance gets older, and tests "
+    "The reward drifts: success is judged differently as an instance gets older, and tests "
     "cannot follow that here. They can for single environments that keep their tolerance in plain "
     "numbers, with an agent that has a replay buffer. Otherwise fix the tolerance through "
     "env.kwargs, and tighten it between runs with init_from."

@@ -1,5 +1,7 @@
 """What an environment hides: wild readings, a tolerance that drifts, wrappers with a memory."""
 
+from contextlib import nullcontext
+
 import gymnasium as gym
 import numpy as np
 import odd_toys
@@ -128,6 +130,15 @@ def test_a_drift_that_cannot_be_followed_is_refused():
         assert "The reward drifts" in refusal(result)
     late = lambda: odd_toys.Tightens(300, 310)  # noqa: E731
     assert "The reward drifts" in refused(vector_of(gym.vector.SyncVectorEnv, late, late), 2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("start", "is_refused"), [(400, True), (10**6, False)])
+def test_a_success_flag_that_drifts_in_a_vector_environment_is_refused(start, is_refused):
+    make = lambda: odd_toys.TightensItsFlag(start, start + 10)  # noqa: E731
+    vector = vector_of(gym.vector.SyncVectorEnv, make, make)
+    with pytest.raises(library.HerError, match="drifts") if is_refused else nullcontext():
+        library.train(vector, steps=2500, n_cycles=25, symmetry=[], verbose=False)
 
 
 class Rescales(gym.ObservationWrapper):
