@@ -7,7 +7,7 @@ import numpy as np
 
 from her.agents.base import Agent
 from her.app.agents import values
-from her.app.made_up import trial_buffer
+from her.app.made_up import made_up_buffer
 from her.app.problem import Problem
 from her.core import registry
 from her.core.data import Array, Observation
@@ -17,7 +17,7 @@ from her.goals.graph import Graph
 from her.goals.planner import Planner
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
-from her.training.contract import trial
+from her.training.contract import dry_run
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +61,9 @@ def make_curriculum_goals(
         reached = task.reached if task and curriculum.explores_on_arrival else None
         return CurriculumGoals(curriculum, buffer, problem.num_envs, spec.g_width, reached)
 
-    with trial(f"{choice.name}.goals(first)"):
+    with dry_run(f"{choice.name}.goals(first)"):
         first = Observation(*(x[:1] for x in problem.play.before))
-        make(trial_buffer(problem), np.random.default_rng(0))(
+        make(made_up_buffer(problem), np.random.default_rng(0))(
             first, np.array([0]), np.array([True])
         )
     return make(buffer, problem.rng("exploration"))

@@ -6,7 +6,7 @@ from her.app.problem import Problem
 from her.replay.buffer import EpisodeBuffer, row_type
 
 
-def trial_buffer(problem: Problem) -> EpisodeBuffer:
+def made_up_buffer(problem: Problem) -> EpisodeBuffer:
     """Holds one episode of the probe's."""
     play = problem.play
     first = np.flatnonzero(play.episode == play.episode[0])

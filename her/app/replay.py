@@ -18,7 +18,7 @@ from her.app.knowledge import (
     make_symmetries,
     make_translations,
 )
-from her.app.made_up import trial_buffer
+from her.app.made_up import made_up_buffer
 from her.app.memory import make_buffer
 from her.app.problem import AlgorithmMaker, Problem
 from her.app.recorded import recorded_episodes
@@ -41,7 +41,7 @@ from her.rollout.learner import EpisodeLearner
 from her.system import torch_rng
 from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
-from her.training.contract import spare, trial, trial_batch, try_out
+from her.training.contract import dry_run, made_up_batch, spare, try_out
 from her.training.experience import Source, store
 from her.training.fine_tuning import FineTuning
 from her.training.off_policy import Cycle, Offline, OffPolicy
@@ -150,12 +150,12 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
     if problem.stored.env.workers != "auto" or not problem.workers:
         return 0
     learning = 0.0  # seconds per environment step, while the worker steps
-    if problem.spec.observations.images:  # updates take far longer than those of the trial below
+    if problem.spec.observations.images:  # updates take far longer than those timed below
         return 0
     if cycle.overlap and cycle.steps:
         with torch_rng.forked():
             updater = Updater(registry.build("agent", given.agent, spare(context)), given.polyak)
-            batch = trial_batch(context, int(given.batch_size))
+            batch = made_up_batch(context, int(given.batch_size))
             pair = min(timeit.repeat(lambda: updater.run([batch] * 2), number=1, repeat=3))
         learning = WITH_SAMPLING * pair / 2 * cycle.n_batches / cycle.steps
     step = problem.play.step_seconds
@@ -212,10 +212,10 @@ def _cycle(problem: Problem) -> Cycle:
 def _strategy(problem: Problem) -> GoalStrategy:
     choice = problem.settings.replay_strategy
     if not registry.is_built_in(registry.find("goal_strategy", choice.name)):
-        buffer, rng = trial_buffer(problem), np.random.default_rng(0)
+        buffer, rng = made_up_buffer(problem), np.random.default_rng(0)
         positions = np.arange(len(buffer))
         steps = SampledSteps(buffer, positions, positions, len(buffer) - positions)
-        with trial(f"{choice.name}.choose(steps, rng)"):
+        with dry_run(f"{choice.name}.choose(steps, rng)"):
             registry.build("goal_strategy", choice).positions(steps, rng)
     return registry.build("goal_strategy", choice)
 

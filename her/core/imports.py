@@ -20,8 +20,8 @@ from her.core.errors import HerError, describe, install_hint, nearest
 # Packages that register environments on import, and the extras that install them.
 EXTRAS = {"panda_gym": "panda", "highway_env": "highway", "ogbench": "ogbench"}
 
-_LIBRARIES = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
-_INSTALLED = tuple(os.path.join(folder, "") for folder in (*_LIBRARIES, Path(__file__).parents[1]))
+_LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+_INSTALLED = tuple(os.path.join(path, "") for path in [*_LIBRARIES, str(Path(__file__).parents[1])])
 _given: dict[str, Any] = {}  # what was passed from Python, and may not be importable
 _limit: ContextVar[tuple[str, Collection[str] | None]] = ContextVar("limit", default=("", None))
 _record: ContextVar[set[str] | None] = ContextVar("record", default=None)

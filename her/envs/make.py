@@ -127,7 +127,7 @@ def _register(env_id: str) -> str:
     module, _, name = env_id.rpartition(":")
     import_user_module(module or "her.envs.builtin")
     for package in ["gymnasium_robotics", *EXTRAS]:
-        if name in gym.registry or _versions(name):
+        if name in gym.registry:
             break
         with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):
             importlib.import_module(package)

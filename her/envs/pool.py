@@ -54,7 +54,7 @@ class Pool:
         raise NotImplementedError
 
     def call(self, slot: int, function: Callable[[Env], Any]) -> Any:
-        """What `function` gives for that slot's environment. None if the pool has no such thing."""
+        """What `function` gives for that slot's environment. None if the pool cannot reach it."""
 
     def close(self) -> None:
         pass

@@ -74,14 +74,16 @@ def check_agent(agent: Agent) -> None:
 
 
 @contextlib.contextmanager
-def trial(call: str) -> Iterator[None]:
+def dry_run(call: str) -> Iterator[None]:
     """For a first call of a user's method, on made-up data."""
     try:
         yield
     except HerError:
         raise
     except Exception as error:
-        raise HerError(f"{call} failed in a trial before training: {describe(error)}.") from error
+        raise HerError(
+            f"{call} failed on made-up data before training: {describe(error)}."
+        ) from error
 
 
 def spare(context: AgentContext) -> AgentContext:
@@ -91,7 +93,7 @@ def spare(context: AgentContext) -> AgentContext:
     return replace(context, inputs=inputs, encoder=encoder, rng=rng, parallel=Parallel())
 
 
-def trial_batch(context: AgentContext, rows: int) -> Transitions:
+def made_up_batch(context: AgentContext, rows: int) -> Transitions:
     """As an agent gets it, after the encoder."""
     state, goal = (torch.randn(rows, width) for width in context.widths[:2])
     u, r = torch.zeros(rows, context.spec.actions.width), -torch.ones(rows)
@@ -111,11 +113,11 @@ def try_out(make: Callable[[AgentContext], Agent], context: AgentContext) -> Non
     with torch_rng.forked():
         agent = make(context)
         check_agent(agent)
-        who, batch = type(agent).__name__, trial_batch(context, ROWS)
+        who, batch = type(agent).__name__, made_up_batch(context, ROWS)
         for trained in agent.trained.values():
             due = [other for other, t in agent.trained.items() if trained.every % t.every == 0]
             names = {agent.trained[other].loss for other in due}
-            with trial(f"{who}.losses(batch, noise, due), on {ROWS} rows,"):
+            with dry_run(f"{who}.losses(batch, noise, due), on {ROWS} rows,"):
                 losses = agent.losses(batch, context.noise, names)
             _check_losses(agent, losses, due)
     if context.cloning and not used:

@@ -34,7 +34,7 @@ def tolerances_differ(some: list[Episode], others: list[Episode]) -> bool:
     if None in tolerances:
         return False
     too_near = MARGIN * max(filter(None, tolerances), default=0)
-    return sum((_distances(e, 0) < too_near).any() for e in some + others) >= FEWEST
+    return sum(any(_distances(e, 0) < too_near) for e in some + others) >= FEWEST
 
 
 def _tolerance(episodes: list[Episode]) -> float | None:
