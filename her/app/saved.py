@@ -130,7 +130,7 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
         if size != sizes(found)[name]:
             raise HerError(
                 f"The policy does not fit this environment: its {name} is {size}, and the "
-                f"environment's is {sizes(found)[name]}. Use an environment like the one it was trained on."
+                f"environment's is {sizes(found)[name]}. Use one like the one it was trained on."
             )
 
 

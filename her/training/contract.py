@@ -81,9 +81,7 @@ def dry_run(call: str) -> Iterator[None]:
     except HerError:
         raise
     except Exception as error:
-        raise HerError(
-            f"{call} failed on made-up data before training: {describe(error)}."
-        ) from error
+        raise HerError(f"{call} failed in a dry run before training: {describe(error)}.") from error
 
 
 def spare(context: AgentContext) -> AgentContext:

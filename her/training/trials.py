@@ -113,8 +113,7 @@ class Trials:
         `limits` has, for a distance in radii, how many episodes that stay beyond it are too many.
         """
         start, end = np.transpose([_distances(episode)[[0, -1]] for episode in episodes])
-        before: Array = memory.get("distances", start)
-        memory["distances"] = end
+        before, memory["distances"] = np.asarray(memory.get("distances", start)), end
         lost = ~_won(episodes)
         for radii, too_many in limits.items():
             stuck = count_stuck(before[lost], end[lost], radii * self.success_radius)
