@@ -5,7 +5,7 @@ import copy
 from dataclasses import dataclass, replace
 
 from her.app.epoch_test import make_epoch_test, read_test_problem
-from her.app.inheritance import read_inheritance, with_inherited_bound
+from her.app.inheritance import before_the_probe, read_inheritance
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
 from her.app.reading import Resumed, read_problem
@@ -46,10 +46,11 @@ def assemble(
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
     if resumed and resumed.dropped:
         settings = applied(settings, [resumed.dropped])
-    if settings.init_from and not settings.resume:
-        settings = with_inherited_bound(settings.init_from, settings, parallel)
+    origin = None
+    if settings.init_from and not resumed:
+        settings, origin = before_the_probe(settings.init_from, settings, parallel)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
-    problem = read_problem(settings, parallel, resources, from_python, resumed)
+    problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
     if resumed:
         check_fit(resumed.spec, problem.spec)
     resources.enter_context(library.using(_kernels(problem)))

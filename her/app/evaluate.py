@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from her.core.errors import HerError
 from her.core.imports import import_named_by_user
 from her.core.success import GOALS_REACHED, wilson_interval
 from her.envs import rendering
+from her.envs.robot_pool import RobotPool
 from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
@@ -68,7 +70,16 @@ def evaluate(
             episodes = collector.collect_episodes(
                 act or (lambda seen, _: actor.greedy(seen)), seeds
             )
+            if isinstance(pool, RobotPool):
+                episodes = _without_help(episodes, pool.helped)
         return _figures(problem, episodes, seeds) | ({"video": given.video} if given.video else {})
+
+
+def _without_help(episodes: list[Episode], helped: list[bool]) -> list[Episode]:
+    if any(helped):
+        log.warning("A person helped in %d episodes, which count as failures.", sum(helped))
+    pairs = zip(episodes, helped, strict=True)
+    return [replace(e, success=e.success * (not was_helped)) for e, was_helped in pairs]
 
 
 def _seeds(problem: Problem, given: EvaluateSettings) -> Array:

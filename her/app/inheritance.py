@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from her.app.problem import Problem
+from her.app.reading import Origin
 from her.app.saved import check_fit
 from her.core.data import Array, State
 from her.core.errors import HerError
+from her.core.nested import dotted
 from her.core.spec import EnvSpec
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, read_policy
@@ -26,18 +28,22 @@ from her.training.fine_tuning import Inheritance
 log = logging.getLogger(__name__)
 
 MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long as they are used
+HOW_IT_ACTS = "env.max_action_change", "env.action_scale", "env.action_repeat", "history"
 
 
-def with_inherited_bound(name: str, settings: Settings, parallel: Parallel) -> Settings:
-    """A gentle policy stays gentle. This comes before the probe, which also keeps the bound."""
-    key, first = "env.max_action_change", parallel.rank == 0
-    trained: State = parallel.broadcast(read_policy(name)["settings"]["env"] if first else {})
-    if not (bound := trained.get("max_action_change")) or settings.is_chosen(key):
-        return settings
-    kept = Decision({key: bound}, f"{name} has it", Basis.FACTS)
-    if first:
-        log.warning("The run keeps %s from %s. Give null for no bound.", kept.as_typed, name)
-    return applied(settings, [kept])
+def before_the_probe(name: str, settings: Settings, parallel: Parallel) -> tuple[Settings, Origin]:
+    """The policy goes on acting as it did, and the probe, which may move a robot, acts so too."""
+    first = parallel.rank == 0
+    saved = parallel.broadcast(read_policy(name) if first else {})
+    trained, own = dotted(saved["settings"]), dotted(settings.model_dump(mode="json"))
+    differ = (key for key in HOW_IT_ACTS if trained.get(key) not in (None, own[key]))
+    values = {key: trained[key] for key in differ if not settings.is_chosen(key)}
+    kept = Decision(values, f"{name} has it", Basis.FACTS)
+    if values and first:
+        log.warning("The run keeps %s from %s. Give other values to override.", kept.as_typed, name)
+    with guarding_imports(saved, name, settings.trust):
+        origin = Origin(trained["agent.name"], load_actor(saved).spec)
+    return applied(settings, [kept]), origin
 
 
 def read_inheritance(name: str, problem: Problem) -> Inheritance:

@@ -65,6 +65,17 @@ class Resumed(NamedTuple):
     generation: int = 0
     dropped: Decision | None = None  # undoes a refuted guess, and has yet to be applied
 
+    @property
+    def has_new_agent(self) -> bool:
+        return bool(self.dropped and "agent" in self.dropped.values)
+
+
+class Origin(NamedTuple):
+    """Of the policy in `init_from`."""
+
+    agent: str
+    spec: EnvSpec
+
 
 def read_problem(
     settings: Settings,
@@ -74,6 +85,7 @@ def read_problem(
     resumed: Resumed | None = None,
     may_guess: bool = True,
     earlier: tuple[RunFolder, EnvSpec] | None = None,
+    origin: Origin | None = None,
 ) -> Problem:
     """Every rank gets what rank 0 found. `earlier` is a run in this very environment."""
     task, settings = _task(settings, from_python.task)
@@ -97,6 +109,8 @@ def read_problem(
         _prepare_for_a_robot(parallel, resources)
         settings, conflict = applied(settings, found), None
     spec = _spec(data.spec, settings, task, resumed, conflict)
+    if origin:  # the policy keeps its inputs, though a sensor's noise may now hide that copy
+        spec = replace(spec, ag_in_o=origin.spec.ag_in_o)
 
     sparse_at = settings.task.given.get("sparse_at")
     facts = parallel.broadcast(measure(env, spec, data, sparse_at) if parallel.rank == 0 else None)
@@ -107,7 +121,7 @@ def read_problem(
     machine = Machine(
         parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
     )
-    asked = Situation(settings, facts, machine, frozenset(task.provides))
+    asked = Situation(settings, facts, machine, frozenset(task.provides), origin and origin.agent)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.
     situation, decisions = resolve(asked, may_guess and not (settings.resume or settings.env.real))
 

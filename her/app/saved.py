@@ -45,7 +45,7 @@ def reopen(
         keys = (str(entry.path[0]) for entry in actor.spec.observations.o)
         settings.env.observation_keys, settings.env.privileged_keys = [*dict.fromkeys(keys)], []
     if other and other.id not in (None, settings.env.id):
-        settings.env.kwargs, settings.env.test_kwargs, settings.env.real = {}, {}, False
+        settings.env.kwargs, settings.env.test_kwargs = {}, {}
     if other and other.real is not None:
         settings.env.real = other.real
     if for_tests:

@@ -16,6 +16,7 @@ from her.core.data import State
 from her.core.imports import recording_imports
 from her.core.nested import dotted
 from her.envs.builtin.plane import Plane
+from her.policy import load_actor
 from her.settings.schema import Settings
 from her.settings.stored import with_components
 from her.store import signatures
@@ -23,6 +24,7 @@ from her.store.run_folder import RunFolder, new_path
 from her.system.parallel import Parallel
 from her.system.signals import pass_on
 from her.system.watchdog import watched
+from her.training.fine_tuning import Inheritance
 from her.training.logger import LoggerContext
 from her.training.loop import Loop, Observer, Result, Schedule
 from her.training.pictures import Maps
@@ -92,6 +94,8 @@ def _train(
         loop = _make_loop(parts, folder, stored, signed, maps)
         if saved:
             loop.restore(saved["training"], settings.drop_lost_replay)
+            if settings.init_from and resumed and resumed.has_new_agent:
+                algorithm.start_from(Inheritance(load_actor(saved)))
         observers: list[Observer] = []
         if first:
             (folder.write_config if settings.resume else folder.create)(stored | signed)

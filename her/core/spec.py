@@ -259,7 +259,8 @@ class Actions:
         """The action nearest to `u` that may follow the action `before`."""
         if not self.max_change:
             return u
-        return np.clip(u, before - self.max_u_change, before + self.max_u_change).astype(np.float32)
+        nearest = np.clip(u, before - self.max_u_change, before + self.max_u_change)
+        return nearest.clip(-1, 1).astype(np.float32)  # a person's action may have lain outside
 
     def scaled(self, scale: float) -> "Actions":
         """With bounds that are nearer to their middle."""
@@ -279,8 +280,8 @@ class Actions:
         action = np.minimum(np.maximum((high + low) / 2 + (high - low) / 2 * u, low), high)
         return action.astype(self.dtype).reshape(u.shape[:-1] + self.shape)
 
-    def from_env(self, actions: Array) -> Array:
-        """The inverse of `to_env`, for a batch."""
+    def from_env(self, actions: Array, limit: float = 1.0) -> Array:
+        """The inverse of `to_env`, for a batch. Each entry is clipped to [-limit, limit]."""
         flat = np.reshape(actions, (len(actions), -1))
         low, high = self.bounds
         if self.classes and self.shape:
@@ -289,7 +290,7 @@ class Actions:
         if self.classes:
             return (flat - self.first_class).astype(np.float32)
         u = (2 * flat - high - low) / np.where(high > low, high - low, 1)
-        return u.clip(-1, 1).astype(np.float32)
+        return u.clip(-limit, limit).astype(np.float32)
 
     def random(self, rng: np.random.Generator, n: int) -> Array:
         if self.classes:

@@ -1,5 +1,6 @@
 """The one instance of a real robot, as a pool."""
 
+import math
 import statistics
 import time
 from collections import deque
@@ -30,6 +31,7 @@ class RobotPool(LocalPool):
         """`last_u` is the last action that the robot has been given, if any."""
         self._envs = [Adapter(env, spec)]
         self._taken = last_u
+        self.helped: list[bool] = []  # for each episode, whether a person took a step of it
         self.stepping_since: float | None = None
         self._seen_at: float | None = None  # when the last observation came
         self._sent_at: float | None = None  # and when the episode's last action went
@@ -41,6 +43,7 @@ class RobotPool(LocalPool):
     def reset(self, slots: Array, seeds: Array) -> Observation:
         first = patiently(super().reset, slots, seeds)
         self._seen_at, self._sent_at = time.perf_counter(), None
+        self.helped.append(False)
         return first
 
     def receive(self) -> Step:
@@ -54,6 +57,7 @@ class RobotPool(LocalPool):
         self._periods.append(self._seen_at - before)
         self._durations.append(self._seen_at - now)
         self._taken = intervention(self._envs[0].info, self._envs[0].spec.actions)
+        self.helped[-1] |= self._taken is not None
         return step
 
     def taken(self) -> Array | None:
@@ -94,12 +98,15 @@ class RobotPool(LocalPool):
 
 
 def intervention(info: Mapping[str, Any], actions: Actions) -> Array | None:
-    """The action that a person took in place of the policy's, as one row of `u`."""
+    """The action that a person took in place of the policy's, as one row of `u`.
+
+    A person is not bound by `env.action_scale`, so it may lie outside [-1, 1].
+    """
     if (given := info.get(INTERVENTION)) is None:
         return None
     try:
         action = np.asarray(given, float).reshape(1, *actions.shape)
-        u = actions.from_env(action) if np.isfinite(action).all() else None
+        u = actions.from_env(action, math.inf) if np.isfinite(action).all() else None
         if u is not None and (not actions.classes or 0 <= u.item() < actions.classes):
             return u
     except (TypeError, ValueError):

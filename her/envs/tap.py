@@ -11,6 +11,7 @@ import numpy as np
 from her.core.data import Array
 from her.core.spec import Actions
 from her.envs.make import Env
+from her.envs.robot_pool import intervention
 from her.envs.spaces import describe_actions
 from her.envs.vector import each_array
 from her.system.watchdog import patiently
@@ -51,7 +52,7 @@ class Tap(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
     def step(self, action: Any) -> Any:
-        take = self.takes[-1]
+        take, actions = self.takes[-1], None
         if self._allowed and len(take.actions) % self._repeat:
             action = take.actions[-1]
         elif self._allowed and not (declared := describe_actions(self.action_space)).classes:
@@ -60,6 +61,8 @@ class Tap(gym.Wrapper[Any, Any, Any, Any]):
             action = actions.to_env(self.last_u)
         sent = copy.copy(action)
         result = self.env.step(action)
+        if actions and self._is_real and (taken := intervention(result[-1], actions)) is not None:
+            self.last_u = taken[0]
         take.actions.append(sent)
         take.results.append(_copied(result))
         return result

@@ -146,7 +146,7 @@ class Updater:
         for name, target in self._targets.items():
             if not fits or target.source is self.agent.actor.net:
                 target.flat.copy_(self._sources[name])
-        self._actor_waits = CRITIC_HEAD_START
+        self._actor_waits = self.updates + CRITIC_HEAD_START
         is_whole = fits and source.rows is not None  # the critic and its data keep the skill
         if self.fine_tuning:
             self.fine_tuning.begin(self._held is not None and not is_whole, source.rows)

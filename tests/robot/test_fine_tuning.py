@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import toys
 from helpers import (
     LABELLED,
     QUICK,
@@ -51,6 +52,32 @@ def test_a_run_gives_its_critic_and_episodes_and_a_bare_policy_neither():
     assert sum(map(len, load_run("heir").episodes())) <= 100  # its own buffer has only its own
     assert own_state("bare")["fine_tuning"]["rows"] is None
     assert [bool(own_state(run)["fine_tuning"]["anchor"]) for run in ("heir", "bare")] == [0, 1]
+
+
+def test_a_sensors_noise_does_not_change_the_policys_inputs(monkeypatch):
+    words = "env.id=toys:Reach-v0", *QUICK, "steps=100"
+    train("source", *words)
+    exact = toys.Reach.observe
+
+    def noisy(self):
+        seen = exact(self)
+        return seen | {"achieved_goal": seen["achieved_goal"] + self.np_random.normal(0, 1e-3, 2)}
+
+    monkeypatch.setattr(toys.Reach, "observe", noisy)
+    train("heir", *words, "init_from=source", "agent.lr=1e-12")
+    assert load_policy("heir").module.spec.ag_in_o
+
+
+@pytest.mark.slow
+def test_only_a_servos_policy_gets_a_servo_and_it_outlasts_that_guess():
+    needle = "env.id=scenes:Needle-v0", *QUICK, "steps=200"
+    train("servo", *needle), train("critic", *needle, "agent=ddpg")
+    assert "agent=servo" not in ok(her("train", *needle, "init_from=critic")).stderr
+    toll = "env.id=scenes:Toll-v0", *QUICK, "steps=1500", "seed=1", "run_dir=heir"
+    assert "drops agent=servo" in ok(her("train", *toll, "init_from=servo")).stderr
+    nets = (load_policy(run, "latest").module.net for run in ("servo", "heir"))
+    assert np.corrcoef([net.layers[0].weight.detach().ravel() for net in nets])[0, 1] > 0.9
+    assert own_state("heir")["fine_tuning"]["anchor"]
 
 
 def test_another_critic_or_lost_episodes_leave_what_can_be_used():

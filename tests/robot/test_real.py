@@ -102,7 +102,27 @@ def test_a_persons_actions_are_stored_and_their_episodes_are_no_successes():
     assert_every_step_is_stored()
     assert (last["train/intervention_rate"], last["train/success_rate"]) == (0.5, 1)
     assert last["test/success_rate"] == 0
+    assert evaluate("run=run", "episodes=3")["success_rate"] == 0
     assert "intervene_action" in refusal(her("train", *guided, "env.kwargs.says=[1,2,3]"))
+
+
+def test_a_person_may_exceed_the_scale_and_the_next_action_stays_as_near_as_that_allows():
+    gentle = "env.action_scale=0.25", "env.max_action_change=0.1", "env.kwargs.says=[1,-0.125]"
+    train("run", "env.id=robots:Guided-v0", *REAL[1:], *gentle, "steps=160")
+    u, sent = stored().reshape(8, 20, 2), actions().reshape(8, 20, 2)
+    assert u[:, 5:10] == pytest.approx(np.tile([4, -0.5], (8, 5, 1)))
+    assert sent[:, 10, 0] == pytest.approx(0.25)
+    assert np.abs(sent[:, 10, 1] + 0.125).max() <= 0.1
+    assert u[:, 10:] * 0.25 == pytest.approx(sent[:, 10:], abs=1e-6)
+
+
+def test_a_robots_limits_go_with_its_policy_to_another_robot_and_into_fine_tuning():
+    train("run", *REAL, "steps=100", "env.action_scale=0.25")
+    Path("diary.txt").unlink()
+    evaluate("run=run", "episodes=1", "env.id=Robot-v0")
+    train("tuned", *REAL, "steps=100", "init_from=run")
+    assert count("open") == 2
+    assert 0.2 < np.abs(actions()).max() <= 0.25
 
 
 def test_a_persons_actions_are_cloned_after_a_resume_too(monkeypatch):
