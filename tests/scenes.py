@@ -29,6 +29,28 @@ class Pits(toys.Reach):
         return seen, reward - penalty, harm == "crash", False, info
 
 
+class Patrol(toys.Reach):
+    """A guard walks up and down at x = 0. If he is `dangerous`, meeting him ends the episode."""
+
+    def __init__(self, dangerous=True):
+        super().__init__()
+        self.dangerous = dangerous
+        self.observation_space["observation"] = gym.spaces.Box(-1, 1, (3,), float)
+
+    def reset(self, *, seed=None, options=None):
+        self.phase = np.random.default_rng([seed, 1]).uniform(0, 7)
+        return super().reset(seed=seed)
+
+    def observe(self):
+        guard = np.sin(self.phase + 0.2 * self.t)
+        return super().observe() | {"observation": np.append(self.position, guard)}
+
+    def step(self, action):
+        seen, reward, _, _, info = super().step(action)
+        meets = np.linalg.norm(self.position - [0, seen["observation"][2]]) < 0.08
+        return seen, reward, bool(self.dangerous and meets), False, info
+
+
 class Gusts(toys.Reach):
     """A steady `wind` along the first axis, in gusts that are as strong as a usual step."""
 
@@ -229,6 +251,7 @@ class Arm(Table):
 
 
 gym.register("Pits-v0", Pits, max_episode_steps=30)
+gym.register("Patrol-v0", Patrol, max_episode_steps=30)
 gym.register("Gusts-v0", Gusts, max_episode_steps=30)
 gym.register("Table-v0", Table, max_episode_steps=50)
 gym.register("Arm-v0", Arm, max_episode_steps=50)

@@ -85,6 +85,7 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
         seed=given.seed,
         episode_length=problem.situation.facts.episode_length,
         success_radius=goals.largest_radius if goals else 0.0,
+        ignored_entries=goals.ignored_entries if goals else [],
         has_costs=lambda: bool(task and task.inferred.has_costs),
         changes_reward=lambda ag, g: bool(
             task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)

@@ -61,13 +61,15 @@ def left_behind(steps: Steps, owners: Array, transform: Transform) -> Array:
 
     Such an entry differs among the starts of episodes, and mostly lies still: an object, or a door.
     Few steps touch it, so no model shows that it was left behind. It must move with the rest of its
-    axis, and if it is on no known axis, no transform is safe.
+    axis, and if it is on no known axis, no transform is safe. Where there are crashes or penalties,
+    the same holds of an entry that moves by itself, since it may be what the robot runs into.
     """
     if not len(steps.starts):
         return np.zeros(0, int)
     is_moved = np.isin(np.arange(steps.width), transform.moved)
     is_placed = steps.starts.std(axis=0) > steps.least_move
-    is_thing = is_placed & (steps.moves.mean(axis=0) < SELDOM)
+    may_be_hit = (owners == -1) & steps.outcomes[:, :2].any()
+    is_thing = is_placed & ((steps.moves.mean(axis=0) < SELDOM) | may_be_hit)
     may_belong = np.isin(owners, [-1, *owners[is_moved & is_placed]])
     return np.flatnonzero(is_thing & may_belong & ~is_moved)
 

@@ -12,7 +12,7 @@ from her.envs.make import Env
 from her.envs.vector_view import FirstOf
 from her.probe.play import ProbeData
 from her.probe.reward import GoalReward
-from her.probe.tolerance import ball_radius, ignored_entries, radii
+from her.probe.tolerance import ball_radius, ignored_entries, lengths, radii
 
 COMPARED_FRAMES = 200
 SET_ANEW = 25  # how many times an entry of a layout varies more between episodes than within one
@@ -100,6 +100,8 @@ def _goal_facts(
     if profile.peaks and not profile.info and not spec.actions.classes:
         with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
             ignored = ignored_entries(reward, play, scale)
+    if ignored and len(extents):
+        extents = radii(reached, play, ignored)
     tame = ~movement.wild_steps(before, after, scale)
     before, after = before[tame], after[tame]
     least_move = movement.least_goal_move(before, after, scale)
@@ -111,8 +113,8 @@ def _goal_facts(
         is_object=is_object,
         actions_are_targets=not is_object and movement.actions_are_targets(before, after),
         actions_act_at_once=_unexplained(play) < EXPLAINED,
-        stride=float(np.quantile(np.linalg.norm(after - before, axis=1), 0.95)),
-        distance=float(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1).mean()),
+        stride=float(np.quantile(lengths(after - before, ignored), 0.95)),
+        distance=float(lengths(play.goals[: len(play.starts)] - play.starts, ignored).mean()),
         starts_anywhere=bool(play.starts.std(axis=0).mean() > spec.goal_spread / 2),
         layout_changes=_layout_changes(play),
         reward_peaks=profile.peaks,

@@ -1,6 +1,6 @@
 """How near a reward wants an achieved goal to come, and in which entries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -31,10 +31,15 @@ def ignored_entries(reward: GoalFunction, play: ProbeData, scale: TaskScale) -> 
     return [i for i in np.flatnonzero(np.ptp(play.steps.ag, axis=0)).tolist() if is_ignored(i)]
 
 
-def radii(reached: GoalFunction, play: ProbeData) -> Array:
+def radii(reached: GoalFunction, play: ProbeData, ignored: Sequence[int] = ()) -> Array:
     """How far the region of success extends, in the directions of some desired goals."""
     ag, far = _pairs(play)
-    return np.linalg.norm(edges(reached, ag, far)[0] - ag, axis=1)[~reached(ag, far)]
+    return lengths(edges(reached, ag, far)[0] - ag, ignored)[~reached(ag, far)]
+
+
+def lengths(differences: Array, ignored: Sequence[int]) -> Array:
+    """Of differences between goals, without the entries that the reward ignores."""
+    return np.linalg.norm(np.delete(differences, list(ignored), axis=1), axis=1)
 
 
 def ball_radius(radii: Array) -> float | None:

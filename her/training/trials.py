@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from her.core.data import Array, Episode, State
+from her.probe.tolerance import lengths
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
@@ -35,6 +36,7 @@ class Trials:
     seed: int
     episode_length: int
     success_radius: float
+    ignored_entries: list[int]  # of the goal
     has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
 
@@ -80,7 +82,9 @@ class Trials:
         won, won_alone = _won(guided), _won(alone)
         differ = won != won_alone
         lost = memory["lost"] = bool(stats.binom.cdf(sum(won[differ]), sum(differ), 0.5) < P_VALUE)
-        gets_near = [_distances(episode).min() < FAR * self.success_radius for episode in alone]
+        gets_near = [
+            self._distances(episode).min() < FAR * self.success_radius for episode in alone
+        ]
         are_detours = np.mean(won_alone | gets_near) >= 0.9 and _return(alone) > _return(guided)
         if not (are_detours or (lost and (lost_before or won_alone.mean() >= 0.5))):
             return None
@@ -93,7 +97,7 @@ class Trials:
         """A servo that suits its task gets precise much sooner than a critic, so it must."""
         episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds())
         in_vain = sum(
-            episode.success[-1] == 0 and _distances(episode)[-1] < self.success_radius / 2
+            episode.success[-1] == 0 and self._distances(episode)[-1] < self.success_radius / 2
             for episode in episodes
         )
         if in_vain >= MANY:
@@ -112,7 +116,7 @@ class Trials:
 
         `limits` has, for a distance in radii, how many episodes that stay beyond it are too many.
         """
-        start, end = np.transpose([_distances(episode)[[0, -1]] for episode in episodes])
+        start, end = np.transpose([self._distances(episode)[[0, -1]] for episode in episodes])
         before, memory["distances"] = np.asarray(memory.get("distances", start)), end
         lost = ~_won(episodes)
         for radii, too_many in limits.items():
@@ -132,6 +136,10 @@ class Trials:
         if not any(self.tester.parallel.gather(self.changes_reward(ag, g))):
             return None
         return "The entries that compute_reward seemed to ignore do change it in later states."
+
+    def _distances(self, episode: Episode) -> Array:
+        """From the goal, at the start and after each step."""
+        return lengths(episode.ag - np.vstack([episode.g[:1], episode.g]), self.ignored_entries)
 
     def _seeds(self) -> Array:
         return seeds_for_test(self.seed, 0, MOST_EPISODES, SEED_STREAM)
@@ -153,8 +161,3 @@ def _won(episodes: list[Episode]) -> Array:
 
 def _return(episodes: list[Episode]) -> float:
     return float(np.mean([episode.r.sum() for episode in episodes]))
-
-
-def _distances(episode: Episode) -> Array:
-    """From the goal, at the start and after each step."""
-    return np.linalg.norm(episode.ag - np.vstack([episode.g[:1], episode.g]), axis=1)

@@ -119,6 +119,12 @@ def test_rare_endings_and_penalties_refute_a_mirror(harms, outcome):
     assert re.match(rf"dropped mirror 1: it carries \d+ of \d+ steps .* {outcome} ", dropped)
 
 
+@pytest.mark.slow
+def test_no_symmetry_leaves_behind_what_moves_by_itself_and_may_be_hit():
+    assert "mirror 1" in searched("scenes:Patrol-v0", 1800, dangerous=False).symmetries
+    assert searched("scenes:Patrol-v0", 1800).symmetries == {}
+
+
 def test_a_crash_stays_in_the_sample_as_the_buffer_grows():
     buffer = EpisodeBuffer(row_type(LABELLED), 10_000)
     for number in range(100):

@@ -142,6 +142,12 @@ gym.register("Ripening-v0", Ripening, max_episode_steps=20)
 SHORT = ["n_cycles=2", "n_batches=250", "batch_size=16", "n_test_rollouts=2", "symmetry=[]"]
 
 
+def test_lengths_leave_out_the_entries_that_the_reward_ignores():
+    goals = problem("Ripening-v0").situation.facts.goals
+    assert (goals.ignored_entries, goals.success_radius) == ([1], 0.15)
+    assert goals.stride <= 0.2
+
+
 @pytest.mark.slow
 def test_entries_that_turn_out_to_matter_are_relabelled_again_and_every_resume_is_exact():
     said = ok(command("train", "env.id=Ripening-v0", *SHORT, "steps=1000", "run_dir=whole")).stderr

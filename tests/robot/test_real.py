@@ -176,7 +176,9 @@ def test_an_error_of_learning_closes_the_robot_too():
     ],
 )
 def test_no_ending_loses_more_than_the_running_episode(how, status, kept):
-    result = spawn("train", *REAL, "n_cycles=100", "steps=1000", "run_dir=run", *how.split())
+    words = *REAL, "n_cycles=100", "steps=1000", "run_dir=run", *how.split()
+    # Under nohup, the run would inherit that SIGHUP is ignored.
+    result = spawn("train", *words, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     assert result.returncode == status, result.stderr
     assert (diary()[-1] == ["close"]) == (status != -signal.SIGKILL)
     before = actions()[:kept]
