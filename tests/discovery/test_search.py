@@ -146,9 +146,9 @@ def test_a_wind_that_is_weaker_than_the_noise_refutes_a_mirror(delay):
 @pytest.mark.slow
 def test_a_hand_cannot_move_while_its_joints_stay():
     shift = {"observation": {0: 1, 4: 1}, "goal": {0: 1}, "most": 0.15}  # the hand and the puck
-    search = make_search(problem("scenes:Arm-v0"))
+    search = make_search(problem("scenes:TwoLinks-v0"))
     search.load({"symmetries": json.dumps({"translation 0": shift})})
-    assert searched("scenes:Arm-v0", 3000, search).symmetries == {}
+    assert searched("scenes:TwoLinks-v0", 3000, search).symmetries == {}
     assert re.search(
         r"dropped translation 0: it makes states that cannot occur, since .*joints\[",
         "\n".join(search.take_news()),
@@ -160,7 +160,7 @@ def test_the_guide_steers_a_hand_through_its_joints():
     """With both links 2 long and at a right angle, the first joint moves the hand by (-2, 2) and
     the second by (-2, 0). So (1, -1) moves it straight along the second axis.
     """
-    guide = searched("scenes:Arm-v0", 2000).guide
+    guide = searched("scenes:TwoLinks-v0", 2000).guide
     o, ag = np.tile([0, 0, 0, np.pi / 2, 0, 0.4], (100, 1)), np.tile([0, 0.4], (100, 1))
     u = guide(o, ag, np.zeros((100, 2)), np.random.default_rng(0))
     assert u[u.any(axis=1)][0] == pytest.approx([1, -1], abs=0.15)
