@@ -10,8 +10,10 @@ import numpy as np
 from her.app.problem import Problem
 from her.app.reading import Origin
 from her.app.saved import check_fit
+from her.core import registry
 from her.core.data import Array, State
 from her.core.errors import HerError
+from her.core.needs import Need
 from her.core.nested import dotted
 from her.core.spec import EnvSpec
 from her.nn.privileged import without_privileged
@@ -42,8 +44,15 @@ def before_the_probe(name: str, settings: Settings, parallel: Parallel) -> tuple
     if values and first:
         log.warning("The run keeps %s from %s. Give other values to override.", kept.as_typed, name)
     with guarding_imports(saved, name, settings.trust):
-        origin = Origin(trained["agent.name"], load_actor(saved).spec)
+        origin = Origin(_has_critic(trained["agent.name"]), load_actor(saved).spec)
     return applied(settings, [kept]), origin
+
+
+def _has_critic(agent: str) -> bool:
+    try:
+        return Need.CRITIC in registry.find("agent", agent).provides
+    except HerError:  # a plug-in that is not at hand, which its policy does not need
+        return True
 
 
 def read_inheritance(name: str, problem: Problem) -> Inheritance:

@@ -73,7 +73,7 @@ class Resumed(NamedTuple):
 class Origin(NamedTuple):
     """Of the policy in `init_from`."""
 
-    agent: str
+    had_critic: bool
     spec: EnvSpec
 
 
@@ -121,7 +121,8 @@ def read_problem(
     machine = Machine(
         parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
     )
-    asked = Situation(settings, facts, machine, frozenset(task.provides), origin and origin.agent)
+    had_critic = bool(origin and origin.had_critic)
+    asked = Situation(settings, facts, machine, frozenset(task.provides), had_critic)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.
     situation, decisions = resolve(asked, may_guess and not (settings.resume or settings.env.real))
 

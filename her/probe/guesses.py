@@ -112,7 +112,7 @@ def _may_use_servo(run: Situation, goals: GoalFacts) -> bool:
     given, servo = run.settings, registry.find("agent", "servo")
     return (
         is_auto(given.agent)
-        and run.source_agent in (None, "servo")  # it would overwrite what a critic has taught
+        and not run.source_had_critic  # a servo would overwrite what that has taught
         and run.has(*servo.needs, Need.NO_ENCODER, Need.UNCHANGED_REWARD)
         and goals.reward_is_only_distance
         and not given.crashes

@@ -26,7 +26,7 @@ class Situation:
     facts: Facts
     machine: Machine
     task_provides: frozenset[Need]  # a task is made before the probe, and may differ from its class
-    source_agent: str | None = None  # the one that trained the policy in `init_from`
+    source_had_critic: bool = False  # whether one trained the policy in `init_from`
 
     @property
     def needs(self) -> frozenset[Need]:
