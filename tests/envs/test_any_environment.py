@@ -31,7 +31,10 @@ def test_general_settings_learn(name):
     assert last["test/episodes"] == 100
     frozen = "agent.lr=1e-9", "n_batches=1", "n_cycles=1000", "n_test_rollouts=30"
     (control,) = train("control", env, f"steps={last['env_steps']:.0f}", *frozen)
-    assert control["test/success_rate"] <= 0.3
+    if np.isnan(control["test/success_rate"]):  # too few episodes have ended at a goal to tell
+        assert control["test/length"] > 1.5 * last["test/length"]
+    else:
+        assert control["test/success_rate"] <= 0.3
 
 
 def relabelled(env_id, episodes=60, n=3000):
