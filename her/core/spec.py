@@ -236,6 +236,11 @@ class Actions:
     def bounds(self) -> tuple[Array, Array]:
         return np.array(self.low), np.array(self.high)
 
+    @property
+    def input_width(self) -> int:
+        """Of an action as a network's input, where a discrete one is one-hot."""
+        return self.classes or self.width
+
     @cached_property
     def idle(self) -> Array:
         """Zero, or the middle of bounds that exclude it, or the choice nearest to zero."""
@@ -351,8 +356,7 @@ class EnvSpec:
     @property
     def past_shape(self) -> tuple[int, int]:
         """The earlier decisions that a policy sees, and the width of each. See `core/past.py`."""
-        actions = self.actions.classes or self.actions.width
-        return self.history - 1, self.o_width + self.ag_width + actions
+        return self.history - 1, self.o_width + self.ag_width + self.actions.input_width
 
     @property
     def has_memory(self) -> bool:

@@ -60,8 +60,7 @@ class Inputs(nn.Module):
         self._relative = bool(self.points) and sees_achieved and relative_goals
         self.state_width = spec.o_numbers if entries is None else len(entries)
         self.state_width += self._with_ag * self.points
-        action_width = spec.actions.classes or spec.actions.width
-        self.state_width += (spec.history - 1) * (self.state_width + action_width)
+        self.state_width += (spec.history - 1) * (self.state_width + spec.actions.input_width)
         self.goal_width = (1 + self._relative) * self.points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)

@@ -5,9 +5,8 @@ import gc
 import sys
 from collections.abc import Iterator
 
-TURN = (
-    2e-4  # seconds for which a thread keeps the interpreter while another waits. Python's is 5e-3
-)
+# Seconds for which a thread keeps the interpreter while another waits. Python's default is 5e-3.
+TURN = 2e-4
 
 
 @contextlib.contextmanager

@@ -30,10 +30,10 @@ class DriftCheck(Observer):
 
 def tolerances_differ(some: list[Episode], others: list[Episode]) -> bool:
     """Whether success goes by distance alone in both, and one fails where the other succeeds."""
-    tolerances = _tolerance(some), _tolerance(others)
-    if None in tolerances:
+    one, other = _tolerance(some), _tolerance(others)
+    if one is None or other is None:
         return False
-    too_near = MARGIN * max(filter(None, tolerances), default=0)
+    too_near = MARGIN * max(one, other)
     return sum(any(_distances(e, 0) < too_near) for e in some + others) >= FEWEST
 
 
