@@ -46,8 +46,14 @@ class Transitions(NamedTuple):
         return torch.addcmul(self.r, self.discount, next_value).clamp(*self.value_range)
 
     def halves(self) -> tuple["Transitions", ...]:
-        pieces = zip(*(tensor.chunk(2) for tensor in self[:-1]), strict=True)
+        return self.split(2)
+
+    def split(self, count: int) -> tuple["Transitions", ...]:
+        pieces = zip(*(tensor.chunk(count) for tensor in self[:-1]), strict=True)
         return tuple(Transitions._make([*piece, self.value_range]) for piece in pieces)
+
+    def rows(self, start: int, end: int) -> "Transitions":
+        return Transitions._make([*(tensor[start:end] for tensor in self[:-1]), self.value_range])
 
 
 class Images(NamedTuple):

@@ -31,11 +31,11 @@ from her.core.errors import HerError
 from her.core.needs import Need
 from her.discovery.search import Search
 from her.probe.autos import STEPS_PER_CYCLE
+from her.replay.augmentation import Augmentation
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
 from her.replay.strategies import GoalStrategy, NoHindsight, SampledSteps
-from her.replay.symmetry import augmentations
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
 from her.system import torch_rng
@@ -49,7 +49,7 @@ from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
 
-WITH_SAMPLING = 2.0  # an update with its sampling and acting takes this many times as long
+WITH_SAMPLING = 1.4  # an update with its sampling and acting takes this many times as long
 STORED_AT_ONCE = 64  # episodes of a dataset
 
 
@@ -155,8 +155,8 @@ def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
     if cycle.overlap and cycle.steps:
         with torch_rng.forked():
             updater = Updater(registry.build("agent", given.agent, spare(context)), given.polyak)
-            batch = made_up_batch(context, int(given.batch_size))
-            pair = min(timeit.repeat(lambda: updater.run([batch] * 2), number=1, repeat=3))
+            batches = made_up_batch(context, 2 * int(given.batch_size))
+            pair = min(timeit.repeat(lambda: updater.run(batches, 2), number=1, repeat=3))
         learning = WITH_SAMPLING * pair / 2 * cycle.n_batches / cycle.steps
     step = problem.play.step_seconds
     return min(range(count), key=lambda n: max(count * learning + n * step, (count - n) * step))
@@ -230,11 +230,10 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
         ignored_goal_entries(given, problem.spec),
     )
     relabel = problem.task.relabeller(hindsight) if Need.NEW_GOALS in strategy.provides else None
-    declared = augmentations(
-        [
-            *make_symmetries(problem.situation, problem.spec),
-            *make_translations(problem.situation, problem.spec),
-        ]
+    run, spec = problem.situation, problem.spec
+    declared = Augmentation(
+        [*make_symmetries(run, spec), *make_translations(run, spec)],
+        (spec.o_width, spec.ag_width, spec.actions.width),
     )
     found = [search.augment] if search else []
     return Sampler(
@@ -243,6 +242,6 @@ def _sampler(problem: Problem, strategy: GoalStrategy, search: Search | None = N
         gamma=problem.gamma,
         n_step=given.n_step,
         priority_share=given.priority_share,
-        symmetries=[*declared, *found],
+        symmetries=[declared, *found],
         spec=problem.spec,
     )

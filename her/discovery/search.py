@@ -20,9 +20,10 @@ from her.discovery.names import Names
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps, windows
 from her.discovery.symmetry_test import Score, SymmetryTest
+from her.replay.augmentation import Augmentation
 from her.replay.buffer import EpisodeBuffer
 from her.replay.coasting import Coasting
-from her.replay.symmetry import Symmetry, Transform, Translation, augmentations
+from her.replay.symmetry import Symmetry, Transform, Translation
 from her.rollout.exploration import Guide
 from her.system.parallel import Parallel
 
@@ -70,9 +71,7 @@ class Search(Component):
         self.load({})
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        for augmentation in self._augmentations:
-            batch = augmentation(batch, rng)
-        return batch
+        return self._augmentation(batch, rng)
 
     def steer(self, seen: Observation, u: Array, rng: np.random.Generator) -> Array:
         return self.guide(seen.o, seen.ag, u, rng) if self.guide else u
@@ -191,9 +190,8 @@ class Search(Component):
         self.guide = Guide(**state["guide"]) if state.get("guide") else None
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
-        self._augmentations = augmentations(
-            [from_setting(setting, self._widths) for setting in self.symmetries.values()]
-        )
+        found = [from_setting(setting, self._widths) for setting in self.symmetries.values()]
+        self._augmentation = Augmentation(found, self._widths)
 
 
 def _proposed(steps: Steps, axes: list[Axis], test: SymmetryTest) -> Iterator[tuple[str, State]]:

@@ -74,3 +74,9 @@ void add_critic_gradients(Block *b, Figures *figures);
 
 /* Sets du to the gradient of -mean(lowest), after `evaluate` with the same arguments. */
 void action_gradient(Block *b, int count, const Feature lowest);
+
+/* Each adds an update's gradients to its networks', and writes `figures`. */
+EXPORT void ddpg_gradients(const Agent *agent, const Batch *batch, Feature *scratch,
+                           Figures *figures, int with_actor, float action_penalty);
+EXPORT void dqn_gradients(const Agent *agent, const Batch *batch, Feature *scratch,
+                          Figures *figures);

@@ -1,4 +1,4 @@
-"""An update's gradients in one native call. The structures are those of actor_critic.h."""
+"""Updates in native code. The structures are those of actor_critic.h and updates.c."""
 
 import ctypes
 from collections.abc import Sequence
@@ -34,6 +34,25 @@ class _Batch(ctypes.Structure):
     )
 
 
+class _Optimizer(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("w", "gradient", "m", "v", "steps")),
+        ("size", ctypes.c_size_t),
+    )
+
+
+class _Target(ctypes.Structure):
+    _fields_ = (("w", ctypes.c_void_p), ("source", ctypes.c_void_p), ("size", ctypes.c_size_t))
+
+
+class _Weights(ctypes.Structure):
+    _fields_ = (
+        ("optimizers", ctypes.POINTER(_Optimizer)),
+        ("targets", ctypes.POINTER(_Target)),
+        *((name, ctypes.c_int) for name in ("optimizer_count", "target_count")),
+    )
+
+
 class NativeActorCritic:
     def __init__(
         self,
@@ -57,23 +76,36 @@ class NativeActorCritic:
             library.features(library.scratch_length(self._agent)),
         )
 
-    def add_gradients(
+    def call(
         self,
-        method: str,
+        name: str,
         arrays: Sequence[Tensor | None],
         value_range: tuple[float, float],
-        figures: int,
-        *more: float,
-    ) -> dict[str, Tensor]:
-        """Call `<method>_gradients` with `more` as its last arguments; return the first `figures`.
+        count: int,
+        *more: object,
+    ) -> Tensor:
+        """Call a kernel with `more` as its last arguments, and return [count, FIGURES].
 
-        `arrays` are float32, in the order of ARRAYS.
+        `arrays` are float32, in the order of ARRAYS, with the rows of `count` batches.
         """
         kept = [None if array is None else array.contiguous() for array in arrays]
         addresses = (None if array is None else array.data_ptr() for array in kept)
         assert kept[0] is not None
-        batch = ctypes.byref(_Batch(kept[0].shape[0], *addresses, *value_range))
-        out = torch.empty(len(FIGURES), dtype=torch.float32)
-        kernel = getattr(self._library, f"{method}_gradients")
-        kernel(self._agent, batch, self._scratch.data_ptr(), out.data_ptr(), *more)
-        return dict(zip(FIGURES[:figures], out.unbind(), strict=False))
+        batch = ctypes.byref(_Batch(kept[0].shape[0] // count, *addresses, *value_range))
+        figures = torch.empty(count, len(FIGURES), dtype=torch.float32)
+        kernel = getattr(self._library, name)
+        kernel(self._agent, batch, self._scratch.data_ptr(), figures.data_ptr(), *more)
+        return figures
+
+
+def native_weights(
+    optimizers: Sequence[Sequence[Tensor]], targets: Sequence[Sequence[Tensor]]
+) -> object:
+    """The `Weights` of updates.c, from the tensors of each `Optimizer` and `Target` there."""
+
+    def table(kind: type[ctypes.Structure], entries: Sequence[Sequence[Tensor]]) -> object:
+        rows = (kind(*map(Tensor.data_ptr, tensors), len(tensors[0])) for tensors in entries)
+        return (kind * len(entries))(*rows)
+
+    tables = table(_Optimizer, optimizers), table(_Target, targets)
+    return ctypes.byref(_Weights(*tables, len(optimizers), len(targets)))

@@ -108,3 +108,7 @@ Feature *mlp_forward(const MLP *net, Feature *tape, int n);
  * gradient of the inputs from `first_input` on. `d` and `spare` must each fit the widest layer. */
 Feature *mlp_backward(const MLP *net, Feature *tape, Feature *d, Feature *spare, int first_input,
                       int n);
+
+/* One step of Adam, with the moments `m` and `v`, after as many `steps` as that points to. */
+EXPORT void adam(float *restrict w, const float *restrict gradient, float *restrict m,
+                 float *restrict v, float *steps, size_t size, double lr);

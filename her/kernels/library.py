@@ -12,17 +12,22 @@ from her.kernels import build
 from her.system.parallel import Parallel
 
 HOW_TO_BUILD = "With gcc or clang installed, run: python -m her.kernels.build"
-_POINTER, _INT, _FLOAT = ctypes.c_void_p, ctypes.c_int, ctypes.c_float
+_POINTER, _INT, _FLOAT, _DOUBLE = ctypes.c_void_p, ctypes.c_int, ctypes.c_float, ctypes.c_double
 ARGUMENTS = {
     "tape_length": [_POINTER],
     "widest_layer": [_POINTER],
     "forward": [_POINTER, _INT, _POINTER, _POINTER, _POINTER, _INT],
     "backward": [_POINTER, _INT, *[_POINTER] * 4],
-    "adam": [*[_POINTER] * 5, ctypes.c_size_t, ctypes.c_double],
+    "adam": [*[_POINTER] * 5, ctypes.c_size_t, _DOUBLE],
     "scratch_length": [_POINTER],
     "ddpg_gradients": [*[_POINTER] * 4, _INT, _FLOAT],
     "sac_gradients": [*[_POINTER] * 4, _INT, _FLOAT, _FLOAT],
     "dqn_gradients": [_POINTER] * 4,
+    "run_updates": [*[_POINTER] * 5, _INT, _POINTER, _FLOAT],
+    "draw_positions": [_POINTER, _POINTER, _INT, _DOUBLE, _POINTER, _POINTER],
+    "future_goals": [_POINTER, _POINTER, _INT, _POINTER, _DOUBLE, _DOUBLE, _INT, *[_POINTER] * 2],
+    "transform_rows": [_POINTER, *[_INT] * 3, *[_POINTER] * 4, _INT, *[_POINTER] * 4],
+    "normalise_rows": [_POINTER, *[_INT] * 3, *[_POINTER] * 4, _DOUBLE, _DOUBLE, *[_POINTER] * 2],
 }
 
 
@@ -42,7 +47,7 @@ class Library(ctypes.CDLL):
 
 
 active: Library | None = None
-"""The library that MLPs and optimisers use. With none, they use torch."""
+"""The library that sampling, MLPs and optimisers use. With none, they use NumPy and torch."""
 
 
 @contextlib.contextmanager

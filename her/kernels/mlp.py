@@ -7,9 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from her.core.data import Array
 from her.kernels.library import Library
 
 ACTIVATIONS = ("relu", "tanh", "elu")  # in the order of kernels.h
@@ -64,6 +66,15 @@ def fused_mlp(
     if torch.is_grad_enabled():
         return _Fused.apply(library, shape, reference, x, *parameters)
     return _forward(library, shape, x, shape.flat(parameters), keep=False)[0]
+
+
+def forward_array(library: Library, shape: Shape, x: Array, parameters: Sequence[Tensor]) -> Array:
+    """As `fused_mlp`, for a float32 array and without gradients."""
+    x, flat = np.ascontiguousarray(x), shape.flat(parameters)
+    y, net = np.empty((len(x), shape.sizes[-1]), np.float32), ctypes.byref(shape.native(flat))
+    tape = library.features(library.tape_length(net))
+    library.forward(net, len(x), x.ctypes.data, y.ctypes.data, tape.data_ptr(), False)
+    return y
 
 
 def _forward(

@@ -4,7 +4,7 @@
 
 #include "kernels.h"
 
-enum { TILE_HEIGHT = 4, TILE_WIDTH = REGISTERS / 8 };
+enum { TILE_HEIGHT = 4, TILE_WIDTH = REGISTERS / 8, OUTER_WIDTH = REGISTERS > 16 ? 4 : 3 };
 
 /* A matrix of weights, or its transpose: entry (o, i) is at[o * down + i * across]. */
 typedef struct {
@@ -42,7 +42,7 @@ static void product(Feature *y, Weights w, const float *bias, Feature *x, int n)
 
 INLINE void outer_tile(float *dw, Feature *dy, Feature *x, ptrdiff_t inputs, int o, int height,
                        int i, int width, int n) {
-    vec sums[TILE_HEIGHT][TILE_WIDTH];
+    vec sums[TILE_HEIGHT][OUTER_WIDTH];
     for (int a = 0; a < height; a++)
         for (int b = 0; b < width; b++) sums[a][b] = splat(0);
     for (int j = 0; j < n; j++)
@@ -54,8 +54,8 @@ INLINE void outer_tile(float *dw, Feature *dy, Feature *x, ptrdiff_t inputs, int
 
 INLINE void outer_strip(float *dw, Feature *dy, Feature *x, int inputs, int o, int height, int i,
                         int end, int n) {
-    for (; i + TILE_WIDTH <= end; i += TILE_WIDTH)
-        outer_tile(dw, dy, x, inputs, o, height, i, TILE_WIDTH, n);
+    for (; i + OUTER_WIDTH <= end; i += OUTER_WIDTH)
+        outer_tile(dw, dy, x, inputs, o, height, i, OUTER_WIDTH, n);
     for (; i < end; i++) outer_tile(dw, dy, x, inputs, o, height, i, 1, n);
 }
 

@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,8 +12,10 @@ from her.core.data import Array, Observation, State
 from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.spec import EnvSpec
+from her.kernels import library
 from her.nn.encoders import Encoder, make_encoder
 from her.nn.inputs import Inputs
+from her.nn.mlp import MLP
 from her.nn.networks import Network, NetworkContext, make_network
 from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
@@ -33,6 +37,7 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
         self.squash = squash
+        self._is_plain_mlp = encoder.passes_through and net.as_mlp() is net
         self.waypoints: Waypoints | None = None
 
     @property
@@ -68,12 +73,20 @@ class Actor(nn.Module):
         mean = outputs[..., : self.spec.actions.width]
         return mean.tanh() if self.squash else mean.clamp(-1, 1)
 
-    @torch.no_grad()
     def greedy(self, observation: Observation) -> Array:
         if self.waypoints:
             observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
-        with _evaluating(self.net, Need.PLAIN_MLP not in self.net.provides):
+        if library.active and self._is_plain_mlp:
+            x = self.inputs.joined(observation)
+            return self._head_of_array(cast(MLP, self.net).of_array(x))
+        with torch.no_grad(), _evaluating(self.net, Need.PLAIN_MLP not in self.net.provides):
             return self.head(self.net(*self.features(observation))).cpu().numpy()
+
+    def _head_of_array(self, outputs: Array) -> Array:
+        if self.spec.actions.classes:
+            return outputs.argmax(axis=-1, keepdims=True).astype(np.float32)
+        mean = outputs[:, : self.spec.actions.width]
+        return np.tanh(mean) if self.squash else mean.clip(-1, 1)
 
     def with_net(self, net: Network) -> "Actor":
         """A policy with other weights, which shares this one's inputs and encoder."""

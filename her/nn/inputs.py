@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from her.core import past
 from her.core.data import Array, Observation, State
 from her.core.spec import EnvSpec
+from her.kernels import library
 from her.nn.normalizer import Normalizer
 from her.system.parallel import Parallel
 
@@ -64,32 +65,51 @@ class Inputs(nn.Module):
         self.goal_width = (1 + self._relative) * self.points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
+        self._entry_count = spec.o_width + spec.ag_width + spec.g_width + math.prod(spec.past_shape)
+        self._differences = self.as_differences()
 
     def forward(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor]:
         return self._split(self.normalizer(torch.cat(self._parts(o.double(), g, ag), dim=1)), g)
 
     def of(self, observation: Observation) -> tuple[Tensor, Tensor]:
         """As `forward`, for arrays. At these sizes, NumPy is the quicker."""
-        x = self.normalizer.in_numpy(self.raw(observation))
-        return self._split(torch.from_numpy(x), torch.from_numpy(observation.g))
+        x = torch.from_numpy(self.joined(observation))
+        return x[:, : self.state_width], x[:, self.state_width :]
+
+    def joined(self, observation: Observation) -> Array:
+        """The state and the goal side by side, in float32."""
+        if library.active:
+            o, g, ag = self._with_past(observation)
+            parts = o[:, : self._spec.o_width], ag, g, o[:, self._spec.o_width :]
+            x = self.normalizer.natively(
+                library.active, parts, self._entry_count, self._differences
+            )
+        else:
+            x = self.normalizer.in_numpy(self.raw(observation))
+        if self._passed:
+            return np.concatenate([x, observation.g[:, -self._passed :]], axis=1, dtype=np.float32)
+        return x
 
     def raw(self, observation: Observation) -> Array:
-        """The columns that the normaliser keeps statistics of.
+        """The columns that the normaliser keeps statistics of."""
+        return np.concatenate(self._parts(*self._with_past(observation)), axis=1, dtype=np.float64)
 
-        Where `o` comes without the past that the policy needs, an episode is taken to begin.
-        """
+    def _with_past(self, observation: Observation) -> Observation:
+        """Where `o` comes without the past that the policy needs, an episode is taken to begin."""
         if self._spec.history > 1 and observation.o.shape[1] == self._spec.o_width:
-            observation = past.with_past(observation, past.at_start(self._spec, observation))
-        return np.concatenate(self._parts(*observation), axis=1, dtype=np.float64)
+            return past.with_past(observation, past.at_start(self._spec, observation))
+        return observation
 
     def as_differences(self) -> tuple[Array, Array]:
         """Each column of `raw` is one of [o, ag, g, past, 0] minus another: their indices."""
         widths = self._spec.o_width, self._spec.ag_width, self._spec.g_width
-        units = np.eye(sum(widths) + math.prod(self._spec.past_shape), dtype=np.int8)
-        o, ag, g, earlier = np.split(units, np.cumsum(widths), axis=1)
-        signs = self.raw(past.with_past(Observation(o, g, ag), earlier))
-        plus, minus = (np.vstack([signs == sign, np.ones(signs.shape[1])]) for sign in (1, -1))
-        return plus.argmax(axis=0), minus.argmax(axis=0)
+        # Number the entries backwards from the zero. Then a - b and a^2 - b^2 give both a and b.
+        numbers = np.arange(self._entry_count, 0, -1, dtype=np.float64)
+        o, ag, g, earlier = np.split(np.stack([numbers, numbers**2]), np.cumsum(widths), axis=1)
+        difference, of_squares = self.raw(past.with_past(Observation(o, g, ag), earlier))
+        total = of_squares / difference
+        a, b = ((total + sign * difference) / 2 for sign in (1, -1))
+        return (self._entry_count - a).astype(np.int64), (self._entry_count - b).astype(np.int64)
 
     def update(self, observation: Observation, parallel: Parallel) -> None:
         self.normalizer.update(self.raw(observation), parallel)

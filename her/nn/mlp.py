@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from her.core.data import Array
 from her.kernels import library
 from her.kernels.mlp import ACTIVATIONS as NATIVE_ACTIVATIONS
-from her.kernels.mlp import Shape, fused_mlp
+from her.kernels.mlp import Shape, forward_array, fused_mlp
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": Tensor.relu_,
@@ -47,6 +49,15 @@ class MLP(nn.Module):
         if library.active and self.native_shape and self._suits_kernels(x, parameters):
             return fused_mlp(library.active, self.native_shape, self._in_torch, x, parameters)
         return self._in_torch(x, parameters)
+
+    def of_array(self, x: Array) -> Array:
+        """Without gradients. On the kernels, this spares torch's cost per call."""
+        parameters, shape = self.plain_parameters(), self.native_shape
+        fits = x.dtype == np.float32 and x.shape[1:] == (self.sizes[0],)
+        if library.active and shape and parameters and fits and _are_native(parameters):
+            return forward_array(library.active, shape, x, parameters)
+        with torch.no_grad():
+            return MLP.forward(self, torch.from_numpy(x).to(self.layers[0].weight)).cpu().numpy()
 
     def plain_parameters(self) -> list[Tensor] | None:
         """None if a layer has been changed, as by a hook or a spectral norm, and must be called.
@@ -86,7 +97,11 @@ class MLP(nn.Module):
         """Torch computes anything else, or says what is wrong with it."""
         return (
             x.shape[1:] == (self.sizes[0],)
-            and all(tensor.dtype is torch.float32 and tensor.is_cpu for tensor in (x, *parameters))
+            and _are_native([x, *parameters])
             and not (torch.compiler.is_compiling() or torch._C._is_tracing())
             and not torch._C._are_functorch_transforms_active()  # such as vmap and jacrev
         )
+
+
+def _are_native(tensors: Sequence[Tensor]) -> bool:
+    return all(tensor.dtype is torch.float32 and tensor.is_cpu for tensor in tensors)

@@ -1,12 +1,15 @@
 """Running means and deviations."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from her.core.data import Array
+from her.kernels import rows
+from her.kernels.library import Library
 from her.system.parallel import Parallel
 
 Moments = tuple[float, Array, Array]
@@ -60,6 +63,13 @@ class Normalizer(nn.Module):
             x = x.clip(-self._raw_clip, self._raw_clip)
         standardised = (x - self.mean.numpy()) / self.std.numpy()
         return standardised.astype(np.float32).clip(-self._clip, self._clip)
+
+    def natively(
+        self, library: Library, parts: Sequence[Array], width: int, differences: tuple[Array, Array]
+    ) -> Array:
+        """The same again, for columns that are `differences` of the `width` entries of `parts`."""
+        moments, limits = (self.mean.data_ptr(), self.std.data_ptr()), (self._raw_clip, self._clip)
+        return rows.normalise(library, parts, width, differences, moments, limits)
 
     def update(self, x: Array, parallel: Parallel) -> None:
         """Add every rank's rows [N, width]."""

@@ -64,8 +64,8 @@ class Optimizer:
         self._lr, self._parallel = lr, parallel
         self.flat = flatten(module)
         self.flat.copy_(torch.from_numpy(parallel.broadcast(self.flat.cpu().numpy())))
-        self._first, self._second = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
-        self._steps = self.flat.new_zeros(())
+        first, second = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
+        self.moments = first, second, self.flat.new_zeros(())  # and the number of steps in them
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`. No gradient is computed for the weights of any other network."""
@@ -75,16 +75,16 @@ class Optimizer:
         if not self.flat.isfinite().all():
             raise Diverged("A weight", math.nan)
 
-    def step(self, gradient: Tensor, lr_factor: float = 1.0) -> None:
+    def step(self, gradient: Tensor, lr: float | None = None) -> None:
         """`gradient` must be equal on all ranks."""
-        lr = self._lr * lr_factor
+        lr, (first, second, steps) = lr or self._lr, self.moments
         if library.active and self.flat.is_cpu and self.flat.dtype == gradient.dtype == torch.float:
             gradient = gradient.view_as(self.flat).contiguous()
-            tensors = self.flat, gradient, self._first, self._second, self._steps
+            tensors = self.flat, gradient, first, second, steps
             library.active.adam(*map(Tensor.data_ptr, tensors), gradient.numel(), lr)
             return
         adam(
-            *([self.flat], [gradient], [self._first], [self._second], [], [self._steps]),
+            *([self.flat], [gradient], [first], [second], [], [steps]),
             fused=True,
             amsgrad=False,
             beta1=0.9,
@@ -96,7 +96,7 @@ class Optimizer:
         )
 
     def _tensors(self) -> dict[str, Tensor]:
-        return {"w": self.flat, "m": self._first, "v": self._second, "steps": self._steps}
+        return dict(zip(("w", "m", "v", "steps"), (self.flat, *self.moments), strict=True))
 
     def state(self) -> State:
         """The weights too."""

@@ -9,6 +9,8 @@ from her.core.data import STATE_FIELDS, STEP_FIELDS, Array, Episode, Episodes
 from her.core.fields import episode_fields
 from her.core.frames import Frames
 from her.core.spec import EnvSpec, Observations
+from her.kernels import library
+from her.kernels.draw import NativeBuffer
 
 
 def row_type(spec: EnvSpec) -> np.dtype[np.void]:
@@ -65,6 +67,11 @@ def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
     )
 
 
+def below(rng: np.random.Generator, limits: Array) -> Array:
+    """A random integer from 0 up to each limit, drawn as the kernels draw it."""
+    return (rng.random(len(limits)) * limits).astype(np.int64)
+
+
 class _Queue:
     """Row positions, first in and first out, from which to draw uniformly."""
 
@@ -81,7 +88,7 @@ class _Queue:
         self.size -= count
 
     def draw(self, rng: np.random.Generator, n: int) -> Array:
-        picks = self.first + rng.integers(self.size, size=n)
+        picks = self.first + below(rng, np.full(n, self.size))
         return self.items.take(picks, mode="wrap").astype(np.int64)
 
 
@@ -165,11 +172,19 @@ class EpisodeBuffer:
 
     def draw(self, rng: np.random.Generator, n: int, priority_share: float = 0.0) -> Array:
         """Positions of `n` transitions: a share from those with priority, the rest from all."""
+        if native := self.native():
+            return native.positions(rng, n, priority_share)
         positions = self._steps.draw(rng, n)
         if priority_share and self._priority_steps.size:
             chosen = rng.random(n) < priority_share
             positions[chosen] = self._priority_steps.draw(rng, int(chosen.sum()))
         return positions
+
+    def native(self) -> NativeBuffer | None:
+        """For the kernels to draw from, if the run uses them."""
+        if not (library.active and len(self)):
+            return None
+        return NativeBuffer(library.active, self._rows, [self._steps, self._priority_steps])
 
     def rows(self, positions: Array) -> Array:
         """Copies of the rows at `positions`."""

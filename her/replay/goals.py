@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from her.core.data import Array
 from her.core.needs import Need
+from her.core.registry import keeps_methods
 from her.replay.buffer import EpisodeBuffer
 from her.replay.strategies import Future, GoalStrategy, SampledSteps
 
@@ -40,18 +42,13 @@ class Hindsight:
     def __call__(
         self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
     ) -> Array:
-        g = rows["g"].copy()
         if Need.NEW_GOALS not in self.strategy.provides:
-            return g
-        draw = rng.random(len(rows))
-        achieved = draw < self.replay_k / (self.replay_k + 1)
-        steps = SampledSteps(
-            buffer, positions[achieved], rows["t"][achieved], rows["left"][achieved]
-        )
-        sources = self.strategy.positions(steps, rng)
-        g[achieved] = buffer.column("ag", sources)
-        real = ~achieved & (draw >= 1 - self.real_share)
-        g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))
+            return rows["g"].copy()
+        if self._has_kernel and (native := buffer.native()):
+            shares, window = (self._share, self.real_share), self.strategy.settings.window
+            g = native.future_goals(rng, positions, *shares, window or 0)
+        else:
+            g = self._goals(buffer, positions, rows, rng)
         if self.noise:
             moved = rng.random(len(g)) < 0.5
             a, b = (buffer.column("g", buffer.draw(rng, int(moved.sum()))) for _ in range(2))
@@ -59,3 +56,24 @@ class Hindsight:
         if self.ignored:
             g[:, self.ignored] = rows["g"][:, self.ignored]
         return g
+
+    def _goals(
+        self, buffer: EpisodeBuffer, positions: Array, rows: Array, rng: np.random.Generator
+    ) -> Array:
+        g, draw = rows["g"].copy(), rng.random(len(rows))
+        achieved = draw < self._share
+        steps = SampledSteps(
+            buffer, positions[achieved], rows["t"][achieved], rows["left"][achieved]
+        )
+        g[achieved] = buffer.column("ag", self.strategy.positions(steps, rng))
+        real = ~achieved & (draw >= 1 - self.real_share)
+        g[real] = buffer.column("g", buffer.draw(rng, int(real.sum())))
+        return g
+
+    @property
+    def _share(self) -> float:
+        return self.replay_k / (self.replay_k + 1)
+
+    @cached_property
+    def _has_kernel(self) -> bool:
+        return self.strategy.has_kernel and keeps_methods(type(self.strategy), "has_kernel")

@@ -9,7 +9,7 @@ from her.core.components import Component, Count, Section, Share
 from her.core.data import Array
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.replay.buffer import EpisodeBuffer
+from her.replay.buffer import EpisodeBuffer, below
 
 
 class SampledSteps:
@@ -49,6 +49,7 @@ class SampledSteps:
 class GoalStrategy(Component):
     required: ClassVar[tuple[str, ...]] = ("choose",)
     provides = frozenset({Need.NEW_GOALS})
+    has_kernel: ClassVar[bool] = False  # whether draw.c chooses as this very class does
 
     def __init__(self, settings: Section | None = None) -> None:
         self.settings = settings or self.Settings()
@@ -65,13 +66,15 @@ class GoalStrategy(Component):
 class Future(GoalStrategy):
     """Any later state of the episode, or any of the next `window`."""
 
+    has_kernel = True
+
     class Settings(Section):
         window: Annotated[Count, Field(le=10**6)] | None = None
 
     def choose(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
         window = self.settings.window
         last = np.minimum(steps.length, steps.t + window) if window else steps.length
-        return rng.integers(steps.t + 1, last + 1)
+        return steps.t + 1 + below(rng, last - steps.t)
 
 
 class Geometric(GoalStrategy):

@@ -179,7 +179,7 @@ class Settings(Section):
 
     buffer_size: Annotated[Count | Auto, FOR_COLLECTING] = "auto"
     batch_size: Annotated[Annotated[Count, Field(le=2**20)] | Auto, FOR_REPLAY] = "auto"
-    sample_rows: Annotated[Count, Field(le=2**16), FOR_REPLAY] = 1024
+    sample_rows: Annotated[Count, Field(le=2**16), FOR_REPLAY] = 4096
     replay_strategy: Annotated[Choice, Uses(Need.REPLAY, Need.RELABELS)] = Choice(name="future")
     replay_k: Annotated[NonNegative, FOR_HINDSIGHT] = 4
     real_goal_share: Annotated[Share, FOR_HINDSIGHT] = 0.1

@@ -1,6 +1,7 @@
 """A task's view of the replay buffer: episodes go in, and batches for an agent come out."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -14,8 +15,6 @@ from her.replay.coasting import Coasting
 from her.replay.joining import decisions
 from her.replay.sampler import Sampler
 from her.tasks.base import Task
-
-Sampled = tuple[Batch, Transitions, Images | None]
 
 
 @dataclass
@@ -43,6 +42,27 @@ def store(
     buffer.add(rows)
 
 
+@dataclass(frozen=True)
+class Chunk:
+    """Some of the batches that were sampled together, each of `size` rows."""
+
+    _raw: Batch
+    _normalised: Transitions
+    size: int
+    numbers: range
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def transitions(self) -> Transitions:
+        """The rows of one batch after those of another."""
+        return self._normalised.rows(self.numbers.start * self.size, self.numbers.stop * self.size)
+
+    def raw(self) -> Iterator[Batch]:
+        return (self._raw[i * self.size : (i + 1) * self.size] for i in self.numbers)
+
+
 class Batches:
     """A cycle's `count` batches, sampled `chunk` rows at a time. Each comes raw and normalised.
 
@@ -57,17 +77,17 @@ class Batches:
         self._sources, self._task, self._context = sources, task, context
         self._size = sum(source.rows for source in sources)
         self._per_chunk = max(1, chunk // self._size)
-        self._sampled: list[Sampled] = []
+        self._sampled: Chunk | None = None
 
-    def take(self, most: int) -> list[Sampled]:
+    def take(self, most: int) -> Chunk:
         """The next `most` batches, or fewer where a chunk ends."""
-        if not self._sampled:
-            self._sampled = self._sample(min(self.left, self._per_chunk))
-        taken, self._sampled = self._sampled[:most], self._sampled[most:]
+        sampled = self._sampled or self._sample(min(self.left, self._per_chunk))
+        taken = replace(sampled, numbers=sampled.numbers[:most])
+        self._sampled = replace(sampled, numbers=sampled.numbers[most:])
         self.left -= len(taken)
         return taken
 
-    def _sample(self, n: int) -> list[Sampled]:
+    def _sample(self, n: int) -> Chunk:
         size, context = self._size, self._context
         samples = [s.sampler(s.buffer, n * s.rows, context.rng) for s in self._sources]
         batch, discount = _mix(samples, n)
@@ -79,21 +99,16 @@ class Batches:
         rest = (torch.from_numpy(x.astype(np.float32)) for x in (batch.u, batch.r, discount))
         on_cpu = state, goal, *rest, state2, goal2
         tensors = (to_device(x.contiguous(), context.device) for x in on_cpu)
-        pieces = zip(*(tensor.split(size) for tensor in tensors), strict=True)
         bounds = value_range(self._task.reward_range, self._sources[0].sampler.gamma)
-        raw = [batch[i * size : (i + 1) * size] for i in range(n)]
-        return [
-            (part, Transitions._make([*piece, bounds]), self._images(part))
-            for part, piece in zip(raw, pieces, strict=True)
-        ]
+        return Chunk(batch, Transitions._make([*tensors, bounds]), size, range(n))
 
-    def _images(self, batch: Batch) -> Images | None:
+    def images(self, chunk: Chunk) -> Iterator[Images]:
+        """Each batch's, if there are any. They are large, and so are read only when needed."""
         encoder, rng = self._context.encoder, self._context.rng
-        if not encoder.vision_description:
-            return None
-        before = encoder.read_images(Observation(batch.o, batch.g, batch.ag), rng)
-        after = encoder.read_images(Observation(batch.o2, batch.g, batch.ag2), rng)
-        return Images(before, after, torch.from_numpy(batch.ag.copy()))
+        for batch in chunk.raw() if encoder.vision_description else ():
+            before = encoder.read_images(Observation(batch.o, batch.g, batch.ag), rng)
+            after = encoder.read_images(Observation(batch.o2, batch.g, batch.ag2), rng)
+            yield Images(before, after, torch.from_numpy(batch.ag.copy()))
 
 
 def value_range(reward_range: tuple[float, float], gamma: float) -> tuple[float, float]:
@@ -108,7 +123,7 @@ def _mix(samples: list[tuple[Batch, Array]], n: int) -> tuple[Batch, Array]:
 
     def join(arrays: list[Array]) -> Array:
         split = [array.reshape(n, len(array) // n, *array.shape[1:]) for array in arrays]
-        return np.concatenate(list(np.concatenate(split, axis=1)))
+        return np.concatenate(split, axis=1).reshape(sum(map(len, arrays)), *arrays[0].shape[1:])
 
     columns = {
         f.name: join([getattr(batch, f.name) for batch, _ in samples]) for f in fields(Batch)

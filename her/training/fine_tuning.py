@@ -59,6 +59,10 @@ class FineTuning(Component):
             self._old = EpisodeBuffer(self._dtype, len(rows))
             self._old.add(rows)
 
+    @property
+    def holds_actor(self) -> bool:
+        return self._anchor is not None
+
     def mixed(self, sources: list[Source], steps: int) -> list[Source]:
         """The sources of the next batches, once the run has taken `steps` steps."""
         self._steps = steps

@@ -74,11 +74,11 @@ class FromReplay(Algorithm):
         due = batches.left if most is None else min(most, batches.left)
         while due:
             with self.clock("sample"):
-                raw, normalised, images = zip(*batches.take(due), strict=True)
-            due -= len(raw)
+                chunk = batches.take(due)
+            due -= len(chunk)
             with self.clock("update"), flushing_denormals():
-                self.updater.run(normalised, images)
-                for batch in raw:
+                self.updater.run(chunk.transitions, len(chunk), batches.images(chunk))
+                for batch in chunk.raw() if type(self.task).update is not Task.update else ():
                     self.meter.add_losses(self.task.update(batch))
 
     def _log_losses(self) -> None:

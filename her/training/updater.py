@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from her.agents.base import Agent, Images, Losses, Transitions
+from her.agents.base import Agent, Images, Losses, Trained, Transitions
 from her.agents.cloning import Cloning
 from her.core.data import State
 from her.core.errors import HerError
@@ -24,6 +24,13 @@ from her.training.native_update import NativeUpdate, has_native_update
 CRITIC_HEAD_START = 1000  # updates for which a policy from `init_from` waits
 LONGEST_AVERAGE = 10_000  # updates
 AVERAGE = "averaged_actor"
+
+
+class _Plan(NamedTuple):
+    """What one update does. A zero leaves a module or a target out."""
+
+    rates: dict[str, float]  # each trained module's learning rate
+    shares: dict[str, float]  # of the way that each target moves
 
 
 class Updater:
@@ -63,55 +70,71 @@ class Updater:
         self._unseen = privileged_columns(agent.actor)
         self._blind_actor()
         self._copy_to_targets()
-        self.native = NativeUpdate(agent, self._gradients) if has_native_update(agent) else None
-        self._figures: dict[str, list[Tensor]] = defaultdict(list)
+        self.native: NativeUpdate | None = None
+        if has_native_update(agent):
+            pairs = [(target.flat, self._sources[name]) for name, target in self._targets.items()]
+            self.native = NativeUpdate(agent, self._gradients, self.optimizers, pairs)
+        self._figures: dict[str, list[Tensor | float]] = defaultdict(list)
         self.fine_tuning: FineTuning | None = None
         waiting = {t.module: name for name, t in agent.trained.items() if t.waits_for_critic}
         self._held = waiting.get(agent.actor.net) if agent.context.encoder.passes_through else None
 
-    def run(self, batches: Iterable[Transitions], images: Iterable[Images | None] = ()) -> None:
-        """One update for each batch."""
+    def run(self, batches: Transitions, count: int = 1, images: Iterable[Images] = ()) -> None:
+        """`count` updates. `batches` has the rows of one after those of another."""
+        plans = [self._next_plan() for _ in range(count)]
+        if self.native and self.native.runs_many and not self._changes_gradients_or_weights:
+            rows = [[*rates.values(), *shares.values()] for rates, shares in plans]
+            for name, values in self.native.run(batches, rows).items():
+                self._figures[name] += values.tolist()
+            return
         images = iter(images)
-        for batch in batches:
-            self.updates += 1
-            due = self._due()
-            if self.native:
-                figures = self.native(batch, due)
-            else:
-                figures = self._autograd(batch, due, next(images, None))
-            if self.fine_tuning and self._held in due:
-                self.fine_tuning.pull(batch, self._gradients[str(self._held)])
-            if due:
-                average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
-            lr_factor = 1 / (1 + self.updates / self._lr_halves_at)
-            for name in due:
-                self.optimizers[name].step(self._gradients[name], lr_factor)
-            self._blind_actor()
-            self._move_targets()
-            for name, value in figures.items():
-                self._figures[name].append(value)
+        for batch, plan in zip(batches.split(count), plans, strict=True):
+            self._update(batch, plan, next(images, None))
+
+    def _update(self, batch: Transitions, plan: _Plan, images: Images | None) -> None:
+        due = [name for name, rate in plan.rates.items() if rate]
+        figures = self.native(batch, due) if self.native else self._autograd(batch, due, images)
+        if self.fine_tuning and self._held in due:
+            self.fine_tuning.pull(batch, self._gradients[str(self._held)])
+        if due:
+            average(self._all_gradients[: self._ends[due[-1]]], self._parallel)
+        for name in due:
+            self.optimizers[name].step(self._gradients[name], plan.rates[name])
+        self._blind_actor()
+        for name, share in plan.shares.items():
+            if share:
+                self._targets[name].flat.lerp_(self._sources[name], share)
+        for name, value in figures.items():
+            self._figures[name].append(value)
+
+    @property
+    def _changes_gradients_or_weights(self) -> bool:
+        """Whether `_update` does more between two updates than the kernels' own loop would."""
+        is_held = bool(self.fine_tuning and self.fine_tuning.holds_actor)
+        return is_held or self._parallel.size > 1 or len(self._unseen) > 0
 
     def _blind_actor(self) -> None:
         if len(self._unseen):
             blind(self.agent.actor, self._unseen)
 
-    def _move_targets(self) -> None:
-        for name, target in self._targets.items():
-            if self.updates % target.every:
-                continue
-            share = 1 - self._polyak
-            if name == AVERAGE:
-                span = min(self._policy_average * self.updates, LONGEST_AVERAGE)
-                share = min(1.0, target.every / span)
-            target.flat.lerp_(self._sources[name], share)
+    def _next_plan(self) -> _Plan:
+        self.updates += 1
+        rates = {name: self._rate(trained) for name, trained in self.agent.trained.items()}
+        return _Plan(rates, {name: self._share(name) for name in self._targets})
 
-    def _due(self) -> list[str]:
-        waiting = self.updates <= self._actor_waits
-        return [
-            name
-            for name, trained in self.agent.trained.items()
-            if self.updates % trained.every == 0 and not (waiting and trained.waits_for_critic)
-        ]
+    def _rate(self, trained: Trained) -> float:
+        waits = trained.waits_for_critic and self.updates <= self._actor_waits
+        if waits or self.updates % trained.every:
+            return 0.0
+        return trained.lr / (1 + self.updates / self._lr_halves_at)
+
+    def _share(self, name: str) -> float:
+        every = self._targets[name].every
+        if self.updates % every:
+            return 0.0
+        if name == AVERAGE:
+            return min(1.0, every / min(self._policy_average * self.updates, LONGEST_AVERAGE))
+        return 1 - self._polyak
 
     def _autograd(self, batch: Transitions, due: list[str], images: Images | None = None) -> Losses:
         """Write the gradients that are due. Each loss reaches only the module that names it."""
@@ -131,7 +154,7 @@ class Updater:
     def pop_figures(self) -> dict[str, list[float]]:
         """Each figure's values since the last call. They stay on the device until then."""
         figures, self._figures = self._figures, defaultdict(list)
-        return {name: torch.stack(values).tolist() for name, values in figures.items()}
+        return {name: list(map(float, values)) for name, values in figures.items() if values}
 
     def weights_are_finite(self) -> bool:
         return all(optimizer.flat.isfinite().all() for optimizer in self.optimizers.values())
