@@ -4,11 +4,13 @@ A mirror that negated one of two signals and kept the other would change the sig
 correlation. So signals that correlate must be mirrored together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from her.core.data import Array
+from her.discovery.movement import follows
 from her.discovery.steps import Steps
 
 WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
@@ -52,6 +54,18 @@ def onsets(steps: Steps, entry: int) -> Array:
     goes_on = np.roll(moves, 1) & (np.roll(steps.window, 1) == steps.window)
     since = index - np.maximum.accumulate(np.where(goes_on, 0, index))
     return np.flatnonzero(moves & (since % 12 < 3))[:600]
+
+
+def contacts(steps: Steps, entries: Sequence[int] | Array) -> Array:
+    """The `onsets` of these goal entries, without the steps in which an object only slides on.
+
+    Friction slows an object, so it has been touched only where it gains speed.
+    """
+    speed = np.linalg.norm(steps.change[:, steps.goal_entries], axis=1)
+    earlier = np.where(follows(steps.before, steps.after), np.roll(speed, 1), 0)
+    moving = np.unique(np.concatenate([onsets(steps, int(entry)) for entry in entries]))
+    touched = moving[speed[moving] >= earlier[moving]]
+    return touched if len(touched) else moving
 
 
 def driven_entries(steps: Steps, least: float = DRIVEN) -> Array:
@@ -138,7 +152,7 @@ def _centred(steps: Steps, action: int, entries: Array, anchors: list[int]) -> A
         if (effector & fits & (its_slope == slope)).any():  # so both have one origin and unit
             better = fits & (~settled | (its_gap < gap))
             slope[better], gap[better], settled[better] = its_slope[better], its_gap[better], True
-    moving = steps.after[onsets(steps, anchors[0])]
+    moving = steps.after[contacts(steps, anchors[:1])]
     x, at = moving[:, entries], moving[:, anchors[0]]
     terms = np.column_stack([np.ones(len(x)), at, x[:, settled & (slope == 0)]])
     weights = np.linalg.lstsq(terms, x, rcond=None)[0]
@@ -155,7 +169,7 @@ def _simple_slopes(
 
     Returns that slope, the median gap that it leaves, and whether it fits.
     """
-    moving = steps.after[onsets(steps, anchor)]
+    moving = steps.after[contacts(steps, [anchor])]
     x, at = moving[:, entries], moving[:, anchor]
     slopes = np.array([0.0, 1.0, -1.0])
     gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)

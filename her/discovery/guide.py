@@ -3,7 +3,7 @@
 import numpy as np
 
 from her.core.data import Array
-from her.discovery.axes import DRIVEN, Axis, correlations, onsets
+from her.discovery.axes import DRIVEN, Axis, contacts, correlations
 from her.discovery.reach import find_effector
 from her.discovery.steps import Steps
 from her.rollout.exploration import Guide
@@ -25,7 +25,7 @@ def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
     touched = share_touched(steps)
     if not 0 < touched < ENOUGH:
         return None
-    contact = np.unique(np.concatenate([onsets(steps, int(i)) for i in steps.goal_entries]))
+    contact = contacts(steps, steps.goal_entries)
     share = SHARE * (1 - touched)
     return _through_joints(steps, contact, share) or _along_axes(steps, axes, contact, share)
 
