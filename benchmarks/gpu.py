@@ -40,8 +40,8 @@ def updates(env: str, device: str, settings: dict[str, Any]) -> Callable[[], Non
         with kernels(), flushing_denormals():
             batches = algorithm.batches(UPDATES)
             while batches.left:
-                _, transitions, images = zip(*batches.take(UPDATES), strict=True)
-                algorithm.updater.run(transitions, images)
+                chunk = batches.take(UPDATES)
+                algorithm.updater.run(chunk.transitions, len(chunk), batches.images(chunk))
             algorithm.updater.pop_figures()  # waits for the device
 
     return run

@@ -44,7 +44,7 @@ from her.training.evolution.worker import Job
 ROOT = Path(__file__).resolve().parents[1]
 BEFORE_KERNELS = "6880c19"
 WIDE = {"agent.actor_hidden": [128] * 3, "agent.critic_hidden": [128] * 3}
-UPDATES = 20  # in each timing
+UPDATES = 16  # in each timing; as many are sampled at once
 
 
 class OwnAgent(ext.DDPG):
@@ -53,12 +53,11 @@ class OwnAgent(ext.DDPG):
 
 def updates(env: str, native: bool, **settings: Any) -> Callable[[], object]:
     algorithm, kernels = warmed_up(problem(env, **{"env.workers": 0}, **settings), native)
-    batches = algorithm.batches(UPDATES)
-    drawn = [batches.take(1)[0][1] for _ in range(UPDATES)]
+    drawn = algorithm.batches(UPDATES).take(UPDATES).transitions
 
     def run() -> None:
         with kernels(), flushing_denormals():
-            algorithm.updater.run(drawn)
+            algorithm.updater.run(drawn, UPDATES)
             algorithm.updater.pop_figures()
 
     run.agent = algorithm.agent

@@ -146,6 +146,10 @@ def updater(problem):
     )
 
 
+def make_agent(problem):
+    return updater(problem).agent
+
+
 def random_episodes(problem, count):
     rng = np.random.default_rng(0)
     act = lambda seen, slots: problem.spec.actions.random(rng, len(slots))  # noqa: E731

@@ -16,7 +16,7 @@ from her.core.needs import Need
 from her.core.nested import Nested
 from her.core.spec import EnvSpec
 from her.nn.actor import Actor
-from her.nn.encoders import Encoder
+from her.nn.encoders import NO_VIEW, Encoder, Images
 from her.nn.inputs import Inputs
 from her.nn.networks import NetworkContext, make_network
 from her.nn.optim import Target
@@ -54,14 +54,6 @@ class Transitions(NamedTuple):
 
     def rows(self, start: int, end: int) -> "Transitions":
         return Transitions._make([*(tensor[start:end] for tensor in self[:-1]), self.value_range])
-
-
-class Images(NamedTuple):
-    """Those of a batch, before and after its actions, and its achieved goals before them."""
-
-    before: list[Tensor]
-    after: list[Tensor]
-    ag: Tensor
 
 
 def check_one_per_row(values: Tensor, rows: int, method: str) -> None:
@@ -115,13 +107,13 @@ class AgentContext:
         """The batch with its goals, and any images, passed through the encoder."""
         if self.encoder.passes_through:
             return batch
-        before, after = images[:2] if images else ([], [])
+        before, after = images[:2] if images else (NO_VIEW, NO_VIEW)
         state, goal = self.encoder.encode_inputs(batch.state, batch.goal, before)
         if self.spec.vocabulary and not images:  # a sentence is the same after the action
             state2, goal2 = batch.state2, goal.detach()
         else:
             with torch.no_grad():
-                state2, goal2 = self.encoder.encode_inputs(batch.state2, batch.goal2, after)
+                state2, goal2 = self.encoder.encode_inputs(batch.state2, batch.goal2, after, goal)
         if not goal.shape == goal2.shape == (len(batch.goal), self.encoder.width):
             raise HerError(
                 f"The encoder gave the shape {tuple(goal.shape)} for {len(batch.goal)} goals. It "

@@ -8,8 +8,9 @@ from her.rollout.test_worker import TestWorker
 from her.system import torch_rng
 from her.training.algorithm import Algorithm
 from her.training.epoch_test import EpochTest, FromTraining
+from her.training.stopping import STAGE
 
-TEST_ENVS = 10  # over all ranks
+TEST_ENVS = 10  # over all ranks, for a number of episodes that is given
 
 
 def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
@@ -35,7 +36,11 @@ def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
 
 def make_epoch_test(tested: Problem, training: Problem, algorithm: Algorithm) -> EpochTest:
     given, trained = tested.settings, training.task
-    size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
+    short, long = (
+        None if count == "auto" else int(count)
+        for count in (given.n_test_rollouts, given.n_confirm_rollouts)
+    )
+    size = max(1, tested.parallel.share(min(TEST_ENVS, short or STAGE)))
     collector = tested.collector(tested.shared_pool(size), keep_frames=False)
     tester = TestWorker(collector, tested.parallel)
 
@@ -50,7 +55,6 @@ def make_epoch_test(tested: Problem, training: Problem, algorithm: Algorithm) ->
         if goal_task:
             goal_task.inferred.load(estimates)
 
-    rollouts = given.n_test_rollouts, given.n_confirm_rollouts
-    parts = tester, tested.task, given.seed, *rollouts, follow_training
+    parts = tester, tested.task, given.seed, short, long, follow_training
     own = algorithm.greedy_episodes
     return EpochTest(*parts) if own is None else FromTraining(*parts, own)

@@ -43,6 +43,7 @@ from her.system.devices import claim_gpu
 from her.system.machine import Machine
 from her.system.parallel import Parallel
 from her.system.signals import interrupting_signals
+from her.system.step_times import is_slow
 from her.tasks.base import Task, TaskContext
 from her.training.ageing import CANNOT_FOLLOW
 
@@ -118,9 +119,11 @@ def read_problem(
     if resumed and resumed.facts:
         facts = replace(resumed.facts, vector_size=facts.vector_size)
     kernels = library.common(parallel)
-    machine = Machine(
-        parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
+    seconds = data.step_seconds
+    slow = parallel.broadcast(
+        parallel.rank == 0 and is_slow(f"{env} {settings.env.kwargs}", seconds)
     )
+    machine = Machine(parallel.rank, parallel.size, parallel.cores(), gpu, kernels, seconds, slow)
     had_critic = bool(origin and origin.had_critic)
     asked = Situation(settings, facts, machine, frozenset(task.provides), had_critic)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.

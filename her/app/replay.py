@@ -44,6 +44,7 @@ from her.training.algorithm import Algorithm
 from her.training.contract import dry_run, made_up_batch, spare, try_out
 from her.training.experience import Source, store
 from her.training.fine_tuning import FineTuning
+from her.training.imagination import Imagination
 from her.training.off_policy import Cycle, Offline, OffPolicy
 from her.training.updater import Updater
 
@@ -96,6 +97,9 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
     if given.init_from:
         plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
+    goal_task, goal_facts = problem.task.goal_task, problem.situation.facts.goals
+    if given.model is True and goal_task and goal_facts:
+        plug_ins["imagination"] = Imagination(agent, goal_task, goal_facts.scale)
     if given.env.real:
         return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)
     collector = problem.training_collector(_local_envs(problem, agent.context, cycle))

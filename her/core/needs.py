@@ -19,6 +19,7 @@ class Need(Enum):
     )
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
+    REWARD_WITHOUT_INFO = "compute_reward reads info", "Leave it out."
     CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
     DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."
     IMAGES = "no entry is read as an image", "Leave it out."
@@ -55,6 +56,7 @@ class Need(Enum):
     RELATIVE_GOALS = "relative_goals is false", "Set relative_goals=true."
     NO_ENCODER = "the goals or the images go through an encoder", "Leave it out."
     NO_HISTORY = "a history needs every step", "Leave it out."
+    NO_MEMORY = "the policy remembers earlier steps or actions", "Leave it out."
     SIMULATED = "the environment is one real robot", "Leave it out."
     ONLINE = "offline training collects nothing", "Leave it out."
     NO_RECORDINGS = "the run learns from recorded actions", "Leave it out."

@@ -1,143 +1,159 @@
-"""Models of the dynamics, which show whether transformed steps behave like recorded ones."""
+"""The learned model of the dynamics. It imagines steps, and tests symmetries."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
-from torch.nn.functional import huber_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
-from her.core.data import Array
-from her.discovery.axes import driven_entries
-from her.discovery.bias import LinearFit, certain_square
+from her.core.data import Array, State
+from her.discovery.axes import contacts
+from her.discovery.reach import find_effector
 from her.discovery.steps import Steps
 from her.nn.mlp import MLP
-from her.nn.optim import Optimizer, flushing_denormals
-from her.replay.symmetry import Transform
+from her.nn.optim import Optimizer, Target, flushing_denormals
 from her.system import torch_rng
 from her.system.parallel import Parallel
 
-HIDDEN, BATCH = (64, 64), 256
-SCHEDULE = ((220, 1e-2), (80, 2e-3))  # updates, and their learning rate
-MOST_HELD_OUT = 2500
-ALLOWED = 2.0  # times the model's own squared error, which also grows where data are thin
-EXCESS = 0.01  # further squared error that is allowed, as a share of an output's mean square
-PASSING = 0.1  # the same for an error that averages out over a window, such as a wrong gain
+HIDDEN, LR, WEIGHT_DECAY = (64, 64, 64), 5e-3, 0.1
+AVERAGED = 0.03  # the share of the way that the averaged weights move in an update
+SQUARED_BELOW = 0.05  # larger errors count by their size, so the model predicts medians
+STATE_WEIGHT = 0.6  # of a state's entries among the inputs, beside the action and the offset
+POSITION_WEIGHT, MOVES_WEIGHT = (
+    6.0,
+    0.3,
+)  # in the loss, beside 1 for other outputs
+QUIET = 0.1  # an entry is the object's if its `Steps.change_at_rest` is less
+EXACT = 1e-3  # an output follows from others if they explain all but this share of it
+BEYOND = 1.5  # a prediction is at most this many times as large as any that was seen
 
 
-class Misfit(NamedTuple):
-    output: int | None  # None stands for the mean of all
-    size: float  # as a share of the output's root mean square
+@dataclass(frozen=True)
+class Inputs:
+    """Whether an object moves depends on the effector's offset from it, which is small beside
+    either position. So that offset is an input of its own.
+    """
+
+    positions: Array  # [2, N]: the effector's entries and the object's, if there are such
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, steps: Steps) -> "Inputs":
+        positions = np.zeros((2, 0), int)
+        if steps.goal_moves.any():
+            effector = find_effector(steps, contacts(steps, steps.goal_entries))
+            positions = positions if effector is None else np.array([effector, steps.goal_entries])
+        x = _with_offset(steps.before, steps.u, positions)
+        mean = steps.weight @ x
+        std = np.sqrt(steps.weight @ (x - mean) ** 2)
+        for column in range(-positions.shape[1], 0):
+            std[column] = max(x[steps.goal_moves, column].std(), std[column] / 10)
+        scale = 1 / np.where(np.ptp(x, axis=0), std, 1)
+        scale[: steps.width] *= STATE_WEIGHT
+        return cls(positions, mean, scale)
+
+    def __call__(self, states: Array, u: Array) -> Array:
+        """The inverse hyperbolic sine tames outliers."""
+        x = (_with_offset(states, u, self.positions) - self.mean) * self.scale
+        return np.arcsinh(x.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The network predicts the `free` outputs, and last the logit that the achieved goal moves.
+
+    A policy would learn to use any error that never occurs in reality. So the other outputs keep
+    their exact relations to the free ones, and an object at rest stays exactly where it is.
+    """
+
+    free: Array
+    implied: Array  # [free, outputs]: all outputs, from the free ones in their `usual` units
+    # These have an entry for each free output.
+    usual: Array
+    largest: Array
+    least_move: Array  # beyond which the achieved goal has moved
+    of_object: Array  # whether it is 0 while the achieved goal rests
+
+    @classmethod
+    def of(cls, steps: Steps) -> "Outputs":
+        y, goal = np.hstack([steps.change, steps.outcomes]), steps.goal_entries
+        largest = np.abs(y).max(axis=0)
+        usual = np.append(steps.weight @ np.abs(steps.change), largest[steps.width :])
+        free = _independent(y, first=goal)
+        implied = np.linalg.lstsq(y[:, free] / usual[free], y, rcond=None)[0]
+        least_move, of_object = np.full(y.shape[1], np.inf), np.zeros(y.shape[1], bool)
+        least_move[goal] = steps.least_move[goal]
+        of_object[: steps.width] = steps.change_at_rest < QUIET
+        return cls(free, implied, *(x[free] for x in (usual, largest, least_move, of_object)))
+
+    def targets(self, y: Array) -> tuple[Array, Array]:
+        """For the network's outputs, and for its logit."""
+        free = y[:, self.free]
+        return np.arcsinh(free / self.usual), (np.abs(free) > self.least_move).any(axis=1)
+
+    def __call__(self, predicted: Array) -> Array:
+        limit, rests = np.arcsinh(BEYOND * self.largest / self.usual), predicted[:, -1:] < 0
+        free = np.sinh(predicted[:, :-1].clip(-limit, limit)) * ~(rests & self.of_object)
+        return free @ self.implied
 
 
 class Dynamics:
-    """A small network and a linear fit. They predict each entry's change, then the outcomes.
+    """From a state and an action, predicts each entry's change and then the step's outcomes.
 
-    The main outputs are tested one by one: the achieved goal, the entries that actions drive,
-    and the outcomes. Others, such as a finger that wobbles, count only in the mean of all.
+    A state is an observation followed by its achieved goal. See `Steps` for the outcomes.
     """
 
-    def __init__(self, steps: Steps, rng: np.random.Generator) -> None:
-        self._width = steps.width
-        x, y = np.hstack([steps.before, steps.u]), np.hstack([steps.change, steps.outcomes])
-        # Steps that move the achieved goal may be rare. Together they get half of the weight.
-        weight = np.where(steps.goal_moves, 1 + 1 / max(steps.goal_moves.mean(), 0.02), 1)
-        self._mean, self._std = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)
-        self._unit: Array = np.sqrt(np.average(y**2, axis=0, weights=weight))
-        self._varies: Array = self._unit > 0
-        self._varies[: steps.width] = steps.moves.any(axis=0)
-        self._unit[~self._varies] = 1
-        is_main = self._varies.copy()
-        is_main[: steps.o_width] &= np.isin(np.arange(steps.o_width), driven_entries(steps))
-        self._main = np.flatnonzero(is_main)
+    def __init__(self, inputs: Inputs, outputs: Outputs, seed: int, parallel: Parallel) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        with torch_rng.forked():
+            torch.default_generator.manual_seed(seed)
+            self._net = MLP([len(inputs.mean), *HIDDEN, len(outputs.free) + 1], True, "elu")
+        self._optimizer = Optimizer(self._net, LR, parallel)
+        self._averaged = Target(self._net)
 
-        y, is_held = y / self._unit, steps.window % 3 == 0
-        self._fit(self._inputs(x[~is_held]), y[~is_held], weight[~is_held], rng)
-        causes = np.flatnonzero(np.append(is_main[: steps.width], np.ones(steps.u.shape[1])))
-        self._linear = LinearFit(self._inputs(x), y, causes, steps.window)
-        missed = self._linear(self._inputs(x)).mean(axis=0) - y
-        self.surprise = _squared(missed)[:, causes[causes < steps.width]].max(axis=1, initial=0)
-        """Each step's largest squared error in the linear fit, which cannot learn a wall."""
-        held = np.flatnonzero(is_held)[:MOST_HELD_OUT]
-        self._x, self._y, self._weight = x[held], y[held], weight[held] / weight[held].sum()
-        self._starts = np.unique(steps.window[held], return_index=True)[1]
-        self._predicted = self._predict(self._network, Transform.identity(x.shape[1]), self._x)
+    def __call__(self, states: Array, u: Array) -> Array:
+        return self._outputs(self._averaged.net.of_array(self._inputs(states, u)))
 
-    def added_error(self, transform: Transform) -> Misfit | None:
-        """On steps that the network has not seen. It must exceed the allowance by two standard
-        errors.
-        """
-        errors = self._errors(self._predict(self._network, transform, self._x))
-        usual = self._errors(self._predicted)
-        difference = errors - ALLOWED * usual
-        mean = self._weight @ difference
-        by_window = np.add.reduceat(self._weight[:, None] * (difference - mean), self._starts)
-        excess = mean - 2 * np.linalg.norm(by_window, axis=0)
-        if not excess.max() > EXCESS:
-            return None
-        worst = excess.argmax()
-        added = self._weight @ (errors - usual)[:, worst]
-        return Misfit([*self._main.tolist(), None][worst], float(np.sqrt(added)))
+    def fit(self, states: Array, u: Array, y: Array, updates: int) -> None:
+        """Each update takes an equal part of the rows. All ranks call this together."""
+        targets, moves = self._outputs.targets(y)
+        weights = np.where(np.isin(self._outputs.free, self._inputs.positions), POSITION_WEIGHT, 1)
+        weights = weights / weights.sum() * (moves[:, None] | ~self._outputs.of_object)
+        arrays = self._inputs(states, u), targets, weights, moves
+        batches = (torch.from_numpy(x.astype(np.float32)).chunk(updates) for x in arrays)
+        with flushing_denormals():
+            for x, target, weight, moved in zip(*batches, strict=True):
+                predicted, logit = self._net(x).split([target.shape[1], 1], dim=1)
+                errors = smooth_l1_loss(predicted, target, reduction="none", beta=SQUARED_BELOW)
+                of_logit = binary_cross_entropy_with_logits(logit[:, 0], moved)
+                self._optimizer.minimize((errors * weight).sum() / len(x) + MOVES_WEIGHT * of_logit)
+                self._optimizer.flat.mul_(1 - LR * WEIGHT_DECAY)
+                self._averaged.flat.lerp_(self._optimizer.flat, AVERAGED)
 
-    def added_bias(self, transform: Transform) -> Misfit | None:
-        """In an outcome, or in an entry that the transform moves. Both models must show it: the
-        network errs where data are thin, and the linear fit where the dynamics are not linear.
-        """
-        same = Transform.identity(len(transform))
-        changed, usual = (self._predict(self._linear, t, self._x) for t in (transform, same))
-        by_network = self._predict(self._network, transform, self._x) - self._predicted
-        outputs = self._main[(self._main >= self._width) | np.isin(self._main, transform.moved)]
-        errors = (changed - usual)[..., outputs], by_network[:, outputs]
-        steady = _shown_by_both(*map(self._window_means, errors))
-        for squares, allowed in ((steady, EXCESS), (_shown_by_both(*errors), PASSING)):
-            if squares.max(initial=0) > allowed:
-                return Misfit(int(outputs[squares.argmax()]), float(np.sqrt(squares.max())))
-        return None
+    def state(self) -> State:
+        return {
+            "inputs": asdict(self._inputs),
+            "outputs": asdict(self._outputs),
+            "optimizer": self._optimizer.state(),
+            "averaged": self._averaged.flat.numpy().copy(),
+        }
 
-    def _window_means(self, x: Array) -> Array:
-        """Each held-out step gets the mean of its window."""
-        lengths = np.diff(self._starts, append=len(self._x))
-        means = np.add.reduceat(x, self._starts, axis=-2) / lengths[:, None]
-        return means.repeat(lengths, axis=-2)
-
-    def _errors(self, predicted: Array) -> Array:
-        """Each held-out step's squared errors in the main outputs, and then their mean in all."""
-        errors = _squared(predicted - self._y)
-        return np.column_stack([errors[:, self._main], errors[:, self._varies].mean(axis=1)])
-
-    def _predict(self, model: Callable[[Array], Array], transform: Transform, x: Array) -> Array:
-        """Predict from the transformed state and action, and transform the prediction back."""
-        predicted, n = model(self._inputs(transform(x))) * self._unit, self._width
-        predicted[..., transform.order[:n]] = predicted[..., :n] / transform.scale[:n]
-        return predicted / self._unit
-
-    def _network(self, inputs: Array) -> Array:
-        with torch.no_grad():
-            return self._net(torch.from_numpy(inputs).float()).numpy()
-
-    def _fit(self, x: Array, y: Array, weight: Array, rng: np.random.Generator) -> None:
-        inputs, targets = torch.from_numpy(x).float(), torch.from_numpy(y).float()
-        with torch_rng.forked(), flushing_denormals():
-            torch.default_generator.manual_seed(int(rng.integers(2**31)))
-            self._net = MLP([x.shape[1], *HIDDEN, y.shape[1]], layer_norm=True)
-            for updates, lr in SCHEDULE:
-                optimizer = Optimizer(self._net, lr, Parallel())
-                drawn = rng.choice(len(x), (updates, BATCH), p=weight / weight.sum())
-                for rows in torch.from_numpy(drawn):
-                    optimizer.minimize(
-                        huber_loss(self._net(inputs[rows]), targets[rows], delta=0.3)
-                    )
-
-    def _inputs(self, x: Array) -> Array:
-        return ((x - self._mean) / self._std).clip(-5, 5)
+    @classmethod
+    def from_state(cls, state: State, parallel: Parallel) -> "Dynamics":
+        model = cls(Inputs(**state["inputs"]), Outputs(**state["outputs"]), 0, parallel)
+        model._optimizer.load(state["optimizer"])
+        model._averaged.flat.copy_(torch.as_tensor(state["averaged"]))
+        return model
 
 
-def _shown_by_both(by_fits: Array, by_network: Array) -> Array:
-    """[outputs]: the mean square of the error that is certain, and that the two have in common."""
-    in_common = np.mean(by_fits.mean(axis=0) * by_network, axis=0)
-    return np.minimum(certain_square(by_fits), in_common)
+def _independent(y: Array, first: Array) -> Array:
+    """The columns that do not follow linearly from earlier ones, with the columns `first` first."""
+    order = np.append(first, np.setdiff1d(np.arange(y.shape[1]), first))
+    order = order[y[:, order].any(axis=0)]
+    unexplained = np.abs(np.diag(np.linalg.qr(y[:, order], mode="r")))
+    return order[unexplained > EXACT * np.linalg.norm(y[:, order], axis=0)]
 
 
-def _squared(errors: Array) -> Array:
-    """Capped, so that a few hard steps do not decide. Rare events have a test of their own."""
-    return np.minimum(errors**2, 4)
+def _with_offset(states: Array, u: Array, positions: Array) -> Array:
+    return np.hstack([states, u, states[:, positions[0]] - states[:, positions[1]]])

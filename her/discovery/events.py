@@ -4,8 +4,6 @@ They are too few to show in a model's mean error, so each is compared with the s
 """
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.stats import binom, rankdata
 
 from her.core.data import Array
 from her.discovery.steps import Steps
@@ -38,6 +36,8 @@ class RareEvents:
         """How many events no longer lie among their like, and of how many. None if it is chance."""
         if not len(self._events):
             return None
+        from scipy.stats import binom  # slow to import, and most tasks have no such events
+
         of_step = Transform.side_by_side(transform, transform.part(0, self._width))
         had, has = self._has_like, self._like_nearby(of_step(self._x[self._events]))
         lost, gained = int((had & ~has).sum()), int((has & ~had).sum())
@@ -46,6 +46,8 @@ class RareEvents:
 
     def _like_nearby(self, points: Array) -> Array:
         """For a point per event, whether a like event is among the nearest of other windows."""
+        from scipy.spatial.distance import cdist
+
         distance = cdist(points * self._weights, self._x * self._weights, "sqeuclidean")
         distance[self._same_window] = np.inf
         nearest = distance.argpartition(NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
@@ -54,6 +56,8 @@ class RareEvents:
 
 def _relevance(x: Array, events: Array) -> Array:
     """How differently each column is distributed in the events: Kuiper's statistic, squared."""
+    from scipy.stats import rankdata
+
     ranks = np.sort(rankdata(x, axis=0)[events], axis=0) / len(x)
     ahead = ranks - np.linspace(0, 1, len(events))[:, None]
     return np.where(np.ptp(x, axis=0), np.ptp(ahead, axis=0), 0) ** 2

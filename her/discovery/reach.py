@@ -11,7 +11,8 @@ from her.replay.coasting import Coasting
 
 FEWEST_CONTACTS = 60
 LOOSELY = 0.3  # actions correlate only this well with a tip, as their effects vary with the pose
-ON_ITS_OWN = 0.3  # an effector moves in over this share of the steps in which the object does not
+ON_ITS_OWN = 0.3  # an effector moves in over this share of the steps in which the object does not,
+AS_FAR = 0.7  # or moves in those at least this share of how far it does in the others
 NEARER = 0.6  # at a contact, an effector is nearer than this share of its mean distance
 
 
@@ -21,7 +22,8 @@ def find_effector(steps: Steps, contact: Array) -> Array | None:
     """
     driven, target = driven_entries(steps, least=LOOSELY), steps.goal_entries
     moves = steps.moves[~steps.goal_moves][:, driven]
-    driven = driven[moves.sum(axis=0) > ON_ITS_OWN * len(moves)]  # unlike the object's own entries
+    often, as_far = moves.sum(axis=0) > ON_ITS_OWN * len(moves), steps.change_at_rest > AS_FAR
+    driven = driven[often | as_far[driven]]  # unlike the object's own entries
     if len(driven) < len(target):
         return None
     touching = steps.after[contact]

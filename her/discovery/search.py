@@ -88,7 +88,7 @@ class Search(Component):
             earlier = self.findings()
             sample = [window for part in parts for window in part]
             tested = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
-            self._due = env_steps * 2 if tested else env_steps * 3 // 2
+            self._due = env_steps * 2 if tested else env_steps * 8 // 5
             new = {k: text for k, text in self.findings().items() if earlier.get(k) != text}
             self._news += [f"found {name}: {text}" for name, text in new.items()]
         self.load(parallel.broadcast(self.state()))

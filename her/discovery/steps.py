@@ -66,6 +66,22 @@ class Steps:
         return len(self.u)
 
     @property
+    def weight(self) -> Array:
+        """Sums to 1. Steps that move the achieved goal may be rare, and together get over half."""
+        weight = np.where(self.goal_moves, 1 + 1 / max(self.goal_moves.mean(), 0.02), 1)
+        return weight / weight.sum()
+
+    @property
+    def change_at_rest(self) -> Array:
+        """Each entry's mean change while the achieved goal rests, as a share of that while it
+        moves. NaN if it does only one of the two.
+        """
+        sizes, moves = np.abs(self.change), self.goal_moves
+        if moves.all() or not moves.any():
+            return np.full(self.width, np.nan)
+        return sizes[~moves].mean(axis=0) / sizes[moves].mean(axis=0).clip(min=1e-30)
+
+    @property
     def outcomes(self) -> Array:
         return _outcomes(self.rows)
 

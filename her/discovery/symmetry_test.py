@@ -7,9 +7,9 @@ import numpy as np
 
 from her.core.data import Batch
 from her.core.errors import HerError
-from her.discovery.dynamics import Dynamics
 from her.discovery.events import RareEvents
 from her.discovery.names import Names
+from her.discovery.predictions import Predictions
 from her.discovery.relations import Relations
 from her.discovery.steps import Steps
 from her.discovery.walls import Walls
@@ -32,8 +32,8 @@ class SymmetryTest:
         self, steps: Steps, score: Score, is_object: bool, names: Names, rng: np.random.Generator
     ) -> None:
         self._steps, self._score, self._names = steps, score, names
-        self._dynamics = Dynamics(steps, rng)
-        self._walls = Walls(steps, self._dynamics.surprise, is_object, rng)
+        self._predicted = Predictions(steps, rng)
+        self._walls = Walls(steps, self._predicted.surprise, is_object, rng)
         rows = rng.integers(len(steps), size=PAIRS)
         ag, far = steps.following["ag"][rows], rng.permutation(steps.rows["g"][rows])
         way = np.geomspace(0.005, 1, PAIRS)[:, None] * (far - ag)
@@ -82,9 +82,9 @@ class SymmetryTest:
         return None
 
     def _predictions(self, transform: Transform) -> str | None:
-        kind, misfit = "an error", self._dynamics.added_error(transform)
+        kind, misfit = "an error", self._predicted.added_error(transform)
         if not misfit:
-            kind, misfit = "a bias", self._dynamics.added_bias(transform)
+            kind, misfit = "a bias", self._predicted.added_bias(transform)
         if not misfit:
             return None
         if misfit.output is None:

@@ -24,6 +24,8 @@ ARGUMENTS = {
     "sac_gradients": [*[_POINTER] * 4, _INT, _FLOAT, _FLOAT],
     "dqn_gradients": [_POINTER] * 4,
     "run_updates": [*[_POINTER] * 5, _INT, _POINTER, _FLOAT],
+    "convolve": [_POINTER, _POINTER, _INT, _POINTER],
+    "convolve_backward": [_POINTER, _POINTER, _INT, *[_POINTER] * 3],
     "draw_positions": [_POINTER, _POINTER, _INT, _DOUBLE, _POINTER, _POINTER],
     "future_goals": [_POINTER, _POINTER, _INT, _POINTER, _DOUBLE, _DOUBLE, _INT, *[_POINTER] * 2],
     "transform_rows": [_POINTER, *[_INT] * 3, *[_POINTER] * 4, _INT, *[_POINTER] * 4],

@@ -13,7 +13,7 @@ from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.spec import EnvSpec
 from her.kernels import library
-from her.nn.encoders import Encoder, make_encoder
+from her.nn.encoders import Encoder, View, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP
 from her.nn.networks import Network, NetworkContext, make_network
@@ -64,7 +64,7 @@ class Actor(nn.Module):
         self, state: Tensor, goal: Tensor, images: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor]:
         device = self.device
-        return self.encoder.encode_inputs(state.to(device), goal.to(device), images)
+        return self.encoder.encode_inputs(state.to(device), goal.to(device), View(images))
 
     def head(self, outputs: Tensor) -> Tensor:
         """The greedy action for the network's outputs."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +10,26 @@ from torch import Tensor, nn
 
 from her.core import registry
 from her.core.components import Component, Named, Section
-from her.core.data import Observation, State
+from her.core.data import Array, Batch, Observation, State
 from her.core.errors import HerError
+
+
+class View(NamedTuple):
+    """The images of some rows. With `lots` [N, 2], all of a row's are shifted alike, at random."""
+
+    images: Sequence[Tensor]
+    lots: Array | None = None
+
+
+NO_VIEW = View(())
+
+
+class Images(NamedTuple):
+    """Those of a batch, before and after its actions, and its achieved goals before them."""
+
+    before: View
+    after: View  # without the desired goal's
+    ag: Tensor
 
 
 class Encoder(nn.Module):
@@ -28,15 +46,19 @@ class Encoder(nn.Module):
     def forward(self, goal: Tensor) -> Tensor:
         return goal
 
-    def read_images(
-        self, seen: Observation, rng: np.random.Generator | None = None
-    ) -> list[Tensor]:
+    def read_images(self, seen: Observation) -> list[Tensor]:
         return []
 
+    def read_step(self, batch: Batch, rng: np.random.Generator) -> Images:
+        raise NotImplementedError
+
     def encode_inputs(
-        self, state: Tensor, goal: Tensor, images: Sequence[Tensor] = ()
+        self, state: Tensor, goal: Tensor, view: View = NO_VIEW, earlier: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The state and the goal that an agent's networks take."""
+        """The state and the goal that an agent's networks take.
+
+        After an action, `earlier` is the goal that this gave before it.
+        """
         return state, self(goal).float()
 
     def own_losses(self, state: Tensor, ag: Tensor) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """From the images in an observation to features that join its state and its goal."""
 
-from collections.abc import Sequence
+from itertools import chain, repeat
 
 import numpy as np
 import torch
@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from her.core import registry
 from her.core.components import Named
-from her.core.data import Array, Observation, State
+from her.core.data import Array, Batch, Observation, State
 from her.core.errors import HerError, describe
 from her.core.spec import Entry, EnvSpec
-from her.nn.encoders import Encoder
-from her.nn.images import ImageContext
+from her.kernels import library
+from her.kernels.images import convolve
+from her.nn.encoders import NO_VIEW, Encoder, Images, View
+from her.nn.images import Convolutional, ImageContext
 from her.nn.inputs import Inputs
 from her.nn.transfer import to_device
 
@@ -70,8 +72,15 @@ class Camera(nn.Module):
         self.width = shape[1]
         self.train()
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.encoder(self.standardise(images)).float()
+    def forward(self, images: Tensor, offsets: Array | None = None) -> Tensor:
+        """In training, each image is first shifted by its `offsets`."""
+        if offsets is None:
+            return self.encoder(self.standardise(images)).float()
+        if library.active and type(self.encoder) is Convolutional and images.dtype == torch.uint8:
+            *layers, bottleneck = self.encoder.net
+            moments = self.standardise.mean, self.standardise.scale
+            return bottleneck(convolve(library.active, layers[::2], images, offsets, *moments))
+        return self(torch.from_numpy(shifted(images.numpy(), offsets)) if offsets.any() else images)
 
 
 class Vision(Encoder):
@@ -117,41 +126,61 @@ class Vision(Encoder):
             points = np.vstack([seen.ag, goals])
             self.standardise_achieved.fit(points.mean(axis=0), points.std(axis=0))
 
-    def read_images(
-        self, seen: Observation, rng: np.random.Generator | None = None
-    ) -> list[Tensor]:
-        """With `rng`, all images of a row are shifted alike, by a random offset."""
-        lots = rng.random((len(seen.o), 2)) if rng else None
-        found = []
-        for part, entry, columns in self.sources:
-            frames = entry.frames(getattr(seen, part)[:, columns])
-            images = frames.reshape(len(frames), -1, *frames.shape[-2:])
-            most = self._shift
-            most = round(min(images.shape[2:]) / SIDE_PER_SHIFT) if most is None else most
-            if most and lots is not None:
-                images = shifted(images, (lots * (2 * most + 1)).astype(int) - most)
-            found.append(torch.from_numpy(images))
-        return found
+    def read_images(self, seen: Observation) -> list[Tensor]:
+        return [_stacks(entry, getattr(seen, part)[:, at]) for part, entry, at in self.sources]
+
+    def read_step(self, batch: Batch, rng: np.random.Generator) -> Images:
+        """The desired goal is the same after the action, and so is read and encoded once. Its
+        shift must then be the same too.
+        """
+        before, after = Observation(batch.o, batch.g, batch.ag), {"o": batch.o2, "ag": batch.ag2}
+        lots = rng.random((len(batch), 2))
+        return Images(
+            View(self.read_images(before), lots),
+            View(
+                [_stacks(e, after[part][:, at]) for part, e, at in self.sources if part in after],
+                lots if self.goal_camera else rng.random(lots.shape),
+            ),
+            torch.from_numpy(batch.ag.copy()),
+        )
 
     def forward(self, goal: Tensor) -> Tensor:
         return self.inner(goal)
 
     def encode_inputs(
-        self, state: Tensor, goal: Tensor, images: Sequence[Tensor] = ()
+        self, state: Tensor, goal: Tensor, view: View = NO_VIEW, earlier: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        states = [state, *(camera(x) for camera, x in zip(self.cameras, images, strict=False))]
-        goals = [self(goal).float()]
+        cameras = chain(self.cameras, repeat(self.goal_camera))
+        features = [
+            camera(images, self._offsets(images, view.lots))
+            for images, camera in zip(view.images, cameras, strict=False)
+        ]
+        states, goals = [state, *features[: len(self.cameras)]], [self(goal).float()]
         if self.goal_camera:
-            desired, *achieved = map(self.goal_camera, images[len(self.cameras) :])
+            of_goals = features[len(self.cameras) :]
+            if earlier is not None:
+                of_goals.insert(0, earlier.narrow(1, self.inner.width, self.goal_camera.width))
+            desired, *achieved = of_goals
             states += achieved
-            goals += [desired, *(desired - features for features in achieved)]
+            goals += [desired, *(desired - each for each in achieved)]
         return torch.cat(states, dim=1), torch.cat(goals, dim=1)
+
+    def _offsets(self, images: Tensor, lots: Array | None) -> Array | None:
+        if lots is None:
+            return None
+        most = round(min(images.shape[2:]) / SIDE_PER_SHIFT) if self._shift is None else self._shift
+        return (lots * (2 * most + 1)).astype(int) - most
 
     def own_losses(self, state: Tensor, ag: Tensor) -> dict[str, Tensor]:
         if not self.predict_achieved:
             return {}
         predicted = self.predict_achieved(state[:, -self._camera_features :])
         return {"achieved_loss": nn.functional.mse_loss(predicted, self.standardise_achieved(ag))}
+
+
+def _stacks(entry: Entry, indices: Array) -> Tensor:
+    frames = entry.frames(indices)
+    return torch.from_numpy(frames.reshape(len(frames), -1, *frames.shape[-2:]))
 
 
 def shifted(images: Array, offsets: Array) -> Array:

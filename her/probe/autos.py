@@ -14,6 +14,7 @@ from her.kernels.mlp import ACTIVATIONS
 from her.nn.vision import SIDE_PER_SHIFT
 from her.probe.decision import Basis
 from her.probe.situation import Situation
+from her.settings.schema import FOR_A_MODEL
 
 Outcome = tuple[Any, str, Basis]  # the value, the reason, and what it rests on
 Rule = Callable[[Situation], Outcome]
@@ -21,6 +22,7 @@ RULES: dict[str, Rule] = {}
 AFTER_SETUP: dict[str, Rule] = {}  # these need what a task provides once it has been set up
 
 STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256  # over all ranks
+MODEL_BATCHES = 400
 REAL_UPDATES = 4  # for each step
 MOST_BUFFER_STEPS, MOST_FRAME_BYTES = 1_000_000, 4 * 10**9
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
@@ -154,11 +156,25 @@ def num_envs(run: Situation) -> Outcome:
     return count, "up to 4 in all, so that episodes end within 200 steps", Basis.START
 
 
+@decides("model")
+def model(run: Situation) -> Outcome:
+    """`guesses.slow_steps` turns it on."""
+    if "model" in run.settings.fitted:
+        reason = "training has shown that it does not help"
+    elif not (run.settings.fit_defaults and run.has(Need.SIMULATED)):
+        reason = "this run makes no guesses"
+    else:
+        reason = run.why_not(*FOR_A_MODEL, Need.OBJECT) or "real steps cost less than imagined ones"
+    return False, reason, Basis.FACTS
+
+
 @decides("n_batches")
 def n_batches(run: Situation) -> Outcome:
     count, reason = N_BATCHES, "one update for two steps"
     if run.has(Need.OBJECT, Need.ONLINE):
         count, reason = 2 * count, "the object seldom moves, so each step is worth an update"
+    if run.settings.model is True:
+        count, reason = MODEL_BATCHES, "imagined steps give the updates more to learn from"
     if not run.has(Need.SIMULATED):
         reason = f"a real robot's step is worth {REAL_UPDATES} updates, where time allows"
         return REAL_UPDATES * STEPS_PER_CYCLE, reason, Basis.FACTS

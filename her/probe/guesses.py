@@ -11,6 +11,7 @@ from her.core.nested import Nested
 from her.probe.decision import Basis, Decision
 from her.probe.facts import GoalFacts
 from her.probe.situation import Situation
+from her.settings.schema import FOR_A_MODEL
 
 RELATED_PIXELS = 0.1  # the least correlation between the changes of neighbours in a picture
 SELDOM_STAYS = 0.05  # the success radius is too small if fewer of the random steps stay inside it
@@ -99,6 +100,15 @@ def small_radius(run: Situation) -> Decision | None:
     return _guess(reason, values | short_sighted, "gamma", fallback=values)
 
 
+def slow_steps(run: Situation) -> Decision | None:
+    """The model has been seen to save steps where an object is to be moved."""
+    needs = *FOR_A_MODEL, Need.OBJECT, Need.SINGLE_ENVIRONMENTS
+    if not (run.machine.steps_are_slow and run.has(*needs)):
+        return None
+    reason = "A step takes long enough that imagined ones are worth their time."
+    return _guess(reason, {"model": True}, "model")
+
+
 def _goals_with_plain_reward(run: Situation) -> GoalFacts | None:
     """The facts of goals whose reward peaks at the goal and depends on nothing else."""
     goals = run.facts.goals
@@ -125,5 +135,6 @@ FOR_GOAL_TASKS: list[Callable[[Situation], Decision | None]] = [
     far_goals,
     ignored_entries,
     small_radius,
+    slow_steps,
 ]
 RULES = [costly_images, unrelated_pixels, *FOR_GOAL_TASKS]

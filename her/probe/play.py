@@ -50,7 +50,7 @@ class ProbeData:
     repeats: bool  # the same seed and actions gave the same observations
     is_seeded: bool  # it gave about the same start, whatever followed
     glitches: Glitches  # the wild readings have been replaced here already
-    step_seconds: float
+    step_seconds: float  # the lower quartile, which other load on the machine seldom moves
     reset_keys: tuple[str, ...] = ()  # of the info that `reset` returns
     frames: Frames = field(default_factory=Frames)
     reward: "RewardProfile | None" = None  # if the task asked for it
@@ -104,12 +104,12 @@ def play(
     whole = min([SEARCH_STEPS, *limits])
     if budget:
         whole = min(whole, REAL_STEPS, max(1, budget // (2 * episodes)))
-    started = time.perf_counter()
-    paths = [random_path(adapter, 0, whole)]
+    seconds: list[float] = []
+    paths = [random_path(adapter, 0, whole, seconds)]
     searching = not (limits or budget) and paths[0][-1][1].terminated
     for seed in range(1, max(episodes, SEARCH_EPISODES) if searching else episodes):
-        paths.append(random_path(adapter, seed, whole if searching else min(whole, steps_each)))
-    step_seconds = (time.perf_counter() - started) / sum(map(len, paths))
+        length = whole if searching else min(whole, steps_each)
+        paths.append(random_path(adapter, seed, length, seconds))
 
     again = [] if budget else random_path(adapter, 0, min(len(paths[0]), REPLAYED_STEPS))
     pairs = zip(paths[0], again, strict=False)
@@ -126,9 +126,9 @@ def play(
 
     source = "max_episode_steps" if spec.horizon == declared else "env.max_path_length"
     if not limits:
-        length, source = _observed_length(paths)
-        horizon = max(FALLBACK_HORIZON, HORIZON_MARGIN * (length or 0))
-        spec = replace(spec, horizon=horizon, seen_length=length)
+        seen_length, source = _observed_length(paths)
+        horizon = max(FALLBACK_HORIZON, HORIZON_MARGIN * (seen_length or 0))
+        spec = replace(spec, horizon=horizon, seen_length=seen_length)
     seen = Step(*map(np.array, zip(*steps, strict=True)))
     goals = np.array([first.g for first in firsts] + [path[0][0].g for path in paths])
     starts = np.array([first.ag for first in firsts])
@@ -155,7 +155,7 @@ def play(
         repeats=bool(again) and repeats,
         is_seeded=bool(again) and _is_seeded(paths[0][0][0], again[0][0], firsts),
         glitches=glitches,
-        step_seconds=step_seconds,
+        step_seconds=float(np.quantile(seconds, 0.25)),
         reset_keys=tuple(map(str, adapter.reset_info)),
         frames=adapter.frames,
         is_real=bool(budget),
@@ -165,11 +165,17 @@ def play(
 _Path = list[tuple[Observation, Step, dict[str, Any]]]
 
 
-def random_path(adapter: Adapter, seed: int, length: int) -> _Path:
+def random_path(
+    adapter: Adapter, seed: int, length: int, seconds: list[float] | None = None
+) -> _Path:
+    """`seconds` gains the time that each step took."""
     path: _Path = []
     before = adapter.reset(seed)
     for u in adapter.spec.actions.random(adapter.spec.probe_rng(seed), length):
+        started = time.perf_counter()
         step = adapter.step(u)
+        if seconds is not None:
+            seconds.append(time.perf_counter() - started)
         path.append((before, step, {k: _plain_copy(v) for k, v in adapter.info.items()}))
         if step.terminated or step.truncated:
             break

@@ -98,6 +98,7 @@ class Situation:
             Need.POINT_GOALS: Need.SENTENCES not in self.task_provides
             and not facts.goals_are_images,
             Need.OBJECT: facts.has_object,
+            Need.REWARD_WITHOUT_INFO: not (facts.goals and facts.goals.reward_reads_info),
             Need.CONTINUOUS: not facts.discrete_actions,
             Need.DISCRETE: facts.discrete_actions,
             Need.IMAGES: facts.image_sides,
@@ -111,6 +112,7 @@ class Situation:
                 given.encoder or facts.image_sides or Need.SENTENCES in self.task_provides
             ),
             Need.NO_HISTORY: given.history == 1,
+            Need.NO_MEMORY: given.history == 1 and not given.env.max_action_change,
             Need.SIMULATED: not given.env.real,
             Need.ONLINE: not given.dataset,
             Need.NO_RECORDINGS: not (given.dataset or given.demos),

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from her.core.data import Array, Episode, Metrics
 from her.core.success import GOALS_REACHED, replaces_goals
@@ -26,19 +27,43 @@ class TestWorker:
         return [episode for part in self.parallel.gather(episodes) for episode in part]
 
 
-def summarise(episodes: list[Episode]) -> Metrics:
-    """Success at the last step and at any (NaN if nothing defines it), and means per episode."""
-    last = np.array([episode.success[-1] for episode in episodes])
-    ever = np.array([(episode.success == 1).any() for episode in episodes])
+def successes(episodes: list[Episode]) -> Array | None:
+    """Whether each episode counts as a success. None if nothing defines that."""
+    last, ever = _outcomes(episodes)
+    if _goals_reached(episodes):
+        return ever
+    return None if np.isnan(last).all() else last == 1
+
+
+def summarise(episodes: list[Episode], rate: float | None = None) -> Metrics:
+    """Success at the last step and at any (NaN if nothing defines it), and means per episode.
+
+    With a `rate`, the episodes that count as successes get that share of the weight.
+    """
+    (last, ever), won, weights = _outcomes(episodes), successes(episodes), None
+    if rate is not None and won is not None and rate != won.mean():
+        weights = np.where(won, rate / max(won.sum(), 1), (1 - rate) / max((~won).sum(), 1))
+
+    def mean(values: ArrayLike) -> float:
+        """Rounding must not move a rate below a target that it equals."""
+        average = float(np.average(values, weights=weights))
+        return average if weights is None else round(average, 12)
+
     undefined = np.isnan(last).all()
     return {
-        "success_rate": math.nan if undefined else float((last == 1).mean()),
-        "return": float(np.mean([episode.task_r.sum() for episode in episodes])),
-        "env_return": float(np.mean([episode.r.sum() for episode in episodes])),
-        "length": float(np.mean([len(episode) for episode in episodes])),
+        "success_rate": math.nan if undefined else mean(last == 1),
+        "return": mean([episode.task_r.sum() for episode in episodes]),
+        "env_return": mean([episode.r.sum() for episode in episodes]),
+        "length": mean([len(episode) for episode in episodes]),
         "episodes": len(episodes),
-        "any_step_success_rate": math.nan if undefined and not ever.any() else float(ever.mean()),
+        "any_step_success_rate": math.nan if undefined and not ever.any() else mean(ever),
     } | _goals_reached(episodes)
+
+
+def _outcomes(episodes: list[Episode]) -> tuple[Array, Array]:
+    """The last step's success, which may be NaN, and whether any step had one."""
+    last = np.array([episode.success[-1] for episode in episodes])
+    return last, np.array([(episode.success == 1).any() for episode in episodes])
 
 
 def _goals_reached(episodes: list[Episode]) -> Metrics:

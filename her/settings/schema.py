@@ -19,7 +19,7 @@ from her.core.components import (
     Section,
     Share,
 )
-from her.core.needs import Knowledge, Need, Operational, Requires, Unused, Uses
+from her.core.needs import Earlier, Knowledge, Need, Operational, Requires, Unused, Uses
 from her.core.nested import is_under
 
 PathLength = Annotated[Count, Field(le=10**6)]
@@ -34,6 +34,10 @@ FOR_DEMOS = Unused(lambda s: not (s.demos or s.env.real), "no demos are given")
 FOR_SYMMETRIES = Uses(Need.REPLAY, Need.SYMMETRIC_REWARD)
 FOR_SIMULATORS = Uses(Need.SIMULATED)
 ON_VECTORS = Requires(Need.CONTINUOUS, Need.NO_IMAGES)
+FOR_A_MODEL = (
+    *(Need.REPLAY, Need.ONLINE, Need.CRITIC, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD_ALONE),
+    *(Need.CONTINUOUS, Need.NO_IMAGES, Need.NO_MEMORY, Need.REWARD_WITHOUT_INFO),
+)
 
 
 class EnvSettings(Section):
@@ -155,8 +159,8 @@ class Settings(Section):
         Unused(lambda s: not s.cycle_steps, "whole episodes are collected, as cycle_steps is null"),
     ] = False
 
-    n_test_rollouts: Annotated[Count, OPERATIONAL] = 20
-    n_confirm_rollouts: Annotated[Natural, OPERATIONAL, FOR_SIMULATORS] = 100
+    n_test_rollouts: Annotated[Count | Auto, OPERATIONAL] = "auto"
+    n_confirm_rollouts: Annotated[Natural | Auto, OPERATIONAL, FOR_SIMULATORS] = "auto"
     target_success: Annotated[Share | None, OPERATIONAL] = None
     video_every: Annotated[Natural, OPERATIONAL, Requires(Need.SIMULATED, off=(0,))] = 0
 
@@ -189,6 +193,9 @@ class Settings(Section):
     skip_coasting: Annotated[
         bool, FOR_COLLECTING, Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT, Need.NO_HISTORY)
     ] = False
+    model: Annotated[bool | Auto, Requires(*FOR_A_MODEL, off=(False, "auto")), Earlier(False)] = (
+        "auto"
+    )
     n_step: Annotated[Count, Field(le=100), FOR_REPLAY] = 1
 
     gamma: Annotated[Annotated[float, Field(gt=0, lt=1)] | Auto, Uses(Need.DISCOUNT)] = "auto"

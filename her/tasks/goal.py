@@ -153,20 +153,23 @@ class GoalTask(Task):
         return super().prepare_all(episodes)
 
     def _prepare(self, episodes: Episodes) -> tuple[Episodes, Array]:
-        """Mark the part of each reward that relabelling replaces, and the endings that it keeps.
-
-        Steps get priority if the achieved goal has yet to move out of their success radius. Where
-        an object mostly lies still, they are the few from which anything can be learned.
-        """
-        steps, priority = episodes.steps, np.zeros(episodes.r.shape, bool)
+        """Mark the part of each reward that relabelling replaces, and the endings that it keeps."""
         if not self.has_goals:
-            return episodes, priority
+            return episodes, np.zeros(episodes.r.shape, bool)
         rewards = self.inferred.rewards(episodes)
         early = episodes.terminated & (episodes.length < self.inferred.estimates.longest_episode)
         crashed = early & ~episodes.last(rewards.at_goal)
+        prepared = replace(episodes, goal_r=episodes.r - rewards.extra, crashed=crashed)
+        return prepared, self.priority(episodes)
+
+    def priority(self, episodes: Episodes) -> Array:
+        """[N, T]: the steps after which the achieved goal has yet to move out of their success
+        radius. Where an object mostly lies still, only these few have anything to teach.
+        """
+        steps, priority = episodes.steps, np.zeros(episodes.r.shape, bool)
         final = episodes.last(episodes.ag[:, 1:]).repeat(episodes.length, axis=0)
         priority[steps] = ~self.reached(final, episodes.ag[:, :-1][steps])
-        return replace(episodes, goal_r=episodes.r - rewards.extra, crashed=crashed), priority
+        return priority
 
     def score(self, batch: Batch) -> Batch:
         """r = (compute_reward + extra - best) / scale - crashed * gamma / (1 - gamma)

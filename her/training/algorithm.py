@@ -14,6 +14,7 @@ from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
 from her.store.run_folder import RunFolder
 from her.training.fine_tuning import Inheritance
+from her.training.imagination import Imagination
 
 
 class Algorithm:
@@ -24,6 +25,7 @@ class Algorithm:
     buffer: EpisodeBuffer | None = None  # saved apart, a little at a time
     planner: Planner | None = None
     search: Search | None = None
+    imagination: Imagination | None = None
     running_rows = 0  # the most rows that unfinished episodes could add to it
     greedy_episodes: Sequence[Episode] | None = None  # its own, if they are to serve as tests
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import torch
 
-from her.agents.base import AgentContext, Images, Transitions
+from her.agents.base import AgentContext, Transitions
 from her.core.data import Array, Batch, Episodes, Observation
 from her.core.past import with_past
+from her.nn.encoders import Images
 from her.nn.transfer import to_device
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.coasting import Coasting
@@ -106,9 +107,7 @@ class Batches:
         """Each batch's, if there are any. They are large, and so are read only when needed."""
         encoder, rng = self._context.encoder, self._context.rng
         for batch in chunk.raw() if encoder.vision_description else ():
-            before = encoder.read_images(Observation(batch.o, batch.g, batch.ag), rng)
-            after = encoder.read_images(Observation(batch.o2, batch.g, batch.ag2), rng)
-            yield Images(before, after, torch.from_numpy(batch.ag.copy()))
+            yield encoder.read_step(batch, rng)
 
 
 def value_range(reward_range: tuple[float, float], gamma: float) -> tuple[float, float]:

@@ -4,11 +4,13 @@ Lengthening every good test would slow training. So a run keeps the few policies
 and only at its end plays more episodes with those that their tests cannot tell apart.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from her.core.data import State
-from her.training.epoch_test import NEAR, Score
+from her.training.epoch_test import Score
+from her.training.stopping import NEAR
 
 KEPT = 3  # policies, besides the latest
 LEARNED = ("members", "best_member", "task", "env_steps")  # parts of a policy file that change
@@ -28,18 +30,20 @@ def after_test(finalists: list[Finalist], latest: Finalist, enough: int) -> list
 
 
 def leader(finalists: list[Finalist], enough: int) -> Finalist:
-    """The best as far as the tests show. One of `enough` episodes is taken at its word."""
+    """The best as far as the tests show. One of `enough` episodes is taken at its word, and so is
+    one that has confirmed a target.
+    """
     return _ranked(finalists, enough)[-1]
 
 
-def winner(finalists: list[Finalist], enough: int, retest: Callable[[State], Score]) -> Finalist:
-    """Retest the most promising on `enough` episodes, until no other could be better."""
+def winner(finalists: list[Finalist], enough: int, retest: Callable[[Finalist], Score]) -> Finalist:
+    """Retest the most promising at length, until no other could be better."""
     bounds = [_bounds(finalist.score, enough) for finalist in finalists]
     while True:
         *rivals, (_, top) = sorted((high, i) for i, (_, high) in enumerate(bounds))
         if all(rival < (bounds[top][0], top) for rival in rivals):
             return finalists[top]
-        key = retest(finalists[top].policy).key
+        key = retest(finalists[top]).key
         bounds[top] = key, key
 
 
@@ -51,8 +55,9 @@ def _ranked(finalists: list[Finalist], enough: int) -> list[Finalist]:
 def _bounds(score: Score, enough: int) -> tuple[tuple[float, float], tuple[float, float]]:
     """The lowest and the highest `Score.key` that a longer test might well give."""
     success, mean_return = score.key
-    if score.episodes >= enough:
+    if score.episodes >= enough or (score.target and success >= score.target):
         return score.key, score.key
     if success:
-        return (max(success - NEAR, success / 2), 0.0), (min(success + NEAR, 1.0), 0.0)
+        highest = min(success + NEAR, math.nextafter(score.target, 0) if score.target else 1.0)
+        return (max(success - NEAR, success / 2), 0.0), (highest, 0.0)
     return (0.0, mean_return - score.return_error), (0.0, mean_return + score.return_error)

@@ -199,9 +199,8 @@ class Loop:
         unmet = None if at.target_met else schedule.target_success
         targets = [target for target in (unmet, schedule.stop_at_success) if target is not None]
         with algorithm.clock("test"):
-            result = self._tests(
-                algorithm.members(), algorithm.progress, min(targets, default=None)
-            )
+            target, before = min(targets, default=None), counted_success(at.last, "test/")
+            result = self._tests(algorithm.members(), algorithm.progress, target, before)
         at.target_met |= unmet is not None and counted_success(result.metrics, "test/") >= unmet
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes(), algorithm.actor.spec.o_numbers)
@@ -247,14 +246,14 @@ class Loop:
         best = winner(
             self._finalists,
             tests.final_episodes,
-            retest=lambda policy: tests.of_saved(policy, progress, draw=1).score,
+            retest=lambda one: tests.of_saved(one.policy, one.score, progress, draw=1).score,
         )
         if self.log:
             content = self.policy_file() | best.policy
             archive.save(self._folder.checkpoint("best"), "checkpoint", content)
         if not tests.final_episodes:
             return {}
-        final = tests.of_saved(best.policy, progress, draw=2).metrics
+        final = tests.of_saved(best.policy, best.score, progress, draw=2).metrics
         if self.log:
             self._folder.write_final(final)
         return final

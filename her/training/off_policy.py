@@ -6,6 +6,7 @@
 import logging
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from her.core.components import Component
 from her.core.data import Episode, Episodes, Metrics, State
@@ -22,6 +23,7 @@ from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
 from her.training.experience import Batches, Source, store
 from her.training.fine_tuning import Inheritance
+from her.training.imagination import Imagination
 from her.training.updater import Updater
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,7 @@ class FromReplay(Algorithm):
     ) -> None:
         """`plug_ins` are the components besides the agent and the task whose state is saved."""
         super().__init__()
+        self.imagination = cast(Imagination | None, plug_ins.get("imagination"))
         self._plug_ins = {"agent": updater.agent, "task": task, **plug_ins}
         self.updater, self.agent, self.task = updater, updater.agent, task
         self.actor, self.name = updater.policy, type(self.agent).__name__.lower()
@@ -67,6 +70,9 @@ class FromReplay(Algorithm):
         sources = self._sources
         if fine_tuning := self.updater.fine_tuning:
             sources = fine_tuning.mixed(sources, self.env_steps)
+        if self.imagination and count:
+            with self.clock("imagine"):
+                sources = self.imagination.mixed(sources, count, self.env_steps)
         return Batches(sources, self.task, self.agent.context, count, self._cycle.sample_rows)
 
     def _learn(self, batches: Batches, most: int | None = None) -> None:
@@ -90,7 +96,8 @@ class FromReplay(Algorithm):
             raise Diverged("A weight", math.nan)
 
     def end_epoch(self) -> Metrics:
-        return super().end_epoch() | {"train/buffer_size": len(self._sources[0].buffer)}
+        of_model = {"train/model_error": self.imagination.error} if self.imagination else {}
+        return super().end_epoch() | {"train/buffer_size": len(self._sources[0].buffer)} | of_model
 
     def shared_state(self) -> State:
         context = self.agent.context

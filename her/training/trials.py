@@ -24,6 +24,7 @@ P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
 PROGRESS = 0.65  # a distance must fall below this share of what it was at the last look
 COMPARED_STEPS = 500
+POOR_MODEL, MODEL_STEPS = 0.75, 3000  # a model's error is too large, after so many steps
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,12 @@ class Trials:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
         if "agent" in self.keys and self.has_costs():
             return "agent", "Training has met a penalty or a crash, which a servo ignores."
+        if "model" in self.keys and self.has_costs():
+            return "model", "Training has met a penalty or a crash, which a model may overlook."
         checks = {  # each with the factor by which the updates grow from one look to the next
             "planner": (self._waypoints_mislead, 1.5),
             "agent": (self._servo_fails, 2),
+            "model": (self._model_fails, 1.2),
             "gamma": (self._short_sight_fails, 2),
             "ignored_goal_entries": (self._ignored_entries_matter, 2),
         }
@@ -127,6 +131,16 @@ class Trials:
                     "and has stopped getting nearer."
                 )
         return None
+
+    def _model_fails(self, memory: State) -> str | None:
+        """A young model has seen few contacts, so it must fail at several looks in a row."""
+        imagination = self.algorithm.imagination
+        assert imagination
+        fails = imagination.error > POOR_MODEL and self.algorithm.env_steps >= MODEL_STEPS
+        memory["failed"] = memory.get("failed", 0) + 1 if fails else 0
+        if memory["failed"] < FEW:
+            return None
+        return f"The model misses the achieved goal's next change by {imagination.error:.0%} of it."
 
     def _ignored_entries_matter(self, memory: State) -> str | None:
         buffer, rng = self.algorithm.buffer, np.random.default_rng(self.algorithm.updates)

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from her.agents.base import Agent, Images, Losses, Trained, Transitions
+from her.agents.base import Agent, Losses, Trained, Transitions
 from her.agents.cloning import Cloning
 from her.core.data import State
 from her.core.errors import HerError
 from her.nn.actor import load_weights, weights
+from her.nn.encoders import Images
 from her.nn.optim import Optimizer, Target, average, gradient_pieces
 from her.nn.privileged import blind, privileged_columns
 from her.training.contract import RESERVED, check_agent

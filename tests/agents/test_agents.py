@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import problem, train, updater
+from helpers import make_agent, problem, train, updater
 from torch import nn
 
 import her
@@ -36,10 +36,6 @@ def transitions(r, discount, u=None):
     return Transitions(
         state, goal, u, torch.tensor(r), torch.tensor(discount), state, goal, (-10, 0)
     )
-
-
-def make_agent(problem):
-    return updater(problem).agent
 
 
 def test_ddpg_losses_by_hand():
@@ -118,7 +114,8 @@ def test_the_tested_policy_is_an_average_of_the_actors():
     agent = make_agent(problem("toys:Reach-v0"))
     learner, biases = Updater(agent, 0.95, policy_average=1.0), []
     for _ in range(4):
-        learner.run([transitions([-1.0], [0.9])] * 2)
+        for _ in range(2):
+            learner.run(transitions([-1.0], [0.9]))
         biases.append(agent.actor.net.layers[-1].bias.detach().clone())
     assert not torch.allclose(biases[0], biases[-1])
     assert torch.allclose(learner.policy.net.layers[-1].bias, torch.stack(biases).mean(dim=0))
@@ -128,7 +125,7 @@ def test_the_tested_policy_is_an_average_of_the_actors():
 def test_the_learning_rate_falls():
     learner = Updater(make_agent(problem("toys:Reach-v0")), 0.95, lr_halves_at=1)
     before = learner.optimizers["critics"].flat.clone()
-    learner.run([transitions([-1.0], [0.9])])
+    learner.run(transitions([-1.0], [0.9]))
     moved = (learner.optimizers["critics"].flat - before).abs().max().item()
     assert moved == pytest.approx(2.5e-3 / 2, rel=1e-2)
 
@@ -137,7 +134,7 @@ def test_the_actor_has_its_own_learning_rate_and_there_are_as_many_critics_as_as
     settings = {"agent.actor_lr": 1e-4, "agent.critics": 3, "agent.actor_every": 1}
     learner = updater(problem("toys:Reach-v0", **settings, **{"agent.activation": "silu"}))
     before = {name: optimizer.flat.clone() for name, optimizer in learner.optimizers.items()}
-    learner.run([transitions([-1.0], [0.9])])
+    learner.run(transitions([-1.0], [0.9]))
     # Adam's first step is one learning rate.
     moved = {k: (o.flat - before[k]).abs().max().item() for k, o in learner.optimizers.items()}
     assert moved == pytest.approx({"critics": 2.5e-3, "actor": 1e-4}, rel=1e-2)
@@ -157,7 +154,8 @@ def test_squashed_gaussian_by_hand():
 @pytest.mark.parametrize("learn", [True, False])
 def test_the_entropy_weight_is_learned_or_fixed(learn):
     learner = updater(problem("toys:Reach-v0", agent="sac", **{"agent.learn_entropy": learn}))
-    learner.run([transitions([-1.0] * 64, [0.9] * 64)] * 4)
+    for _ in range(4):
+        learner.run(transitions([-1.0] * 64, [0.9] * 64))
     # The entropy starts above its target, and Adam's first two steps are each one learning rate.
     expected = 0.05 * math.exp(-2 * 2.5e-3) if learn else 0.05
     assert learner.agent.entropy_weight.item() == pytest.approx(expected, rel=1e-4)
@@ -217,7 +215,7 @@ def test_targets_move_only_on_every_nth_update():
     weights = lambda name: learner.state()[name]["w"]  # noqa: E731
     first, batch = {n: weights(n) for n in ("actor", "critics")}, transitions([-1.0], [0.9])
     for moved in (0, 0, 0.25):
-        learner.run([batch])
+        learner.run(batch)
         for name, before in first.items():
             expected = before + moved * (weights(name) - before)
             assert weights(f"target_{name}") == pytest.approx(expected, abs=1e-6)

@@ -36,19 +36,39 @@ def test_the_kernel_tests_pass_under_the_address_and_undefined_behaviour_sanitis
     ]
     environ = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
     environ["HER_TEST_KERNELS"] = str(Path.cwd())
-    tests = TESTS / "kernels" / "test_kernels.py"
-    words = sys.executable, "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", tests
+    tests = (TESTS / "kernels" / f"test_{name}.py" for name in ("kernels", "sampling"))
+    words = sys.executable, "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", *tests
     result = subprocess.run(words, capture_output=True, text=True, env=os.environ | environ)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 
 
+def compiled(compiler, folder, *sources):
+    program = folder / compiler
+    options = [*build.FLAGS, "-Wall", "-Wextra", "-Werror", "-static", f"-I{build.FOLDER}"]
+    run(compiler, *options, *sources, "-lm", "-o", program, text=True)
+    return program
+
+
 @pytest.fixture(scope="session")
 def arm_program(tmp_path_factory):
-    program = tmp_path_factory.mktemp("arm") / "one_update"
     sources = *build.FOLDER.glob("*.c"), TESTS / "kernels" / "one_update.c"
-    options = [*build.FLAGS, "-Wall", "-Wextra", "-Werror", "-static", f"-I{build.FOLDER}"]
-    run("aarch64-linux-gnu-gcc", *options, *sources, "-lm", "-o", program, text=True)
-    return program
+    return compiled("aarch64-linux-gnu-gcc", tmp_path_factory.mktemp("arm"), *sources)
+
+
+@pytest.mark.slow
+def test_neon_samples_convolves_and_runs_many_updates_as_x86_does(tmp_path):
+    """The other tests hold x86 to NumPy and torch."""
+    included = "draw", "rows", "images", "updates"
+    others = [path for path in build.FOLDER.glob("*.c") if path.stem not in included]
+    sources = *others, TESTS / "kernels" / "one_cycle.c"
+    on_x86 = run(compiled("gcc", tmp_path, *sources), text=True).stdout
+    program = compiled("aarch64-linux-gnu-gcc", tmp_path, *sources)
+    on_arm = run("qemu-aarch64", program, text=True).stdout
+    assert len(on_x86.splitlines()) == 9
+    for ours, exact in zip(on_arm.splitlines(), on_x86.splitlines(), strict=True):
+        ours, exact = (np.array(line.split(), float) for line in (ours, exact))
+        assert exact.std() > 0
+        assert ours == pytest.approx(exact, rel=1e-3, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -81,7 +101,7 @@ def test_neon_gives_torchs_values_and_update(arm_program, agent, rows, activatio
 
     y = learner.agent.actor.net(x)
     (dx,) = torch.autograd.grad(y, x, y)
-    learner.run([Transitions(*arrays, (-1.0, 0.0))])
+    learner.run(Transitions(*arrays, (-1.0, 0.0)))
     losses = learner.pop_figures()
     figures = [
         losses.get(name, [0])[0] for name in ("critic_loss", "mean_q", "actor_loss", "entropy")

@@ -1,33 +1,30 @@
-"""The native kernels against torch. HER_TEST_KERNELS names a folder of other builds to test."""
+"""The native kernels against torch."""
 
 import copy
-import os
 from dataclasses import replace
-from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import problem, updater
+from helpers import make_agent, problem, updater
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from her import ext
 from her.agents.base import Transitions
+from her.core.components import Named
 from her.core.imports import name_of
-from her.kernels import build, library
+from her.kernels import library
 from her.nn.mlp import MLP
 from her.nn.optim import Optimizer
+from her.nn.vision import Camera
 from her.system.parallel import Parallel
+from her.training.contract import made_up_batch, spare
+from her.training.updater import Updater
 
-FOLDER = Path(os.environ.get("HER_TEST_KERNELS", build.FOLDER))
 widths = st.integers(1, 70)
 batch_sizes = st.integers(1, 40) | st.sampled_from([255, 256, 257, 600])
-
-
-@pytest.fixture(scope="module", params=library.supported())
-def kernels(request):
-    return library.Library(FOLDER / build.library_name(request.param))
 
 
 def scrambled(module, seed):
@@ -175,9 +172,9 @@ def test_the_native_update_follows_torchs(
         r, discount = -torch.rand(rows), 0.9 * torch.rand(rows).round()
         batch = Transitions(state, goal, u, r, discount, state2, goal2, (-1.0, 0.0))
         ours.load(theirs.state())
-        theirs.run([batch])
+        theirs.run(batch)
         with library.using(kernels):
-            ours.run([batch])
+            ours.run(batch)
         figures, expected = ours.pop_figures(), theirs.pop_figures()
         assert figures.keys() == expected.keys()
         for name, values in figures.items():
@@ -188,6 +185,55 @@ def test_the_native_update_follows_torchs(
             # Adam takes a full step even on a gradient that is only rounding.
             clear = exact["v"] > 1e-12
             assert mine["w"][clear] == pytest.approx(exact["w"][clear], abs=2e-4)
+
+
+@pytest.mark.parametrize("agent", ["ddpg", "td3", "dqn"])
+def test_many_updates_in_one_call_are_those_of_one_at_a_time(kernels, agent):
+    """With an actor, targets and an average that each move at their own intervals."""
+    chosen = {} if agent == "dqn" else {"agent.actor_every": 3, "agent.targets_every": 2}
+    read = problem("her/BitFlip-v0" if agent == "dqn" else "toys:Reach-v0", agent=agent, **chosen)
+    with library.using(kernels):
+        many, single = (
+            Updater(make_agent(replace(read, _streams={})), 0.9, 0.5, lr_halves_at=3)
+            for _ in range(2)
+        )
+        single.load(many.state())
+        single.native.runs_many = False
+        batches = made_up_batch(spare(many.agent.context), 7 * 33)
+        many.run(batches, 7)
+        single.run(batches, 7)
+    assert many.native.runs_many
+    figures = single.pop_figures()
+    assert many.pop_figures() == {k: pytest.approx(v, rel=1e-4) for k, v in figures.items()}
+    assert len(figures.get("actor_loss", [])) == (0 if agent == "dqn" else 2)
+    for name, state in single.state().items():
+        if isinstance(state, dict) and "w" in state:
+            assert many.state()[name]["w"] == pytest.approx(state["w"], abs=1e-4)
+
+
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(st.integers(1, 5), st.integers(1, 9), st.integers(1, 80), st.integers(1, 40)),
+    seed=st.integers(0, 1000),
+)
+def test_a_camera_shifts_standardises_and_convolves_as_torch_does(kernels, shape, seed):
+    torch.manual_seed(seed)
+    entry = SimpleNamespace(frame_shape=shape[1:], stack=1)
+    camera, rng = Camera(entry, Named(name="conv")), np.random.default_rng(seed)
+    camera.standardise.fit(rng.uniform(50, 200, shape[1]), rng.uniform(50, 99, shape[1]))
+    images = torch.randint(256, shape, dtype=torch.uint8)
+    offsets, dy = rng.integers(-4, 5, (shape[0], 2)), torch.randn(shape[0], camera.width)
+
+    def features_and_gradients():
+        y = camera(images, offsets)
+        return [y, *torch.autograd.grad(y, list(camera.parameters()), dy)]
+
+    exact = features_and_gradients()
+    with library.using(kernels):
+        ours = features_and_gradients()
+    assert not torch.equal(ours[1], exact[1]), "rounding differs, if the kernel has run"
+    for a, b in zip(ours, exact, strict=True):
+        assert_close(a, b, 1e-3)
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from her.core import registry
 from her.core.components import Choice
 from her.core.data import Episodes
+from her.replay.augmentation import Augmentation
 from her.replay.buffer import EpisodeBuffer, row_type, split_rows, to_episode, to_rows
 from her.replay.coasting import Coasting
 from her.replay.goals import Hindsight
 from her.replay.joining import decisions, join
 from her.replay.returns import discounted_returns, n_step_return
 from her.replay.sampler import Sampler
-from her.replay.symmetry import Mirroring, Symmetry, Transform, Translation
+from her.replay.symmetry import Symmetry, Transform, Translation
 from her.training.experience import store
 
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=15)
@@ -174,14 +175,16 @@ def test_negating_and_then_swapping_is_a_quarter_turn():
 def test_a_transition_is_mirrored_whole_or_not_at_all():
     ones = {name: np.ones((400, 2)) for name in ("o", "o2", "g", "ag", "ag2", "u")}
     flip = Transform.from_setting(2, negate=[0])
-    mirrored = Mirroring([Symmetry(flip, flip, flip)])(batch(400, **ones), np.random.default_rng(0))
+    augment = Augmentation([Symmetry(flip, flip, flip)], (2, 2, 2))
+    mirrored = augment(batch(400, **ones), np.random.default_rng(0))
     signs = np.stack([getattr(mirrored, name)[:, 0] for name in ones])
     assert (signs == signs[0]).all()
     assert 160 < (signs[0] < 0).sum() < 240
 
 
 def test_a_transition_is_shifted_whole():
-    shifted = Translation([0], [1], most=0.5)(batch(400), np.random.default_rng(0))
+    augment = Augmentation([Translation([0], [1], most=0.5)], (2, 2, 2))
+    shifted = augment(batch(400), np.random.default_rng(0))
     distance, zeros = shifted.o[:, 0], np.zeros(400)
     assert (distance.min(), distance.max()) == pytest.approx((-0.5, 0.5), abs=0.01)
     assert np.array_equal(shifted.o2.T, [distance, zeros])

@@ -25,12 +25,13 @@ from her.core.data import Observation
 from her.core.spec import Actions
 from her.nn.inputs import Inputs
 from her.policy import Policy, load_actor, read_policy
+from her.replay.augmentation import Augmentation
 from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.replay.earlier import past_of, requested
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
 from her.replay.strategies import NoHindsight
-from her.replay.symmetry import Mirroring, Symmetry, Transform, Translation
+from her.replay.symmetry import Symmetry, Transform, Translation
 
 REVERSIBLE = "env.id=robots:Reversible-v0"
 SECRET = "env.privileged_keys=[a_secret]"
@@ -79,10 +80,10 @@ def test_symmetries_move_the_past_with_the_present():
     given = batch(50, o=ones, past=np.ones((50, 2, 3, 6)))
     flip = Transform.from_setting(2, negate=[0])
     for symmetry, action in (
-        (Mirroring([Symmetry(flip, flip, flip)]), None),
+        (Symmetry(flip, flip, flip), None),
         (Translation([0], [0], 0.5), 1),
     ):
-        changed = symmetry(given, rng)
+        changed = Augmentation([symmetry], (2, 2, 2))(given, rng)
         x = changed.o[:, 0]
         expected = np.column_stack(np.broadcast_arrays(x, 1, x, 1, action or x, 1))
         assert np.ptp(x) > 0.5

@@ -125,7 +125,7 @@ def test_demonstrations_fill_their_share_of_each_batch():
     write_dataset("demos-v0", marked, read.spec, read.env, "test")
     algorithm = make_algorithm(problem("her/Point-v0", demos="demos-v0", batch_size=16))
     algorithm.cycle(1000), algorithm.cycle(1000)
-    for _, drawn, _ in algorithm.batches(3).take(3):
+    for drawn in algorithm.batches(3).take(3).transitions.split(3):
         assert (drawn.u == 0.25).all(dim=1).tolist() == [False] * 14 + [True] * 2
 
 

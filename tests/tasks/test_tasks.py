@@ -43,7 +43,7 @@ def test_symmetries_leave_another_tasks_rewards_true():
     algorithm = make_algorithm(problem("her/Point-v0", "distance", **settings))
     for _ in range(3):
         algorithm.cycle(100)
-    drawn, *_ = algorithm.batches(1).take(1)[0]
+    (drawn,) = algorithm.batches(1).take(1).raw()
     assert drawn.r == pytest.approx(drawn.o2[:, 0] - 5, abs=1e-5)
 
 

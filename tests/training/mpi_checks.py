@@ -27,8 +27,8 @@ def joined_batch():
     for _ in range(3):
         shapes = [(64, 2), (64, 4), (64, 2), (64,), (64,), (64, 2), (64, 4)]
         whole = [torch.rand(shape, generator=generator) - 0.5 for shape in shapes]
-        shared.run([Transitions(*(x[world.rank :: 2] for x in whole), (-10, 0))])
-        alone.run([Transitions(*whole, (-10, 0))])
+        shared.run(Transitions(*(x[world.rank :: 2] for x in whole), (-10, 0)))
+        alone.run(Transitions(*whole, (-10, 0)))
     for name in ("actor", "critics"):
         ours, theirs = shared.state()[name], alone.state()[name]
         # Adam's first moment would show a sum in place of a mean; the weights would not.

@@ -39,9 +39,9 @@ def finalists_of(*tests):
 def test_only_policies_that_their_tests_cannot_tell_apart_play_again(tests, best, retested):
     played = []
 
-    def retest(policy):
-        played.append(policy["number"])
-        return Score(policy["truth"], 0.0, 0.0, 100)
+    def retest(finalist):
+        played.append(finalist.policy["number"])
+        return Score(finalist.policy["truth"], 0.0, 0.0, 100)
 
     assert winner(finalists_of(*tests), 100, retest).policy["number"] == best
     assert played == retested

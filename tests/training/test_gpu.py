@@ -44,7 +44,7 @@ def test_updates_give_the_losses_that_they_give_on_a_cpu(agent):
         learner = updater(problem("toys:Reach-v0", agent=agent, device=device))
         assert learner.agent.actor.device.type == device
         torch.manual_seed(0)
-        learner.run([made_up_batch(learner.agent.context, 64)] * 6)
+        learner.run(made_up_batch(learner.agent.context, 6 * 64), 6)
         losses.append(learner.pop_figures())
     on_cpu, on_gpu = losses
     assert on_gpu == {name: pytest.approx(x, rel=1e-3, abs=1e-4) for name, x in on_cpu.items()}
