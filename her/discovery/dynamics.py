@@ -19,10 +19,8 @@ HIDDEN, LR, WEIGHT_DECAY = (64, 64, 64), 5e-3, 0.1
 AVERAGED = 0.03  # the share of the way that the averaged weights move in an update
 SQUARED_BELOW = 0.05  # larger errors count by their size, so the model predicts medians
 STATE_WEIGHT = 0.6  # of a state's entries among the inputs, beside the action and the offset
-POSITION_WEIGHT, MOVES_WEIGHT = (
-    6.0,
-    0.3,
-)  # in the loss, beside 1 for other outputs
+MAIN_WEIGHT = 6.0  # in the loss, of the effector's place, the object's, and the outcomes
+MOVES_WEIGHT = 0.3  # of the logit, beside all the outputs together
 QUIET = 0.1  # an entry is the object's if its `Steps.change_at_rest` is less
 EXACT = 1e-3  # an output follows from others if they explain all but this share of it
 BEYOND = 1.5  # a prediction is at most this many times as large as any that was seen
@@ -118,7 +116,9 @@ class Dynamics:
     def fit(self, states: Array, u: Array, y: Array, updates: int) -> None:
         """Each update takes an equal part of the rows. All ranks call this together."""
         targets, moves = self._outputs.targets(y)
-        weights = np.where(np.isin(self._outputs.free, self._inputs.positions), POSITION_WEIGHT, 1)
+        free = self._outputs.free
+        is_main = np.isin(free, self._inputs.positions) | (free >= states.shape[1])
+        weights = np.where(is_main, MAIN_WEIGHT, 1)
         weights = weights / weights.sum() * (moves[:, None] | ~self._outputs.of_object)
         arrays = self._inputs(states, u), targets, weights, moves
         batches = (torch.from_numpy(x.astype(np.float32)).chunk(updates) for x in arrays)

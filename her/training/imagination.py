@@ -107,11 +107,16 @@ class Imagination(Component):
             model.fit(_states(batch), batch.u, np.column_stack(y), count)
 
     def _draw_for_model(self, buffer: EpisodeBuffer, n: int) -> Array:
-        """Positions of steps, of which half or more move the achieved goal, if any do."""
+        """Positions of steps. The rare kinds that matter most get a fixed part of them: half move
+        the achieved goal, a sixteenth have a penalty or a bonus, and a sixteenth crash.
+        """
         at = buffer.draw(self._rng, n, priority_share=0.5)
         change = buffer.column("ag", at + 1) - buffer.column("ag", at)
-        if len(moving := at[(np.abs(change) > self._scale.slowest_move).any(axis=1)]):
-            at[::2] = self._rng.choice(moving, len(at[::2]))
+        moving = at[(np.abs(change) > self._scale.slowest_move).any(axis=1)]
+        with_extra = at[buffer.column("task_r", at) != buffer.column("goal_r", at)]
+        crashing = at[buffer.column("crashed", at)]
+        for part, kind in ((at[::2], moving), (at[1::16], with_extra), (at[3::16], crashing)):
+            part[:] = self._rng.choice(kind, len(part)) if len(kind) else part
         return at
 
     def _transitions(self, real: Source, at: Array) -> Batch:

@@ -2,10 +2,9 @@
 
 import time
 
-import gymnasium as gym
 import numpy as np
 import pytest
-import worlds
+from crates import Crate
 from helpers import assert_resumes_in_new_processes, her, ok, problem, refusal, rows, train
 
 from her import load_run
@@ -13,41 +12,10 @@ from her.app.assemble import make_algorithm
 from her.kernels import library
 from her.replay.buffer import split_rows
 from her.system import step_times
+from her.training import imagination
 
+CRATE = "crates:crates/Crate-v0"
 BRIEF = "n_batches=20", "batch_size=32", "n_test_rollouts=2", "n_confirm_rollouts=0", "symmetry=[]"
-
-
-class ExactCrate(worlds.Crate):
-    """Without noise, and with the crate's offset from the hand among its entries."""
-
-    def measured(self):
-        return self.place.copy()
-
-    def observe(self):
-        seen = super().observe()
-        return seen | {"observation": np.append(seen["observation"], self.place - self.state)}
-
-
-class Hot(ExactCrate):
-    """A hand on the right pays a penalty, and one at the top crashes."""
-
-    def step(self, action):
-        seen, reward, _, cut, info = super().step(action)
-        return seen, reward - 2 * (self.state[0] > 0.3), self.state[1] > 0.7, cut, info
-
-
-class Dice(ExactCrate):
-    """A crate that is touched jumps anywhere."""
-
-    def moved(self, u):
-        pushed = super().moved(u)
-        return self.place + np.any(abs(pushed - self.place) > 1e-9) * self.np_random.normal(
-            0, 0.2, 2
-        )
-
-
-for world in (ExactCrate, Hot, Dice):
-    gym.register(f"{world.__name__}-v0", world, max_episode_steps=50)
 
 
 def imagined_in(env_id, cycles=20):
@@ -64,7 +32,7 @@ def imagined_in(env_id, cycles=20):
 
 @pytest.mark.slow
 def test_imagined_steps_follow_the_dynamics_and_are_not_counted():
-    algorithm, episodes = imagined_in("ExactCrate-v0")
+    algorithm, episodes = imagined_in(CRATE)
     assert (algorithm.env_steps, len(algorithm.buffer)) == (2000, 2000)
     o, ag, u = (np.array([episode[name] for episode in episodes]) for name in ("o", "ag", "u"))
     crate, hand, offset = np.split(o, 3, axis=2)
@@ -79,8 +47,9 @@ def test_imagined_steps_follow_the_dynamics_and_are_not_counted():
 
 
 @pytest.mark.slow
-def test_penalties_and_crashes_are_imagined_too():
-    _, episodes = imagined_in("Hot-v0", cycles=30)
+def test_penalties_and_crashes_are_imagined_too(monkeypatch):
+    monkeypatch.setattr(imagination, "RANDOM", 1.0)  # the policy has learned to avoid them
+    _, episodes = imagined_in("crates:crates/Hot-v0", cycles=30)
     extra = np.concatenate([episode["task_r"][:-1] for episode in episodes])
     right = np.concatenate([episode["o"][1:, 2] for episode in episodes])
     assert np.median(extra[right > 0.45]) == pytest.approx(-2, abs=0.4)
@@ -93,7 +62,7 @@ def test_penalties_and_crashes_are_imagined_too():
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_resume_is_exact(ranks):
-    words = "env.id=worlds:Crate-v0", "model=true", *BRIEF, "n_cycles=4"
+    words = f"env.id={CRATE}", "model=true", *BRIEF, "n_cycles=4"
     assert_resumes_in_new_processes(*words, stop=1600, steps=2400, ranks=ranks)
     assert rows("parts")[-1]["train/model_error"] < 1.5
 
@@ -105,10 +74,10 @@ def slow_steps(monkeypatch):
 
 def test_auto_takes_the_model_for_slow_steps_alone(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert problem("ExactCrate-v0", may_guess=True).settings.model is False
-    quick = ExactCrate.step
-    monkeypatch.setattr(ExactCrate, "step", lambda *given: time.sleep(0.011) or quick(*given))
-    read = problem("ExactCrate-v0", may_guess=True, **{"env.max_path_length": 20})
+    assert problem(CRATE, may_guess=True).settings.model is False
+    quick = Crate.step
+    monkeypatch.setattr(Crate, "step", lambda *given: time.sleep(0.011) or quick(*given))
+    read = problem(CRATE, may_guess=True, **{"env.max_path_length": 20})
     assert (read.settings.model, read.settings.n_batches) == (True, 400)
     assert [decision.on_trial for decision in read.decisions if "model" in decision.values] == [
         "model"
@@ -128,10 +97,10 @@ def test_a_timing_near_the_limit_gives_the_same_answer_again(monkeypatch, tmp_pa
 @pytest.mark.usefixtures("slow_steps")
 @pytest.mark.parametrize(
     ("name", "evidence"),
-    [("Dice", "The model misses"), ("Hot", "a penalty or a crash"), ("ExactCrate", None)],
+    [("Dice", "The model misses"), ("Hot", "a penalty or a crash"), ("Crate", None)],
 )
 def test_a_model_that_was_guessed_is_dropped_where_it_may_mislead(name, evidence):
-    words = f"env.id={name}-v0", *BRIEF, "n_batches=40", "steps=6000", "run_dir=run"
+    words = f"env.id=crates:crates/{name}-v0", *BRIEF, "n_batches=40", "steps=6000", "run_dir=run"
     said = ok(her("train", *words)).stderr
     assert evidence in said if evidence else "drops" not in said
     assert load_run("run").settings["model"] is (evidence is None)
@@ -148,7 +117,7 @@ def test_a_run_that_cannot_imagine_is_refused():
 
 @pytest.mark.learning
 def test_imagined_steps_teach_what_the_real_ones_are_too_few_for():
-    words = "env.id=arm_sim:ArmSim-v0", "steps=4000", "n_cycles=100", "n_batches=300"
+    words = f"env.id={CRATE}", "steps=2000", "n_cycles=100", "n_batches=300"
     words += "n_test_rollouts=100", "n_confirm_rollouts=0", "symmetry=[]"
     with_model, without = (
         train(model, *words, f"model={model}")[-1]["test/success_rate"]

@@ -103,14 +103,20 @@ def kill(process):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_kills_at_random_moments_and_during_saves(ranks):
+@pytest.mark.parametrize("model", [False, True])
+def test_kills_at_random_moments_and_during_saves(ranks, model):
     settings, rng = SMALL if ranks == 1 else [*SMALL, "env=language_reach"], random.Random(0)
+    if model:  # the last kills come once it is fitted
+        settings = ["env.id=crates:crates/Crate-v0", *QUICK, "model=true", "buffer_size=1200"]
+    first_save = 1200 if model else 1
     endless = [*settings, "steps=1e7", "run_dir=run"]
     partial = Path("run/checkpoints/latest.npz.partial")
     for attempt in range(KILLS):
         process = start(*(["resume=run"] if attempt else endless), ranks=ranks)
         moment = ("at the start", "after a save", "during a save")[attempt % 3]
-        while moment == "after a save" and not saved_steps("run") and process.poll() is None:
+        while (
+            moment == "after a save" and saved_steps("run") < first_save and process.poll() is None
+        ):
             time.sleep(0.05)
         while moment == "during a save" and not partial.exists() and process.poll() is None:
             pass

@@ -92,7 +92,7 @@ def test_a_target_is_met_as_often_as_by_a_hundred_episodes_and_with_fewer(rate, 
 @pytest.mark.parametrize(
     ("rate", "settings", "episodes", "final"),
     [
-        (0, [], [5, 5, 5], 70),
+        (0, [], [5, 5, 5], 80),
         (1, [], [20, 10, 10], 50),
         (1, ["stop_at_success=0.9"], [20], 50),
         (0, ["n_test_rollouts=17", "stop_at_success=0.9"], [17, 17, 17], 50),
