@@ -57,30 +57,25 @@ def in_turns(
     return [statistics.median(times) for times in seconds]
 
 
-def train_together(
-    *commands: list[str], ranks: int = 1, one_core: bool = False, source: Path | None = None
-) -> list[Rows]:
+def train_together(*commands: list[str], ranks: int = 1, one_core: bool = False) -> list[Rows]:
     """Run trainings at the same time, and return each one's progress.
 
-    With `one_core`, each has one core to itself. `source` is a folder with other code to run.
+    With `one_core`, each has one core to itself.
     """
     launcher = [str(BIN / "mpirun"), "-n", str(ranks)] if ranks > 1 else []
     program = [*launcher, sys.executable, "-P", "-c", "from her.cli.main import main; main()"]
-    environ = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     with tempfile.TemporaryDirectory() as root:
         running = []
         for i, command in enumerate(commands):
             pin = ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[i])] if one_core else []
             words = [*pin, *program, "train", *command, f"run_dir={root}/{i}"]
-            running.append(
-                subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environ, cwd=root)
-            )
+            running.append(subprocess.Popen(words, stdout=subprocess.DEVNULL, cwd=root))
         if any(process.wait() for process in running):
             sys.exit("A training failed.")
         return [read_progress(Path(root, str(i), "progress.csv")) for i in range(len(commands))]
 
 
-def pace(rows: Rows, with_tests: bool = True) -> float:
+def pace(rows: Rows) -> float:
     """Steps per second after the first test, which leaves start-up out."""
-    spent = {key: rows[-1][key] - rows[0][key] for key in ("env_steps", "wall_s", "time/test_s")}
-    return spent["env_steps"] / (spent["wall_s"] - (0 if with_tests else spent["time/test_s"]))
+    spent = {key: rows[-1][key] - rows[0][key] for key in ("env_steps", "wall_s")}
+    return spent["env_steps"] / spent["wall_s"]

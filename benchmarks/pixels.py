@@ -66,6 +66,7 @@ def memory() -> str:
 def step_time() -> str:
     """Both stack three frames, update actor and critic once in two steps, and use batches of 64."""
     alike = {"env.workers": 0, "agent.actor_every": 1, "agent.targets_every": 1}
+    alike |= {"image_encoder": "conv", "image_shift": 2}  # noise would be read as a table
     algorithm, kernels = warmed_up(problem("Noise-v0", batch_size=64, n_batches=50, **alike))
 
     def ours() -> None:

@@ -6,17 +6,15 @@ The two sides of a ratio are measured in turns, so that a machine's changing loa
 """
 
 import argparse
-import contextlib
 import ctypes
 import importlib.util
 import itertools
-import math
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,7 +40,6 @@ from her.training.evolution.strategy import noise_table
 from her.training.evolution.worker import Job
 
 ROOT = Path(__file__).resolve().parents[1]
-BEFORE_KERNELS = "6880c19"
 WIDE = {"agent.actor_hidden": [128] * 3, "agent.critic_hidden": [128] * 3}
 UPDATES = 16  # in each timing; as many are sampled at once
 
@@ -118,42 +115,6 @@ def other_updates() -> str:
         "a subclass of DDPG": against_torch("FetchPush-v4", agent=name_of(OwnAgent)),
     }
     return "against kernels=torch, " + ", ".join(f"{k} {v}" for k, v in ratios.items())
-
-
-@contextlib.contextmanager
-def old_source() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", BEFORE_KERNELS], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
-        yield Path(old)
-
-
-def one_core() -> str:
-    """FetchPush's training against the last commit without native kernels."""
-    push = ["env=fetch_push", "steps=7500"]
-    with old_source() as old:
-        ratios = []
-        for _ in range(2):
-            (now,), (before,) = (
-                train_together(push, one_core=True, source=source) for source in (None, old)
-            )
-            ratios.append([pace(now, tests) / pace(before, tests) for tests in (False, True)])
-    alone, whole = np.median(ratios, axis=0)
-    return (
-        f"training is {alone:.2f}x as fast as {BEFORE_KERNELS}'s, and {whole:.2f}x with its tests"
-    )
-
-
-def told_nothing() -> str:
-    """Seconds to 90% on FetchPush from its id, against the old commit's recipe=general."""
-    both, seconds = ["stop_at_success=0.9", "steps=100000"], []
-    with old_source() as old:
-        sides = {None: ["env.id=FetchPush-v4"], old: ["env=fetch_push", "recipe=general"]}
-        for seed, (source, named) in itertools.product(range(2), sides.items()):
-            (rows,) = train_together([*named, *both, f"seed={seed}"], one_core=True, source=source)
-            seconds.append(rows[-1]["wall_s"] if rows[-1]["test/success_rate"] >= 0.9 else math.inf)
-    now, before = np.reshape(seconds, (-1, 2)).T
-    return f"{now.sum() / before.sum():.2f}x the time: {now.round()} s against {before.round()} s"
 
 
 def two_cores() -> str:
@@ -261,8 +222,8 @@ def peers() -> str:
     return "\n" + subprocess.check_output([sys.executable, ROOT / "benchmarks/peers.py"], text=True)
 
 
-BENCHMARKS = [update, wide_update, other_updates, one_core, peers, two_cores, ranks_to_success]
-BENCHMARKS += [told_nothing, buffer, checkpoints, batched, batched_evolution, ray_workers]
+BENCHMARKS = [update, wide_update, other_updates, peers, two_cores, ranks_to_success]
+BENCHMARKS += [buffer, checkpoints, batched, batched_evolution, ray_workers]
 
 
 def main() -> None:
