@@ -88,7 +88,7 @@ class Outputs:
     def targets(self, y: Array) -> tuple[Array, Array]:
         """For the network's outputs, and for its logit."""
         free = y[:, self.free]
-        return np.arcsinh(free / self.usual), (np.abs(free) > self.least_move).any(axis=1)
+        return np.arcsinh(free / self.usual), np.max(np.abs(free) > self.least_move, axis=1)
 
     def __call__(self, predicted: Array) -> Array:
         limit, rests = np.arcsinh(BEYOND * self.largest / self.usual), predicted[:, -1:] < 0

@@ -37,7 +37,8 @@ class NativeBuffer:
 
     def __init__(self, library: Library, rows: Array, queues: Sequence[Queue]) -> None:
         self._library, self._goal = library, rows.dtype["g"]
-        offsets = (rows.dtype.fields[name][1] for name in ("ag", "g", "left"))
+        fields = dict(rows.dtype.fields or {})
+        offsets = (fields[name][1] for name in ("ag", "g", "left"))
         layout = len(rows), rows.itemsize, *offsets, self._goal.itemsize
         native = (_Queue(queue.items.ctypes.data, queue.first, queue.size) for queue in queues)
         self._buffer = ctypes.byref(_Buffer(rows.ctypes.data, *layout, *native))

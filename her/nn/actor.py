@@ -37,7 +37,7 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
         self.squash = squash
-        self._is_plain_mlp = encoder.passes_through and net.as_mlp() is net
+        self._is_plain_mlp = encoder.passes_through and isinstance(net, MLP) and bool(net.as_mlp())
         self.waypoints: Waypoints | None = None
 
     @property

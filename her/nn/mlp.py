@@ -57,7 +57,7 @@ class MLP(nn.Module):
         if library.active and shape and parameters and fits and _are_native(parameters):
             return forward_array(library.active, shape, x, parameters)
         with torch.no_grad():
-            return MLP.forward(self, torch.from_numpy(x).to(self.layers[0].weight)).cpu().numpy()
+            return MLP.forward(self, torch.from_numpy(x).to(next(self.parameters()))).cpu().numpy()
 
     def plain_parameters(self) -> list[Tensor] | None:
         """None if a layer has been changed, as by a hook or a spectral norm, and must be called.

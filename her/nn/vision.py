@@ -1,7 +1,5 @@
 """From the images in an observation to features that join its state and its goal."""
 
-from itertools import chain, repeat
-
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -77,9 +75,10 @@ class Camera(nn.Module):
         if offsets is None:
             return self.encoder(self.standardise(images)).float()
         if library.active and type(self.encoder) is Convolutional and images.dtype == torch.uint8:
-            *layers, bottleneck = self.encoder.net
+            *before, bottleneck = self.encoder.net
+            layers = [layer for layer in before if isinstance(layer, nn.Conv2d)]
             moments = self.standardise.mean, self.standardise.scale
-            return bottleneck(convolve(library.active, layers[::2], images, offsets, *moments))
+            return bottleneck(convolve(library.active, layers, images, offsets, *moments))
         return self(torch.from_numpy(shifted(images.numpy(), offsets)) if offsets.any() else images)
 
 
@@ -150,7 +149,7 @@ class Vision(Encoder):
     def encode_inputs(
         self, state: Tensor, goal: Tensor, view: View = NO_VIEW, earlier: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        cameras = chain(self.cameras, repeat(self.goal_camera))
+        cameras = [*self.cameras, *filter(None, [self.goal_camera] * 2)]  # for `g` and for `ag`
         features = [
             camera(images, self._offsets(images, view.lots))
             for images, camera in zip(view.images, cameras, strict=False)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from her.core.data import Array, Episode, Metrics
 from her.core.success import GOALS_REACHED, replaces_goals
@@ -44,9 +43,9 @@ def summarise(episodes: list[Episode], rate: float | None = None) -> Metrics:
     if rate is not None and won is not None and rate != won.mean():
         weights = np.where(won, rate / max(won.sum(), 1), (1 - rate) / max((~won).sum(), 1))
 
-    def mean(values: ArrayLike) -> float:
+    def mean(values: Array | list[float]) -> float:
         """Rounding must not move a rate below a target that it equals."""
-        average = float(np.average(values, weights=weights))
+        average = float(np.average(np.asarray(values), weights=weights))
         return average if weights is None else round(average, 12)
 
     undefined = np.isnan(last).all()

@@ -37,6 +37,11 @@ class Imagination(Component):
     steps have doubled. Imagined episodes serve one cycle, and are not saved.
     """
 
+    _model: Dynamics | None
+    _due: int  # the steps at which the model is next made
+    _judged: int  # the buffer's rows so far that `error` has taken in
+    _errors: list[float]  # fading sums of the distances that were missed, and that were moved
+
     def __init__(self, agent: Agent, task: GoalTask, scale: TaskScale) -> None:
         self._agent, self._task, self._scale = agent, task, scale
         self._spec, self._rng = agent.context.spec, agent.context.rng
@@ -171,7 +176,7 @@ class Imagination(Component):
         saved = state.get("model")
         self._model = Dynamics.from_state(saved, self._parallel) if saved else None
         self._due, self._judged = state.get("due", FIRST), state.get("judged", 0)
-        self._errors: list[float] = list(state.get("errors", [0.0, 0.0]))
+        self._errors = list(state.get("errors", [0.0, 0.0]))
 
 
 def _states(batch: Batch) -> Array:
