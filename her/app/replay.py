@@ -29,7 +29,7 @@ from her.core.components import Choice, Component
 from her.core.data import Episode, Episodes
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.discovery.search import Search
+from her.discovery.search import FIRST, Search
 from her.probe.autos import STEPS_PER_CYCLE
 from her.replay.augmentation import Augmentation
 from her.replay.buffer import EpisodeBuffer, row_type
@@ -99,6 +99,8 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
     goal_task, goal_facts = problem.task.goal_task, problem.situation.facts.goals
     if given.model is True and goal_task and goal_facts:
+        if problem.stored.buffer_size != "auto" and buffer.capacity * parallel.size < FIRST:
+            raise HerError(f"model=true needs a buffer of {FIRST:,} steps. Raise buffer_size.")
         plug_ins["imagination"] = Imagination(agent, goal_task, goal_facts.scale)
     if given.env.real:
         return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)

@@ -19,6 +19,7 @@ class Need(Enum):
     )
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
+    FEW_ENTRIES = "the observation and the goal have more than 256 entries", "Leave it out."
     REWARD_WITHOUT_INFO = "compute_reward reads info", "Leave it out."
     CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
     DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."

@@ -27,7 +27,7 @@ BEYOND = 1.5  # a prediction is at most this many times as large as any that was
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ModelInputs:
     """Whether an object moves depends on the effector's offset from it, which is small beside
     either position. So that offset is an input of its own.
     """
@@ -37,7 +37,7 @@ class Inputs:
     scale: Array
 
     @classmethod
-    def of(cls, steps: Steps) -> "Inputs":
+    def of(cls, steps: Steps) -> "ModelInputs":
         positions = np.zeros((2, 0), int)
         if steps.goal_moves.any():
             effector = find_effector(steps, contacts(steps, steps.goal_entries))
@@ -58,7 +58,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Outputs:
+class ModelOutputs:
     """The network predicts the `free` outputs, and last the logit that the achieved goal moves.
 
     A policy would learn to use any error that never occurs in reality. So the other outputs keep
@@ -74,7 +74,7 @@ class Outputs:
     of_object: Array  # whether it is 0 while the achieved goal rests
 
     @classmethod
-    def of(cls, steps: Steps) -> "Outputs":
+    def of(cls, steps: Steps) -> "ModelOutputs":
         y, goal = np.hstack([steps.change, steps.outcomes]), steps.goal_entries
         largest = np.abs(y).max(axis=0)
         usual = np.append(steps.weight @ np.abs(steps.change), largest[steps.width :])
@@ -102,7 +102,9 @@ class Dynamics:
     A state is an observation followed by its achieved goal. See `Steps` for the outcomes.
     """
 
-    def __init__(self, inputs: Inputs, outputs: Outputs, seed: int, parallel: Parallel) -> None:
+    def __init__(
+        self, inputs: ModelInputs, outputs: ModelOutputs, seed: int, parallel: Parallel
+    ) -> None:
         self._inputs, self._outputs = inputs, outputs
         with torch_rng.forked():
             torch.default_generator.manual_seed(seed)
@@ -141,7 +143,7 @@ class Dynamics:
 
     @classmethod
     def from_state(cls, state: State, parallel: Parallel) -> "Dynamics":
-        model = cls(Inputs(**state["inputs"]), Outputs(**state["outputs"]), 0, parallel)
+        model = cls(ModelInputs(**state["inputs"]), ModelOutputs(**state["outputs"]), 0, parallel)
         model._optimizer.load(state["optimizer"])
         model._averaged.flat.copy_(torch.as_tensor(state["averaged"]))
         return model
@@ -151,7 +153,8 @@ def _independent(y: Array, first: Array) -> Array:
     """The columns that do not follow linearly from earlier ones, with the columns `first` first."""
     order = np.append(first, np.setdiff1d(np.arange(y.shape[1]), first))
     order = order[y[:, order].any(axis=0)]
-    unexplained = np.abs(np.diag(np.linalg.qr(y[:, order], mode="r")))
+    tall = np.pad(y[:, order], [(0, len(order)), (0, 0)])  # each column needs a diagonal entry
+    unexplained = np.abs(np.diag(np.linalg.qr(tall, mode="r")))
     return order[unexplained > EXACT * np.linalg.norm(y[:, order], axis=0)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from her.core.data import Array
 from her.discovery.axes import driven_entries
 from her.discovery.bias import LinearFit, certain_square
-from her.discovery.dynamics import Dynamics, Inputs, Outputs
+from her.discovery.dynamics import Dynamics, ModelInputs, ModelOutputs
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 from her.system.parallel import Parallel
@@ -48,7 +48,7 @@ class Predictions:
 
         is_held = steps.window % 3 == 0
         seed, chances = int(rng.integers(2**31)), weight * ~is_held
-        self._model = Dynamics(Inputs.of(steps), Outputs.of(steps), seed, Parallel())
+        self._model = Dynamics(ModelInputs.of(steps), ModelOutputs.of(steps), seed, Parallel())
         drawn = rng.choice(len(x), UPDATES * BATCH, p=chances / chances.sum())
         self._model.fit(steps.before[drawn], steps.u[drawn], y[drawn], UPDATES)
         y = y / self._unit

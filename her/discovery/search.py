@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 FIRST, FIRST_CHECK = 1000, 4000  # steps before the first search, and before one that only checks
 FEWEST_ROWS, MOST_ROWS = 500, 12_000  # that a search looks at, over all ranks
 FEWEST_TESTED = 1400  # fewer steps cannot test a symmetry
-MOST_ENTRIES = 256  # in an observation and a goal together
 GUIDE = "a guide"
 
 

@@ -15,8 +15,8 @@ from her.core.spec import EnvSpec
 from her.kernels import library
 from her.nn.encoders import Encoder, View, make_encoder
 from her.nn.inputs import Inputs
-from her.nn.mlp import MLP
-from her.nn.networks import Network, NetworkContext, make_network
+from her.nn.mlp import MLP, is_plain
+from her.nn.networks import MlpNetwork, Network, NetworkContext, make_network
 from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
 from her.system import torch_rng
@@ -37,7 +37,6 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
         self.squash = squash
-        self._is_plain_mlp = encoder.passes_through and isinstance(net, MLP) and bool(net.as_mlp())
         self.waypoints: Waypoints | None = None
 
     @property
@@ -76,7 +75,7 @@ class Actor(nn.Module):
     def greedy(self, observation: Observation) -> Array:
         if self.waypoints:
             observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
-        if library.active and self._is_plain_mlp:
+        if library.active and is_plain(self.net, MlpNetwork) and is_plain(self.encoder, Encoder):
             x = self.inputs.joined(observation)
             return self._head_of_array(cast(MLP, self.net).of_array(x))
         with torch.no_grad(), _evaluating(self.net, Need.PLAIN_MLP not in self.net.provides):

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from her.core.components import Component, Count, Section
+from her.nn.mlp import is_plain
 
 LARGEST_MAP = 6  # pixels on a side, after the last convolution
 
@@ -64,6 +65,15 @@ class Convolutional(ImageEncoder):
         self.net = nn.Sequential(
             *layers, _bottleneck(channels * math.prod(sides), settings.features)
         )
+        self._as_made = layers
+
+    def plain_layers(self) -> list[nn.Conv2d] | None:
+        """The convolutions, unless a plug-in has replaced a layer or given one a hook."""
+        kinds = [Convolutional, nn.Sequential, *[nn.Conv2d, nn.ReLU] * (len(self._as_made) // 2)]
+        is_same = [*self.net][:-1] == self._as_made
+        if is_same and all(map(is_plain, [self, self.net, *self._as_made], kinds)):
+            return [layer for layer in self._as_made if isinstance(layer, nn.Conv2d)]
+        return None
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(images)

@@ -103,7 +103,8 @@ class Inputs(nn.Module):
     def as_differences(self) -> tuple[Array, Array]:
         """Each column of `raw` is one of [o, ag, g, past, 0] minus another: their indices."""
         widths = self._spec.o_width, self._spec.ag_width, self._spec.g_width
-        # Number the entries backwards from the zero. Then a - b and a^2 - b^2 give both a and b.
+        # Give each entry a number a as its value, and then a^2. The final zero has the number 0. A
+        # column then shows a - b and a^2 - b^2, whose ratio is a + b.
         numbers = np.arange(self._entry_count, 0, -1, dtype=np.float64)
         o, ag, g, earlier = np.split(np.stack([numbers, numbers**2]), np.cumsum(widths), axis=1)
         difference, of_squares = self.raw(past.with_past(Observation(o, g, ag), earlier))

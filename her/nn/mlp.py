@@ -67,10 +67,7 @@ class MLP(nn.Module):
         found = []
         for kind, modules in ((nn.Linear, self.layers), (nn.LayerNorm, self.norms)):
             for module in modules:
-                hooked = (
-                    module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-                )
-                if type(module) is not kind or hooked or vars(module).get("eps", 1e-5) != 1e-5:
+                if not is_plain(module, kind) or vars(module).get("eps", 1e-5) != 1e-5:
                     return None
                 found += [module._parameters.get("weight"), module._parameters.get("bias")]
         shapes = [getattr(parameter, "shape", None) for parameter in found]
@@ -101,6 +98,12 @@ class MLP(nn.Module):
             and not (torch.compiler.is_compiling() or torch._C._is_tracing())
             and not torch._C._are_functorch_transforms_active()  # such as vmap and jacrev
         )
+
+
+def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether it is of that very class and has no hooks, so that other code may stand in for it."""
+    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return type(module) is kind and not hooked
 
 
 def _are_native(tensors: Sequence[Tensor]) -> bool:

@@ -11,7 +11,7 @@ from her.core.data import Array, Batch, Observation, State
 from her.core.errors import HerError, describe
 from her.core.spec import Entry, EnvSpec
 from her.kernels import library
-from her.kernels.images import convolve
+from her.kernels.convolution import convolve
 from her.nn.encoders import NO_VIEW, Encoder, Images, View
 from her.nn.images import Convolutional, ImageContext
 from her.nn.inputs import Inputs
@@ -74,11 +74,10 @@ class Camera(nn.Module):
         """In training, each image is first shifted by its `offsets`."""
         if offsets is None:
             return self.encoder(self.standardise(images)).float()
-        if library.active and type(self.encoder) is Convolutional and images.dtype == torch.uint8:
-            *before, bottleneck = self.encoder.net
-            layers = [layer for layer in before if isinstance(layer, nn.Conv2d)]
+        layers = self.encoder.plain_layers() if type(self.encoder) is Convolutional else None
+        if library.active and layers and images.dtype == torch.uint8:
             moments = self.standardise.mean, self.standardise.scale
-            return bottleneck(convolve(library.active, layers, images, offsets, *moments))
+            return self.encoder.net[-1](convolve(library.active, layers, images, offsets, *moments))
         return self(torch.from_numpy(shifted(images.numpy(), offsets)) if offsets.any() else images)
 
 

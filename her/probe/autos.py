@@ -9,7 +9,6 @@ import numpy as np
 
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.discovery.search import MOST_ENTRIES
 from her.kernels.mlp import ACTIVATIONS
 from her.nn.vision import SIDE_PER_SHIFT
 from her.probe.decision import Basis
@@ -110,10 +109,8 @@ def guide(run: Situation) -> Outcome:
 def why_no_search(run: Situation) -> str | None:
     """The search models whole vectors of numbers, and discrete actions have no opposites."""
     needs = Need.REPLAY, Need.ONLINE, Need.GOALS, Need.GOAL_REWARD_ALONE, Need.CONTINUOUS
-    if reason := run.why_not(*needs, Need.NO_IMAGES):
+    if reason := run.why_not(*needs, Need.NO_IMAGES, Need.FEW_ENTRIES):
         return reason
-    if run.facts.observation_width + run.facts.goal_width > MOST_ENTRIES:
-        return f"the observation and the goal have more than {MOST_ENTRIES} entries"
     return "input_entries is set" if run.settings.input_entries else None
 
 
@@ -164,7 +161,9 @@ def model(run: Situation) -> Outcome:
     elif not (run.settings.fit_defaults and run.has(Need.SIMULATED)):
         reason = "this run makes no guesses"
     else:
-        reason = run.why_not(*FOR_A_MODEL, Need.OBJECT) or "real steps cost less than imagined ones"
+        reason = (
+            run.why_not(*FOR_A_MODEL, Need.OBJECT) or "steps are quick, or have costs of their own"
+        )
     return False, reason, Basis.FACTS
 
 

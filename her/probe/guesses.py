@@ -105,6 +105,8 @@ def slow_steps(run: Situation) -> Decision | None:
     needs = *FOR_A_MODEL, Need.OBJECT, Need.SINGLE_ENVIRONMENTS
     if not (run.machine.steps_are_slow and run.has(*needs)):
         return None
+    if not (run.facts.goals and run.facts.goals.reward_is_only_distance):
+        return None
     reason = "A step takes long enough that imagined ones are worth their time."
     return _guess(reason, {"model": True}, "model")
 

@@ -98,6 +98,7 @@ class Situation:
             Need.POINT_GOALS: Need.SENTENCES not in self.task_provides
             and not facts.goals_are_images,
             Need.OBJECT: facts.has_object,
+            Need.FEW_ENTRIES: facts.observation_width + facts.goal_width <= 256,
             Need.REWARD_WITHOUT_INFO: not (facts.goals and facts.goals.reward_reads_info),
             Need.CONTINUOUS: not facts.discrete_actions,
             Need.DISCRETE: facts.discrete_actions,

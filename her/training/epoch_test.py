@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,7 +30,6 @@ class Score:
     return_error: float  # the mean's standard error
     episodes: int
     has_success: bool = False  # whether anything defines it
-    target: float | None = None  # if the test went on until it was clear whether this is met
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Score":
@@ -53,11 +52,10 @@ class TestResult:
     metrics: Metrics
     best_member: int
     episodes: list[list[Episode]]  # of each member
-    target: float | None = None  # that it has settled, if it was free to stop early
 
     @property
     def score(self) -> Score:
-        return replace(Score.of(self.episodes[self.best_member]), target=self.target)
+        return Score.of(self.episodes[self.best_member])
 
 
 @dataclass(frozen=True)
@@ -75,11 +73,11 @@ class EpochTest:
     prepare: Callable[[], None]
 
     def __call__(
-        self, members: list[Actor], progress: int, target: float | None, last_success: float = 0.0
+        self, members: list[Actor], progress: int, targets: list[float], last_success: float = 0.0
     ) -> TestResult:
         """`last_success` is the rate that the test before showed."""
         self.prepare()
-        rule = self._rule(len(members), target, last_success)
+        rule = self._rule(len(members), targets, last_success)
         seeds = seeds_for_test(self.seed, progress, max(rule.short, rule.long))
         played = [self.tester.play(member.greedy, seeds[: rule.first]) for member in members]
         scores = [summarise(episodes) for episodes in played]
@@ -98,16 +96,15 @@ class EpochTest:
         if len(members) > 1:
             for i, score in enumerate(scores):
                 metrics |= {f"member_{i}/{key}": score[key] for key in ("success_rate", "return")}
-        settled = target if rule.may_stop_early and rule.long > rule.short else None
-        return TestResult({f"test/{k}": v for k, v in metrics.items()}, best, played, settled)
+        return TestResult({f"test/{k}": v for k, v in metrics.items()}, best, played)
 
-    def _rule(self, members: int, target: float | None, last_success: float) -> StoppingRule:
+    def _rule(self, members: int, targets: list[float], last_success: float) -> StoppingRule:
         """A population plays whole short tests, by which its members are compared."""
         may_stop_early = self.n_confirm_rollouts is None
         first = 2 * STAGE if last_success > 0 else STAGE
-        if self.n_test_rollouts or members > 1 or (target is not None and not may_stop_early):
+        if self.n_test_rollouts or members > 1 or (targets and not may_stop_early):
             first = self._short
-        return StoppingRule(first, self._short, self._long, target, may_stop_early)
+        return StoppingRule(first, self._short, self._long, targets, may_stop_early)
 
     @property
     def _short(self) -> int:
@@ -133,7 +130,7 @@ class EpochTest:
     @property
     def fewest_episodes(self) -> int:
         """Of a test that may stop the run."""
-        return 0
+        return self._short
 
     def may_beat(self, earlier: Score, latest: Score) -> bool:
         """Whether a policy that tested so stays a candidate for the best one."""
@@ -162,11 +159,11 @@ class FromTraining(EpochTest):
     episodes: Sequence[Episode]
 
     def __call__(
-        self, members: list[Actor], progress: int, target: float | None, last_success: float = 0.0
+        self, members: list[Actor], progress: int, targets: list[float], last_success: float = 0.0
     ) -> TestResult:
         longer = list(self.episodes)[-self._short :]
         played = longer[-FEW:]
-        if target is not None and Score.of(played).success >= target - NEAR - 1e-9:
+        if targets and Score.of(played).success >= min(targets) - NEAR - 1e-9:
             played = longer
         metrics = summarise(played) | self.task.assess(played) if played else UNTESTED
         return TestResult({f"test/{key}": value for key, value in metrics.items()}, 0, [played])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from her.core.data import State
 from her.training.epoch_test import Score
-from her.training.stopping import NEAR
+from her.training.stopping import NEAR, SHORT
 
 KEPT = 3  # policies, besides the latest
 LEARNED = ("members", "best_member", "task", "env_steps")  # parts of a policy file that change
@@ -30,15 +30,14 @@ def after_test(finalists: list[Finalist], latest: Finalist, enough: int) -> list
 
 
 def leader(finalists: list[Finalist], enough: int) -> Finalist:
-    """The best as far as the tests show. One of `enough` episodes is taken at its word, and so is
-    one that has confirmed a target.
-    """
+    """The best as far as the tests show. One of `enough` episodes is taken at its word."""
     return _ranked(finalists, enough)[-1]
 
 
 def winner(finalists: list[Finalist], enough: int, retest: Callable[[Finalist], Score]) -> Finalist:
     """Retest the most promising at length, until no other could be better."""
-    bounds = [_bounds(finalist.score, enough) for finalist in finalists]
+    any_success = any(finalist.score.success for finalist in finalists)
+    bounds = [_bounds(finalist.score, enough, any_success) for finalist in finalists]
     while True:
         *rivals, (_, top) = sorted((high, i) for i, (_, high) in enumerate(bounds))
         if all(rival < (bounds[top][0], top) for rival in rivals):
@@ -52,12 +51,17 @@ def _ranked(finalists: list[Finalist], enough: int) -> list[Finalist]:
     return sorted(finalists, key=lambda finalist: _bounds(finalist.score, enough)[0])
 
 
-def _bounds(score: Score, enough: int) -> tuple[tuple[float, float], tuple[float, float]]:
-    """The lowest and the highest `Score.key` that a longer test might well give."""
+def _bounds(
+    score: Score, enough: int, any_success: bool = False
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The lowest and the highest `Score.key` that a longer test might well give.
+
+    A test that was cut short by its failures may hide as much success as a rival has shown.
+    """
     success, mean_return = score.key
-    if score.episodes >= enough or (score.target and success >= score.target):
+    if score.episodes >= enough:
         return score.key, score.key
-    if success:
-        highest = min(success + NEAR, math.nextafter(score.target, 0) if score.target else 1.0)
-        return (max(success - NEAR, success / 2), 0.0), (highest, 0.0)
+    margin = NEAR * math.sqrt(SHORT / max(score.episodes, 1))
+    if success or (any_success and score.episodes < SHORT):
+        return (max(success - margin, success / 2), 0.0), (min(success + margin, 1.0), 0.0)
     return (0.0, mean_return - score.return_error), (0.0, mean_return + score.return_error)

@@ -11,7 +11,7 @@ import numpy as np
 from her.agents.base import Agent
 from her.core.components import Component
 from her.core.data import Array, Batch, Episodes, Observation, State
-from her.discovery.dynamics import Dynamics, Inputs, Outputs
+from her.discovery.dynamics import Dynamics, ModelInputs, ModelOutputs
 from her.discovery.movement import TaskScale
 from her.discovery.search import FEWEST_ROWS, FIRST, MOST_ROWS
 from her.discovery.steps import Steps, windows
@@ -97,7 +97,9 @@ class Imagination(Component):
         sample, units = [window for part in parts or () for window in part], None
         if sum(map(len, sample)) >= FEWEST_ROWS:
             steps = Steps(sample, self._scale)
-            units = (Inputs.of(steps), Outputs.of(steps)) if steps.goal_moves.any() else None
+            units = (
+                (ModelInputs.of(steps), ModelOutputs.of(steps)) if steps.goal_moves.any() else None
+            )
         if units := parallel.broadcast(units):
             self._model = Dynamics(*units, int(self._rng.integers(2**31)), parallel)
             self._fit(self._model, real, FIRST_FITS)
@@ -140,7 +142,7 @@ class Imagination(Component):
         states, actions, outcomes = [_states(start)], [], []
         for _ in range(LENGTH):
             o, ag = np.hsplit(states[-1], [spec.o_width])
-            u = self._agent.behave(Observation(o, start.g, ag))
+            u = self._agent.actor.greedy(Observation(o, start.g, ag))
             u = np.clip(u + NOISE * rng.standard_normal(u.shape), -1, 1)
             u = np.where(rng.random((n, 1)) < RANDOM, spec.actions.random(rng, n), u)
             change, outcome = np.hsplit(model(states[-1], u), [-2])

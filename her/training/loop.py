@@ -199,8 +199,8 @@ class Loop:
         unmet = None if at.target_met else schedule.target_success
         targets = [target for target in (unmet, schedule.stop_at_success) if target is not None]
         with algorithm.clock("test"):
-            target, before = min(targets, default=None), counted_success(at.last, "test/")
-            result = self._tests(algorithm.members(), algorithm.progress, target, before)
+            before = counted_success(at.last, "test/")
+            result = self._tests(algorithm.members(), algorithm.progress, targets, before)
         at.target_met |= unmet is not None and counted_success(result.metrics, "test/") >= unmet
         at.best_member = result.best_member
         details = per_dimension(algorithm.recent_episodes(), algorithm.actor.spec.o_numbers)
@@ -243,8 +243,11 @@ class Loop:
         tests, progress = self._tests, self._algorithm.progress
         if not self._finalists:
             return {}
+        finalists, latest = self._finalists, self._finalists[-1]
+        if self._succeeded() and all(rival.score.key <= latest.score.key for rival in finalists):
+            finalists = [latest]  # it alone has met the target
         best = winner(
-            self._finalists,
+            finalists,
             tests.final_episodes,
             retest=lambda one: tests.of_saved(one.policy, one.score, progress, draw=1).score,
         )

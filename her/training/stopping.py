@@ -8,6 +8,7 @@ SHORT, LONG = 20, 100  # episodes of a whole test, and of one that confirms a ta
 STAGE = 5  # episodes between two looks
 NEAR = 0.1  # a test this close to the target is lengthened to a given number of episodes
 HOPELESS, LIKELY = 0.05, 0.9  # chances that a long test would meet the target
+CORRECTION = 0.1  # the most by which the logged rate differs from the plain share
 BELOW = 0.005  # a test that misses its target is logged at least this far below it
 
 
@@ -15,51 +16,55 @@ BELOW = 0.005  # a test that misses its target is logged at least this far below
 class StoppingRule:
     """A test plays `first` episodes, and then more until its outcome is clear.
 
-    With a `target`, that is once the whole `long` test would hardly meet it, or would very likely
+    With `targets`, that is once the whole `long` test would hardly meet each, or would very likely
     (stochastic curtailment, Lan et al. 1982). Without, it is if the first episodes all end alike.
     """
 
     first: int
     short: int  # no fewer episodes can meet a target
     long: int
-    target: float | None
-    may_stop_early: bool = True  # otherwise a test that nears its target plays all of `long`
+    targets: Sequence[float] = ()
+    may_stop_early: bool = True  # otherwise a test that nears a target plays all of `long`
 
     def next_look(self, played: int, won: int) -> int | None:
         """How many episodes to have played by the next look. None if these are enough."""
-        if self.target is None or self.long <= self.short:
-            all_alike = won == 0 or (won == played and self.target is None and played > STAGE)
-            return None if played >= self.short or all_alike else self.short
+        if won == 0 and self.first == played < self.short:
+            return None
+        if played < min(2 * STAGE, self.short):
+            return min(2 * STAGE, self.short)
+        if not self.targets or self.long <= self.short:
+            all_won = won == played and not self.targets
+            return None if played >= self.short or all_won else self.short
         if played >= self.long:
             return None
         if not self.may_stop_early:
-            is_near = won / played >= self.target - NEAR - 1e-9
-            return self.long if is_near else None
-        chance = chance_to_win(self._needed(self.long) - won, self.long - played, played, won)
-        is_clear = chance < HOPELESS or (chance > LIKELY and played >= self.short)
+            return self.long if won / played >= min(self.targets) - NEAR - 1e-9 else None
+        is_clear = all(self._is_clear(target, played, won) for target in self.targets)
         return None if is_clear else min(played + STAGE, self.long)
 
-    def meets_target(self, played: int, won: int) -> bool:
-        return self.target is not None and played >= self.short and won >= self._needed(played)
+    def meets(self, target: float, played: int, won: int) -> bool:
+        return played >= self.short and won >= _needed(target, played)
 
     def rate(self, played: int, won: int) -> float:
         """The success rate to log for a test that ended so.
 
-        The plain share is biased, since bad luck ends a test sooner than good luck. This is the
-        share that is expected among the `first` episodes, given the end (Girshick et al. 1946).
-        It is then kept on the side of the target that the test showed.
+        The plain share is biased, since bad luck ends a test sooner than good luck. The share that
+        is expected among the `first` episodes, given the end, is not (Girshick et al. 1946). That
+        is kept near the plain share, and on the side of each target that the test showed.
         """
-        if not self.may_stop_early and self.target is not None:
-            return won / played
+        plain = won / played
+        if self.targets and not self.may_stop_early:
+            return plain
         rate = self._expected_first_share(played, won)
-        if self.target is None:
-            return rate
-        if self.meets_target(played, won):
-            return max(rate, self.target)
-        return min(rate, max(self.target - BELOW, won / played))
+        rate = min(max(rate, plain - CORRECTION), plain + CORRECTION)
+        for target in self.targets:
+            missed = min(rate, max(target - BELOW, plain))
+            rate = max(rate, target) if self.meets(target, played, won) else missed
+        return rate
 
-    def _needed(self, played: int) -> int:
-        return math.ceil((self.target or 0) * played - 1e-9)
+    def _is_clear(self, target: float, played: int, won: int) -> bool:
+        chance = chance_to_win(_needed(target, self.long) - won, self.long - played, played, won)
+        return chance < HOPELESS or (chance > LIKELY and played >= self.short)
 
     def _expected_first_share(self, played: int, won: int) -> float:
         """Count the orders of wins and losses that lead here, and the first wins in all of them."""
@@ -73,6 +78,10 @@ class StoppingRule:
             n += more
         count, first_wins = orders[won]
         return first_wins / (count * self.first)
+
+
+def _needed(target: float, episodes: int) -> int:
+    return math.ceil(target * episodes - 1e-9)
 
 
 def _extended(orders: Sequence[tuple[int, int, int]], more: int, total: int) -> tuple[int, int]:

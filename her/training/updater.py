@@ -83,7 +83,7 @@ class Updater:
     def run(self, batches: Transitions, count: int = 1, images: Iterable[Images] = ()) -> None:
         """`count` updates. `batches` has the rows of one after those of another."""
         plans = [self._next_plan() for _ in range(count)]
-        if self.native and self.native.runs_many and not self._changes_gradients_or_weights:
+        if self.native and self.native.runs_many and not self._needs_python_between_updates:
             rows = [[*rates.values(), *shares.values()] for rates, shares in plans]
             for name, values in self.native.run(batches, rows).items():
                 self._figures[name] += values.tolist()
@@ -109,8 +109,8 @@ class Updater:
             self._figures[name].append(value)
 
     @property
-    def _changes_gradients_or_weights(self) -> bool:
-        """Whether `_update` does more between two updates than the kernels' own loop would."""
+    def _needs_python_between_updates(self) -> bool:
+        """The kernels' own loop does not hold the actor, average over ranks, or hide inputs."""
         is_held = bool(self.fine_tuning and self.fine_tuning.holds_actor)
         return is_held or self._parallel.size > 1 or len(self._unseen) > 0
 

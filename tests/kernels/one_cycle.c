@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "draw.c"
-#include "images.c"
+#include "convolution.c"
 #include "rows.c"
 #include "updates.c"
 
@@ -39,7 +39,8 @@ static void sample(void) {
     typedef struct { double ag, g; int32_t left; } Row;
     const Row rows[5] = {{2, 12, 2}, {3, 13, 1}, {4, 0, 0}, {0, 10, 4}, {1, 11, 3}};
     const int32_t steps[5] = {0, 1, 0, 3, 4}, priority[5] = {4};
-    const Buffer buffer = {(const char *)rows, 5, sizeof(Row), 0, 8, 16, 8, {steps, 3, 4}, {priority, 0, 1}};
+    const Buffer buffer = {(const char *)rows, 5, sizeof(Row), 0, 8, 16, 8,
+                           {steps, 3, 4}, {priority, 0, 1}};
     const Random random = {next, &seed};
     double lots[N], goals[N], x[3 * N], scratch[9];
     int64_t positions[N];
@@ -98,11 +99,13 @@ static void updates(void) {
     const Critic critic = {nets, NULL}, target_critic = {followers, NULL};
     const Agent agent = {nets + 1, followers + 1, &critic, &target_critic, 1, 1, 1, 1};
     const float *x = drawn(105);
-    const Batch batch = {5, x, x + 15, x + 30, x + 45, x + 60, x + 75, x + 90, .low = -1, .high = 1};
+    const Batch batch = {5, x, x + 15, x + 30, x + 45, x + 60, x + 75, x + 90,
+                         .low = -1, .high = 1};
     const double plan[12] = {0.01, 0, 0.5, 0, 0.01, 0.02, 0, 0.5, 0.01, 0, 0.5, 0.5};
     Feature *scratch = aligned_alloc(64, scratch_length(&agent) * sizeof(Feature));
     Figures figures[3];
-    run_updates(&agent, &batch, scratch, figures, &(Weights){optimizers, targets, 2, 2}, 3, plan, 0.3f);
+    const Weights weights = {optimizers, targets, 2, 2};
+    run_updates(&agent, &batch, scratch, figures, &weights, 3, plan, 0.3f);
     PRINT((float *)figures, 12);
     PRINT(targets[0].w, 36);
     PRINT(targets[1].w, 29);

@@ -58,7 +58,7 @@ def arm_program(tmp_path_factory):
 @pytest.mark.slow
 def test_neon_samples_convolves_and_runs_many_updates_as_x86_does(tmp_path):
     """The other tests hold x86 to NumPy and torch."""
-    included = "draw", "rows", "images", "updates"
+    included = "draw", "rows", "convolution", "updates"
     others = [path for path in build.FOLDER.glob("*.c") if path.stem not in included]
     sources = *others, TESTS / "kernels" / "one_cycle.c"
     on_x86 = run(compiled("gcc", tmp_path, *sources), text=True).stdout

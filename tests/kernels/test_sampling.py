@@ -152,3 +152,6 @@ def test_acting(kernels, env_id, agent):
     native, exact = both_ways(kernels, 0, lambda _: actor.greedy(read.play.before))
     assert (native.shape, native.dtype) == (exact.shape, exact.dtype)
     assert native == pytest.approx(exact, abs=1e-5)
+    actor.net.register_forward_hook(lambda net, inputs, outputs: 0 * outputs)
+    with library.using(kernels):
+        assert not actor.greedy(read.play.before).any()

@@ -34,6 +34,8 @@ def finalists_of(*tests):
         ([(0.9, 20, 0.9), (0.2, 20, 0.2)], 0, []),
         ([(1.0, 20, 1.0)] * 9, 8, [8]),
         ([(0.0, 20, 0.0)] * 3, 2, []),
+        ([(0.1, 20, 0.1), (0.0, 5, 0.3)], 1, [1]),  # five failures may have been bad luck
+        ([(0.0, 5, 0.0)] * 3, 2, []),
     ],
 )
 def test_only_policies_that_their_tests_cannot_tell_apart_play_again(tests, best, retested):

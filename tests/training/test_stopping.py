@@ -6,7 +6,7 @@ from collections import Counter
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import rows, train
+from helpers import her, ok, rows, train
 from toys import Reach
 
 from her import load_run
@@ -57,24 +57,39 @@ def test_the_chance_of_further_wins():
     assert (chance_to_win(3, 2, 3, 3), chance_to_win(-1, 2, 3, 0)) == (0, 1)
 
 
-def test_one_win_in_twenty_was_among_the_first_five_or_the_test_had_stopped():
-    rule = StoppingRule(5, 20, 100, None)
-    assert (rule.next_look(5, 0), rule.next_look(5, 1), rule.rate(20, 1)) == (None, 20, 1 / 5)
+def test_a_win_must_have_been_among_the_first_five_if_the_test_went_on():
+    rule = StoppingRule(5, 20, 100)
+    assert (rule.next_look(5, 0), rule.next_look(5, 1), rule.next_look(10, 1)) == (None, 10, 20)
+    assert rule.rate(20, 1) == pytest.approx(1 / 20 + 0.1)  # 1 / 5 is too far from the plain share
+    # Of the ways to win 4 of 20, 5 * 455 have one there, 10 * 105 two, 10 * 15 three and 5 four.
+    assert rule.rate(20, 4) == pytest.approx((2275 + 2100 + 450 + 20) / 3480 / 5)
 
 
 @pytest.mark.parametrize("first", [5, 10])
-@pytest.mark.parametrize("target", [None, 0.5, 0.9, 1.0])
-def test_the_logged_rate_is_unbiased_where_the_plain_share_is_not(first, target):
-    rule, plain = StoppingRule(first, 20, 100, target), []
+@pytest.mark.parametrize("targets", [[], [0.5], [0.9], [1.0], [0.5, 0.9]])
+def test_the_logged_rate_is_unbiased_where_the_plain_share_is_not(first, targets):
+    rule, plain = StoppingRule(first, 20, 100, targets), []
     logged = {end: rule.rate(*end) for end in endings(rule, 0.5)}
     for rate in (0.05, 0.1, 0.3, 0.5, 0.7, 0.8, 0.85, 0.9, 0.95):
         ends = endings(rule, rate).items()
         mean = sum(chance * logged[end] for end, chance in ends)
-        assert mean == pytest.approx(rate, abs=0.012 if target else 1e-9)
+        assert mean == pytest.approx(rate, abs=0.02)
         plain.append(sum(chance * won / played for (played, won), chance in ends) - rate)
-    assert np.abs(plain).max() > 0.015
-    for end, rate in logged.items() if target else ():
-        assert (rate >= target) == rule.meets_target(*end)
+    assert np.abs(plain).max() > 0.017
+    for (played, won), rate in logged.items():
+        assert rate == pytest.approx(won / played, abs=0.1001)
+        assert all((rate >= target) == rule.meets(target, played, won) for target in targets)
+
+
+def test_meeting_a_lower_target_does_not_settle_a_higher_one():
+    rule = StoppingRule(10, 20, 100, [0.5, 0.9])
+    assert sum(p for end, p in endings(rule, 0.8).items() if rule.meets(0.9, *end)) < 0.04
+
+
+def test_a_short_test_cannot_stop_a_resumed_run():
+    train("run", "env.id=Coin-v0", "+env.kwargs.rate=1", *BRIEF, "steps=10", "n_confirm_rollouts=0")
+    ok(her("train", "resume=run", "steps=50", "stop_at_success=0.99"))
+    assert [row["test/episodes"] for row in rows("run")] == [10, 10, 20]
 
 
 @pytest.mark.parametrize(
@@ -83,9 +98,9 @@ def test_the_logged_rate_is_unbiased_where_the_plain_share_is_not(first, target)
 )
 def test_a_target_is_met_as_often_as_by_a_hundred_episodes_and_with_fewer(rate, chance, episodes):
     """Those give 0, 0.01, 0.58 and 1.00, by the binomial distribution."""
-    rule = StoppingRule(10, 20, 100, 0.9)
+    rule = StoppingRule(10, 20, 100, [0.9])
     ends = endings(rule, rate).items()
-    assert sum(p for end, p in ends if rule.meets_target(*end)) == pytest.approx(chance, abs=0.01)
+    assert sum(p for end, p in ends if rule.meets(0.9, *end)) == pytest.approx(chance, abs=0.01)
     assert sum(p * played for (played, _), p in ends) == pytest.approx(episodes, abs=1)
 
 
@@ -93,7 +108,7 @@ def test_a_target_is_met_as_often_as_by_a_hundred_episodes_and_with_fewer(rate, 
     ("rate", "settings", "episodes", "final"),
     [
         (0, [], [5, 5, 5], 80),
-        (1, [], [20, 10, 10], 50),
+        (1, [], [10, 10, 10], 50),
         (1, ["stop_at_success=0.9"], [20], 50),
         (0, ["n_test_rollouts=17", "stop_at_success=0.9"], [17, 17, 17], 50),
         (1, ["n_test_rollouts=30"], [30, 30, 30], 50),

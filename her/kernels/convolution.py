@@ -1,4 +1,4 @@
-"""The native convolutions as a function for autograd. The structures are those of images.c."""
+"""The native convolutions as a function for autograd. The structures are those of convolution.c."""
 
 import functools
 import math

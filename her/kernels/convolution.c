@@ -25,13 +25,15 @@ INLINE void add_tile(Rows y, Gathered a, Rows b, int64_t inner, int64_t r, int h
     for (int64_t j = 0; j < inner; j++) {
         const unaligned *row = (const unaligned *)(b.at + b.rows[j] + c);
         for (int i = 0; i < height; i++)
-            for (int v = 0; v < width; v++) sums[i][v] += a.at[a.rows[r + i] + a.columns[j]] * row[v];
+            for (int v = 0; v < width; v++)
+                sums[i][v] += a.at[a.rows[r + i] + a.columns[j]] * row[v];
     }
     for (int i = 0; i < height; i++)
         for (int v = 0; v < width; v++) ((unaligned *)(y.at + y.rows[r + i] + c))[v] += sums[i][v];
 }
 
-INLINE void add_strip(Rows y, Gathered a, Rows b, int64_t rows, int64_t inner, int64_t c, int width) {
+INLINE void add_strip(Rows y, Gathered a, Rows b, int64_t rows, int64_t inner, int64_t c,
+                      int width) {
     int64_t r = 0;
     for (; r + 4 <= rows; r += 4) add_tile(y, a, b, inner, r, 4, c, width);
     for (; r < rows; r++) add_tile(y, a, b, inner, r, 1, c, width);
@@ -51,7 +53,8 @@ typedef struct {
     const int64_t *corners; /* of each output pixel's window, in the input map */
     const int64_t *window;  /* of each of a window's entries, from its corner */
     const int64_t *places;  /* of each output pixel, in the output map */
-    const int64_t *weight_rows, *transposed_rows, *counting; /* multiples of a row's length; 0, 1, ... */
+    const int64_t *weight_rows, *transposed_rows; /* where each row of those begins */
+    const int64_t *counting;                      /* 0, 1, 2, ... for each channel */
     float *weight, *transposed, *bias, *d_weight, *d_bias;
 } Convolution;
 
@@ -114,11 +117,13 @@ EXPORT void convolve(const Images *images, const Convolution *layers, int depth,
 static void add_input_gradient(const Convolution *l, const float *dy, float *dx) {
     const int64_t length = l->entries / l->side;
     for (int64_t first = 0; first < l->entries; first += length)
-        add_product((Rows){dx + l->window[first], l->corners}, (Gathered){dy, l->places, l->counting},
-                    (Rows){l->transposed + first, l->transposed_rows}, l->pixels, l->channels, length);
+        add_product((Rows){dx + l->window[first], l->corners},
+                    (Gathered){dy, l->places, l->counting},
+                    (Rows){l->transposed + first, l->transposed_rows}, l->pixels, l->channels,
+                    length);
 }
 
-/* Adds to each layer's gradients. `d_last` has those of the last maps, and `d` is room for a tape. */
+/* Adds to each layer's gradients. `d_last` has those of the last maps, and `d` fits a tape. */
 EXPORT void convolve_backward(const Images *images, const Convolution *layers, int depth,
                               const float *tape, const float *d_last, float *d) {
     const Convolution *last = layers + depth - 1;
