@@ -47,6 +47,15 @@ def test_imagined_steps_follow_the_dynamics_and_are_not_counted():
     assert np.median(gap[:, 1:][moves]) == pytest.approx(0.2, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("sums", "share"), [([1, 5], 0.7), ([2, 4], 0.4), ([1, 1], 0), ([1, 0], 0)]
+)
+def test_the_share_of_imagined_steps_falls_with_the_error(sums, share):
+    model = make_algorithm(problem(CRATE, model=True)).imagination
+    model.load({"errors": sums})
+    assert model.share == pytest.approx(share)
+
+
 @pytest.mark.slow
 def test_penalties_and_crashes_are_imagined_too(monkeypatch):
     monkeypatch.setattr(imagination, "RANDOM", 1.0)  # the policy has learned to avoid them
@@ -121,14 +130,17 @@ def test_a_run_that_cannot_imagine_is_refused():
 
 
 @pytest.mark.learning
-def test_imagined_steps_teach_what_a_few_random_ones_do_not(seed):
+def test_imagined_steps_teach_what_a_few_random_ones_do_not(seed, monkeypatch):
+    """The few new steps would give a chance estimate of the error, so the share is fixed."""
+    monkeypatch.setattr(imagination.Imagination, "share", 0.7)
+
     def success(model):
         settings = {"n_batches": 1, "warmup_steps": 10**4, "symmetry": [], "guide": None}
         settings |= {"env.train_path_length": 12}  # each start is near the crate
         read = problem(CRATE, model=model, seed=seed, **settings)
         with library.using(library.load()):
             algorithm = make_algorithm(read)
-            for _ in range(14):
+            for _ in range(11):
                 algorithm.cycle(100)
             for _ in range(12):
                 algorithm._learn(algorithm.batches(400))
@@ -136,4 +148,4 @@ def test_imagined_steps_teach_what_a_few_random_ones_do_not(seed):
             played = collector.collect_episodes(lambda seen, _: algorithm.actor.greedy(seen), 100)
         return summarise(played)["success_rate"]
 
-    assert success(model=True) > success(model=False) + 0.15
+    assert success(model=True) > max(0.8, success(model=False) + 0.05)
