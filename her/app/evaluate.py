@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,7 @@ from her.envs.robot_pool import RobotPool
 from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
+from her.rollout.control import Record
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import summarise
 from her.settings.schema import EvaluateSettings
@@ -71,15 +71,15 @@ def evaluate(
                 act or (lambda seen, _: actor.greedy(seen)), seeds
             )
             if isinstance(pool, RobotPool):
-                episodes = _without_help(episodes, pool.helped)
+                episodes = _without_help(episodes, pool)
         return _figures(problem, episodes, seeds) | ({"video": given.video} if given.video else {})
 
 
-def _without_help(episodes: list[Episode], helped: list[bool]) -> list[Episode]:
-    if any(helped):
-        log.warning("A person helped in %d episodes, which count as failures.", sum(helped))
-    pairs = zip(episodes, helped, strict=True)
-    return [replace(e, success=e.success * (not was_helped)) for e, was_helped in pairs]
+def _without_help(episodes: list[Episode], robot: RobotPool) -> list[Episode]:
+    if count := sum(map(any, robot.helped)):
+        log.warning("A person helped in %d episodes, which count as failures.", count)
+    pairs = zip(episodes, robot.helped, strict=True)
+    return [Record(episode, np.array(helped)).as_tested for episode, helped in pairs]
 
 
 def _seeds(problem: Problem, given: EvaluateSettings) -> Array:

@@ -31,7 +31,7 @@ class RobotPool(LocalPool):
         """`last_u` is the last action that the robot has been given, if any."""
         self._envs = [Adapter(env, spec)]
         self._taken = last_u
-        self.helped: list[bool] = []  # for each episode, whether a person took a step of it
+        self.helped: list[list[bool]] = []  # for each episode, the steps that a person took
         self.stepping_since: float | None = None
         self._seen_at: float | None = None  # when the last observation came
         self._sent_at: float | None = None  # and when the episode's last action went
@@ -43,7 +43,7 @@ class RobotPool(LocalPool):
     def reset(self, slots: Array, seeds: Array) -> Observation:
         first = patiently(super().reset, slots, seeds)
         self._seen_at, self._sent_at = time.perf_counter(), None
-        self.helped.append(False)
+        self.helped.append([])
         return first
 
     def receive(self) -> Step:
@@ -57,7 +57,7 @@ class RobotPool(LocalPool):
         self._periods.append(self._seen_at - before)
         self._durations.append(self._seen_at - now)
         self._taken = intervention(self._envs[0].info, self._envs[0].spec.actions)
-        self.helped[-1] |= self._taken is not None
+        self.helped[-1].append(self._taken is not None)
         return step
 
     def taken(self) -> Array | None:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ class Record(NamedTuple):
     episode: Episode
     helped: Array  # a flag for each step that a person took
     is_test: bool = False  # whether it is a whole episode of the greedy policy
+
+    @property
+    def as_tested(self) -> Episode:
+        """A test in which a person helped counts as a failure."""
+        return replace(self.episode, success=self.episode.success * ~self.helped.any())
 
 
 class Policies(NamedTuple):
@@ -61,7 +67,6 @@ class Control(EpisodeLearner):
         self.has_ended = False
         self._thread: threading.Thread | None = None
         self._halted, self._ending = threading.Event(), threading.Lock()
-        self._helped: list[bool] = []
         self._warned_of: float | None = None
 
     def start(
@@ -115,7 +120,6 @@ class Control(EpisodeLearner):
                 return
             ended = self.receive()
             self._left -= 1
-            self._helped.append(self.robot.taken() is not None)
         self._record(ended, greedy)
 
     def _exploit(self, seen: Observation, slots: Array) -> Array:
@@ -125,7 +129,7 @@ class Control(EpisodeLearner):
 
     def _record(self, ended: Episodes | None, is_test: bool) -> None:
         if ended:
-            helped, self._helped = np.array(self._helped, bool), []
+            helped = np.array(self.robot.helped[-1][: len(ended[0])])
             self._hand_over(Record(ended[0], helped, is_test))
 
     def _end(self) -> None:

@@ -145,10 +145,9 @@ class OnTheClock(OffPolicy):
         self._owed += steps * self._cycle.n_batches / self._cycle_steps
 
     def _review(self, record: Record) -> None:
-        """A test in which a person helped counts as a failure."""
         episode, helped, is_test = record
         if is_test:
-            self.greedy_episodes.append(replace(episode, success=episode.success * ~helped.any()))
+            self.greedy_episodes.append(record.as_tested)
         if self._corrections and helped.any():
             self._clone(self._corrections, episode, helped)
 
