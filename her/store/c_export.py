@@ -38,14 +38,15 @@ DECLARATIONS = """\
 void her_act(const double *observation, const double *achieved_goal, const double *desired_goal,
              double *action);"""
 DECLARATIONS_WITH_MEMORY = """\
-/* This policy remembers earlier steps. Call her_reset before the first, and as episodes begin. */
+/* This policy remembers earlier steps. Call her_reset before the first, and as episodes begin.
+   Give it the action that the robot is still following, or NULL if the robot is at rest. */
 typedef struct {{
     int running;
     float u[HER_ACTION_SIZE];
     double past[{size}];
 }} her_state;
 
-void her_reset(her_state *state);
+void her_reset(her_state *state, const double *last_action);
 void her_step(her_state *state, const double *observation, const double *achieved_goal,
               const double *desired_goal, double *action);"""
 

@@ -123,9 +123,16 @@ static void her_write(const float *u, double *action) {
 }
 
 #if HER_MEMORY
-void her_reset(her_state *state) {
+void her_reset(her_state *state, const double *last_action) {
     state->running = 0;
     for (int i = 0; i < HER_U; i++) state->u[i] = her_idle_u[i];
+    if (!last_action || !her_is_finite(last_action, HER_ACTION_SIZE)) return;
+#if !HER_CHOICES
+    for (int i = 0; i < HER_U; i++) {
+        double low = her_low[i], high = her_high[i];
+        if (high > low) state->u[i] = (float)((2 * last_action[i] - high - low) / (high - low));
+    }
+#endif
 }
 
 /* The past has earlier decisions, the newest first: each an observation, an achieved goal and an
@@ -158,7 +165,9 @@ void her_step(her_state *state, const double *observation, const double *achieve
     sound = sound && her_decide(seen, u);
     for (int i = 0; i < HER_U; i++) {
         double wanted = sound ? u[i] : her_idle_u[i], last = state->u[i];
-        state->u[i] = (float)her_clip(wanted, last - her_max_change[i], last + her_max_change[i]);
+        double next = her_clip(wanted, last - her_max_change[i], last + her_max_change[i]);
+        /* The action that her_reset was given may have lain outside the policy's range. */
+        state->u[i] = (float)(HER_CHOICES ? next : her_clip(next, -1, 1));
     }
     if (sound) her_remember(state, seen);
     state->running = sound;

@@ -1,5 +1,6 @@
 /* Reads rows of an observation, an achieved goal and a goal as doubles, and writes their actions. */
 #include <stdio.h>
+#include <string.h>
 
 #define HER_DECLARATIONS_ONLY
 #include "policy.c"
@@ -11,9 +12,14 @@ int main(void) {
 #ifdef EPISODE /* the steps of each, for a policy with a memory */
     her_state state;
 #endif
+#ifdef MOVING /* the action that the robot follows at first. It then keeps each episode's last */
+    const double *last_action = memcpy(action, (double[]){MOVING}, sizeof action);
+#else
+#define last_action NULL
+#endif
     for (int t = 0; fread(row, sizeof row, 1, stdin); t++) {
 #ifdef EPISODE
-        if (t % EPISODE == 0) her_reset(&state);
+        if (t % EPISODE == 0) her_reset(&state, last_action);
         her_step(&state, row, achieved, desired, action);
 #else
         her_act(row, achieved, desired, action);

@@ -167,6 +167,22 @@ def test_after_a_faulty_input_a_gentle_policy_slows_down_within_its_bound():
     assert np.abs(actions.T - expected).max() < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("moving", "expected"),
+    [
+        ("-2,1", [[-1.25, -0.5, 0.25, 1], [1.5, 2, 2.5, 3]]),
+        ("-20,1", [[-2, -1.25, -0.5, 0.25], [1.5, 2, 2.5, 3]]),  # a person's, beyond the range
+        ("-2,1/0.0", [[0.75, 1.5, 2.25, 3], [2.5, 3, 3, 3]]),
+    ],
+)
+def test_the_bound_holds_from_the_action_that_the_robot_follows_at_a_reset(moving, expected):
+    actor = random_actor(replace(SPEC, actions=GENTLE))
+    actor.net.layers[-1].bias.data.fill_(100)
+    export_c(actor, Path("policy.c"))
+    actions = in_c(np.zeros((4, 6)), "x86", "-DEPISODE=2", f"-DMOVING={moving}")
+    assert np.abs(actions.T - expected).max() < 1e-4
+
+
 def test_it_needs_only_libm_has_its_format_and_refuses_fast_math():
     export_c(random_actor(), Path("policy.c"))
     run("gcc", *STRICT, "-fno-stack-protector", "-c", "policy.c")
