@@ -5,7 +5,7 @@ import copy
 from dataclasses import dataclass, replace
 
 from her.app.epoch_test import make_epoch_test, read_test_problem
-from her.app.inheritance import before_the_probe, read_inheritance
+from her.app.inheritance import acting_like, read_inheritance, read_parent
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
 from her.app.reading import Resumed, read_problem
@@ -46,10 +46,12 @@ def assemble(
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
     if resumed and resumed.dropped:
         settings = applied(settings, [resumed.dropped])
-    origin = None
+    parent = None
     if settings.init_from and not resumed:
-        settings, origin = before_the_probe(settings.init_from, settings, parallel)
+        parent = read_parent(settings.init_from, settings.trust, parallel)
+        settings = acting_like(parent, settings, parallel)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
+    origin = parent.origin if parent else None
     problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
     if resumed:
         check_fit(resumed.spec, problem.spec)
@@ -57,8 +59,8 @@ def assemble(
     algorithm = make_algorithm(problem)
     tested = read_test_problem(problem, replace(from_python, task=spare_task))
     tests = make_epoch_test(tested, problem, algorithm)
-    if settings.init_from and not resumed:
-        algorithm.start_from(read_inheritance(settings.init_from, problem))
+    if parent:
+        algorithm.start_from(read_inheritance(parent, problem))
     return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.nested import dotted
 from her.core.spec import EnvSpec
+from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, read_policy
 from her.probe.decision import Basis, Decision
@@ -33,19 +34,37 @@ MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long 
 HOW_IT_ACTS = "env.max_action_change", "env.action_scale", "env.action_repeat", "history"
 
 
-def before_the_probe(name: str, settings: Settings, parallel: Parallel) -> tuple[Settings, Origin]:
-    """The policy goes on acting as it did, and the probe, which may move a robot, acts so too."""
-    first = parallel.rank == 0
-    saved = parallel.broadcast(read_policy(name) if first else {})
-    trained, own = dotted(saved["settings"]), dotted(settings.model_dump(mode="json"))
+@dataclass(frozen=True)
+class Parent:
+    """The policy that `init_from` names. It is read before the probe, which may move a robot."""
+
+    name: str
+    saved: State
+    actor: Actor
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(_has_critic(self.saved["settings"]["agent"]["name"]), self.actor.spec)
+
+
+def read_parent(name: str, trust: bool, parallel: Parallel) -> Parent:
+    """Rank 0 alone reads files."""
+    saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
+    with guarding_imports(saved, name, trust):
+        return Parent(name, saved, load_actor(saved))
+
+
+def acting_like(parent: Parent, settings: Settings, parallel: Parallel) -> Settings:
+    """The policy goes on acting as it did, and the probe acts so too."""
+    trained, own = dotted(parent.saved["settings"]), dotted(settings.model_dump(mode="json"))
     differ = (key for key in HOW_IT_ACTS if trained.get(key) not in (None, own[key]))
     values = {key: trained[key] for key in differ if not settings.is_chosen(key)}
-    kept = Decision(values, f"{name} has it", Basis.FACTS)
-    if values and first:
-        log.warning("The run keeps %s from %s. Give other values to override.", kept.as_typed, name)
-    with guarding_imports(saved, name, settings.trust):
-        origin = Origin(_has_critic(trained["agent.name"]), load_actor(saved).spec)
-    return applied(settings, [kept]), origin
+    kept = Decision(values, f"{parent.name} has it", Basis.FACTS)
+    if values and parallel.rank == 0:
+        log.warning(
+            "The run keeps %s from %s. Give other values to override.", kept.as_typed, parent.name
+        )
+    return applied(settings, [kept])
 
 
 def _has_critic(agent: str) -> bool:
@@ -55,13 +74,10 @@ def _has_critic(agent: str) -> bool:
         return True
 
 
-def read_inheritance(name: str, problem: Problem) -> Inheritance:
-    """Rank 0 alone reads files."""
-    parallel = problem.parallel
-    saved = parallel.broadcast(read_policy(name) if parallel.rank == 0 else {})
+def read_inheritance(parent: Parent, problem: Problem) -> Inheritance:
+    name, saved, parallel = parent.name, parent.saved, problem.parallel
     with guarding_imports(saved, name, problem.settings.trust):
-        actor = load_actor(saved)
-        actor = actor if problem.spec.privileged_width else without_privileged(actor)
+        actor = parent.actor if problem.spec.privileged_width else without_privileged(parent.actor)
     check_fit(actor.spec, problem.spec)
     more = parallel.broadcast(_from_training(name, saved, problem) if parallel.rank == 0 else {})
     return replace(Inheritance(actor), **more)
@@ -80,10 +96,7 @@ def _from_training(name: str, policy: State, problem: Problem) -> State:
     if not training or trained["task"]["name"] != given.task.name:
         return {}
     own = training["ranks"][0]["algorithm"]
-    # Only what this run searches for. It tests those findings again, in its own steps.
-    searched = {"symmetries": given.symmetry == "auto", "guide": given.guide == "auto"}
-    searched["reach"] = given.skip_coasting and given.history == 1
-    findings = {key: value for key, value in own.get("search", {}).items() if searched.get(key)}
+    findings = own.get("search", {})
     if EnvSpec.from_state(latest["members"][0]["spec"]).o_width != problem.spec.o_width:
         findings = {}  # they name privileged entries that this run lacks
     found = {"planner": own.get("planner", {}), "search": findings}

@@ -2,7 +2,6 @@
 
 from her.app.knowledge import make_symmetries, make_translations
 from her.app.problem import Problem
-from her.core.needs import Need
 from her.discovery.search import Search, SearchOptions
 from her.probe.autos import why_no_search
 from her.replay.symmetry import Symmetry, Translation
@@ -19,10 +18,8 @@ def make_search(problem: Problem) -> Search | None:
     options = SearchOptions(
         symmetries=given.symmetry == "auto",
         guide=is_object and given.guide == "auto",
-        reach=is_object
-        and given.skip_coasting
-        and not problem.task.coasting
-        and run.has(Need.NO_HISTORY),
+        reach=given.skip_coasting
+        and not (run.why_unused("skip_coasting") or problem.task.coasting),
         is_object=is_object,
         scale=goals.scale,
         checked=checked,

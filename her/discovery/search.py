@@ -185,6 +185,11 @@ class Search(Component):
             "warned": list(self._warned),
         }
 
+    def inherit(self, state: State) -> None:
+        """Begin with another run's findings, of the kinds that this one searches for."""
+        kinds = "symmetries", "guide", "reach"
+        self.load({k: state[k] for k in kinds if k in state and getattr(self._options, k)})
+
     def load(self, state: State) -> None:
         first = FIRST if self._options.finds_anything else FIRST_CHECK
         self._due, self._warned = state.get("due", first), list(state.get("warned", []))

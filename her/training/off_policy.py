@@ -228,7 +228,7 @@ class OffPolicy(FromReplay):
         if self.planner and source.planner:
             self.planner.load(source.planner | {"due": 0})
         if self.search:
-            self.search.load(source.search)
+            self.search.inherit(source.search)
 
     def end_epoch(self) -> Metrics:
         self.meter.add(self.learner.collector.end_epoch(), "train/")
