@@ -4,6 +4,7 @@ import contextlib
 import copy
 from dataclasses import dataclass, replace
 
+from her.app.before_moving import check_network, check_suits_a_robot
 from her.app.epoch_test import make_epoch_test, read_test_problem
 from her.app.inheritance import acting_like, read_inheritance, read_parent
 from her.app.memory import check_memory
@@ -50,6 +51,10 @@ def assemble(
     if settings.init_from and not resumed:
         parent = read_parent(settings.init_from, settings.trust, parallel)
         settings = acting_like(parent, settings, parallel)
+    if settings.env.real:
+        check_suits_a_robot(settings)
+        if parent:
+            check_network(parent.actor, settings)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     origin = parent.origin if parent else None
     problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)

@@ -236,11 +236,26 @@ def test_other_kinds_of_run_train_and_resume(more):
 
 @pytest.mark.parametrize(
     "more",
-    ["planner=graph", "curriculum=omega", "video_every=1", "env.test_kwargs.period=1", "agent=es"],
+    [
+        *("planner=graph", "curriculum=omega", "video_every=1", "env.test_kwargs.period=1"),
+        *("agent=es", "dataset=any-v0"),
+    ],
 )
-def test_what_needs_a_simulator_is_refused_and_the_robot_is_closed(more):
+def test_what_needs_a_simulator_is_refused_before_the_robot_is_opened(more):
     assert "cannot be used" in refusal(her("train", *REAL, more))
-    assert (count("open"), diary()[-1]) == (1, ["close"])
+    assert not diary()
+
+
+@pytest.mark.parametrize("more", ["agent.actor_hidden=[32]", "agent.activation=elu", "agent=sac"])
+def test_a_network_that_the_policy_does_not_fit_is_refused_before_the_robot_is_opened(more):
+    assert "The saved policy has" in refusal(her("train", *REAL, "init_from=fetch_reach", more))
+    assert not diary()
+
+
+def test_a_discrete_policy_is_fine_tuned_on_a_robot():
+    train("source", "env=bit_flip", *QUICK, "steps=100")
+    words = "env=bit_flip", "agent=auto", *REAL[1:], "init_from=source", "steps=120"
+    assert train("run", *words)[-1]["env_steps"] == 120
 
 
 def test_check_moves_it_no_more_than_the_probe_of_training():
