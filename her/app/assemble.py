@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from her.app.before_moving import check_network, check_suits_a_robot
@@ -20,6 +21,8 @@ from her.probe.autos import why_no_kernels
 from her.probe.resolve import applied
 from her.probe.tolerance import changes_reward
 from her.settings.schema import Settings
+from her.store.probe_log import ProbeLog
+from her.store.run_folder import RunFolder
 from her.system.devices import for_small_networks
 from her.system.parallel import Parallel
 from her.training.algorithm import Algorithm
@@ -42,8 +45,12 @@ def assemble(
     resources: contextlib.ExitStack,
     from_python: FromPython = FromPython(),  # noqa: B008
     resumed: Resumed | None = None,
+    folder: Callable[[], RunFolder] | None = None,
 ) -> Assembly:
-    """Settings that cannot work are refused here, before anything is written."""
+    """Settings that cannot work are refused here.
+
+    Nothing is written, except the steps of a real robot's probe, which go to the run's `folder`.
+    """
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
     if resumed and resumed.dropped:
         settings = applied(settings, [resumed.dropped])
@@ -57,7 +64,12 @@ def assemble(
             check_network(parent.actor, settings)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     origin = parent.origin if parent else None
+    probe_log = _probe_log(folder, settings, resources) if folder else None
     problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
+    if probe_log and problem.tap:
+        probe_log.write(problem.tap.takes)
+        if not resumed:
+            problem.tap.takes = problem.tap.takes + probe_log.earlier()
     if resumed:
         check_fit(resumed.spec, problem.spec)
     resources.enter_context(library.using(_kernels(problem)))
@@ -67,6 +79,15 @@ def assemble(
     if parent:
         algorithm.start_from(read_inheritance(parent, problem))
     return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
+
+
+def _probe_log(
+    folder: Callable[[], RunFolder], settings: Settings, resources: contextlib.ExitStack
+) -> ProbeLog:
+    """It is closed after the robot."""
+    shape_the_steps = {"env": {"id", "kwargs", "wrappers", "action_repeat"}, "task": {"name"}}
+    probe_log = ProbeLog(folder, settings.model_dump(mode="json", include=shape_the_steps))
+    return resources.enter_context(contextlib.closing(probe_log))
 
 
 def make_algorithm(problem: Problem) -> Algorithm:

@@ -65,7 +65,8 @@ def _records(problem: Problem, take: Take, seed: int) -> Iterator[Record]:
     """An episode of the probe, as if training had collected it."""
     spec = problem.spec
     adapter = Adapter(Playback(take.results), spec, keeps_frames=True)
-    u = spec.actions.from_env(np.array(take.actions))
+    # An earlier run's probe may have had other limits.
+    u = spec.actions.from_env(np.array(take.actions[: spec.horizon]), math.inf)
     first, rows, helped = adapter.reset(0), [], np.zeros(len(u), bool)
     for t in range(len(u)):
         rows.append(adapter.step(u[t]))

@@ -1,6 +1,7 @@
 """From settings to a finished run."""
 
 import contextlib
+import functools
 import logging
 import time
 
@@ -75,12 +76,20 @@ def _train(
             open_saved(folder, settings) if first and settings.resume else None
         )
         resumed = as_resumed(saved, parallel.size) if saved else None
-        parts = assemble(settings, parallel, resources, from_python, resumed)
-        problem, algorithm = parts.problem, parts.algorithm
-        if not settings.run_dir:
-            env = settings.env
-            name = env.preset if env.preset not in (None, "custom") else env.id
-            folder = RunFolder(parallel.broadcast(new_path(name, settings.seed) if first else ""))
+
+        @functools.cache
+        def own_folder() -> RunFolder:
+            """A run without a `run_dir` gets one when it first has something to write."""
+            nonlocal folder
+            if not settings.run_dir:
+                env = settings.env
+                name = env.preset if env.preset not in (None, "custom") else env.id
+                path = new_path(name, settings.seed) if first else ""
+                folder = RunFolder(parallel.broadcast(path))
+            return folder
+
+        parts = assemble(settings, parallel, resources, from_python, resumed, own_folder)
+        problem, algorithm, folder = parts.problem, parts.algorithm, own_folder()
         this_time_only = {"resume": None, "drop_lost_replay": False, "trust": False}
         stored = problem.stored.model_dump(mode="json") | this_time_only
         stored["run_dir"] = str(folder.path)
