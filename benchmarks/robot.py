@@ -22,9 +22,9 @@ TORQUE = f"{ARM} env.kwargs.control=torque env.kwargs.speeds=false env.kwargs.la
 # Settings; steps between the policies that are tested; how many of those there are.
 CASES = {
     "clock": (f"env.id=arm_driver:Arm-v0 {REAL}", 3000, 4),
-    "arm": (f"{ARM} {REAL}", 3000, 4),
     "no_resets": (f"{ARM} {REAL} env.kwargs.resets=false", 6000, 4),
     "history": (f"{TORQUE} history=4", 5000, 5),
+    "no_history": (TORQUE, 5000, 5),
     "arm_same": (f"{ARM} history=2 init_from={{source}}", 1000, 4),
     "arm_changed": (f"{ARM} history=2 init_from={{source}} env.kwargs.twist=0.7", 500, 8),
     "arm_scratch": (f"{ARM} history=2 env.kwargs.twist=0.7", 3000, 6),
@@ -60,9 +60,9 @@ def success(policy: Path | str, folder: Path, episodes: int) -> str:
 
 def measure(case: str, seed: int, out: Path, episodes: int, overrides: list[str]) -> None:
     (words, every, count), folder = CASES[case], out / f"{case}-{seed}"
-    words = words.format(source=out / f"arm-{seed}")
+    words = words.format(source=out / f"clock-{seed}")
     words += f" {FEW_TESTS} seed={seed} steps={every * count} checkpoint_every={every}"
-    on_the_clock, socket = "arm_driver" in words, out / "arm.sock"
+    on_the_clock, socket = "arm_driver" in words, out / f"{seed}.sock"
     words += f" env.kwargs.address={socket}" * on_the_clock
     with controller(socket) if on_the_clock else contextlib.nullcontext():
         train(folder, [*words.split(), *overrides])
@@ -75,7 +75,7 @@ def measure(case: str, seed: int, out: Path, episodes: int, overrides: list[str]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=CASES, help="arm_… start from the runs of arm")
+    parser.add_argument("cases", nargs="+", choices=CASES, help="arm_… start from clock's runs")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--out", type=Path, default=Path("runs/robot"))

@@ -9,6 +9,7 @@ reading at the next tick. Without an action, the joints hold still.
 
 import contextlib
 import json
+import os
 import select
 import socket
 import sys
@@ -86,6 +87,9 @@ def main(words: list[str]) -> None:
     path = Path(next((word for word in words if "=" not in word), "arm.sock"))
     pairs = (word.split("=", 1) for word in words if "=" in word)
     arm = ArmSim(**{key: yaml.safe_load(value) for key, value in pairs})
+    # A real controller has a processor to itself. Where Linux allows it, this is the next best.
+    with contextlib.suppress(AttributeError, PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(2))
     with socket.socket(socket.AF_UNIX) as server, contextlib.suppress(KeyboardInterrupt):
         if path.is_socket():  # left by an earlier controller
             path.unlink()

@@ -19,7 +19,9 @@ from her.system.watchdog import patiently
 
 INTERVENTION = "intervene_action"
 UNPACED = 1e-3  # seconds. A step that returns sooner has waited for no clock
-MARGIN, MARGIN_SHARE = 4e-3, 0.1  # around each observation: seconds, but at most this of a period
+# Learning rests from so long before an observation is due: seconds, but at most a share of a period.
+# It goes on half as long after it.
+MARGIN, MARGIN_SHARE = 8e-3, 0.2
 
 
 class RobotPool(LocalPool):
@@ -75,10 +77,10 @@ class RobotPool(LocalPool):
             return
         period, age = statistics.median(self._periods), time.perf_counter() - self._seen_at
         margin = min(MARGIN, MARGIN_SHARE * period)
-        if age < margin:
-            time.sleep(margin - age)
-        elif abs(age - period) < margin:
-            time.sleep(period + margin - age)
+        if age < margin / 2:
+            time.sleep(margin / 2 - age)
+        elif -margin < age - period < margin / 2:
+            time.sleep(period + margin / 2 - age)
 
     def pop_timings(self) -> Metrics:
         """Since the last call. A delay is the time from an observation to its action."""

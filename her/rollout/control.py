@@ -16,6 +16,7 @@ from her.rollout.collector import StepCollector
 from her.rollout.exploration import Exploration
 from her.rollout.learner import Behaviour, EpisodeLearner
 from her.system.signals import stop_is_requested
+from her.system.threads import RealTimePriority
 from her.system.watchdog import PATIENCE
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ class Control(EpisodeLearner):
 
     def _run(self) -> None:
         try:
-            played = 0
+            played, self._priority = 0, RealTimePriority()
             while self._goes_on():
                 is_warm = played == 0 or not self.exploration.warmup_left
                 self._play(greedy=is_warm and played % GREEDY_EVERY == 0)
@@ -120,6 +121,7 @@ class Control(EpisodeLearner):
                 return
             ended = self.receive()
             self._left -= 1
+            self._priority.review()
         self._record(ended, greedy)
 
     def _exploit(self, seen: Observation, slots: Array) -> Array:

@@ -1,11 +1,13 @@
 """`env.real=true`: one instance, every step learned from, and none lost."""
 
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from robots import actions, count, diary
 
 import her as library
 from her.agents.cloning import FilteredCloning
-from her.system import watchdog
+from her.system import threads, watchdog
 from her.training.epoch_test import FromTraining, Score
 from her.training.updater import Updater
 
@@ -85,6 +87,24 @@ def test_the_robot_goes_on_while_an_update_does_not_end(monkeypatch):
 
     monkeypatch.setattr(Updater, "run", stuck)
     assert train("run", *REAL, "env.kwargs.period=0.002", "steps=300")[-1]["updates"] > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_the_control_loop_asks_for_priority_only_while_it_mostly_sleeps(monkeypatch):
+    asked, clock = [], SimpleNamespace(now=0.0, computed=0.0)
+
+    def refuse(thread, policy, parameters):
+        asked.append((policy & ~os.SCHED_RESET_ON_FORK, parameters.sched_priority))
+        raise PermissionError
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse)
+    times = SimpleNamespace(perf_counter=lambda: clock.now, thread_time=lambda: clock.computed)
+    monkeypatch.setattr(threads, "time", times)
+    priority = threads.RealTimePriority()
+    for busy in (0.9, 0.1, 0.1, 0.9):
+        clock.now, clock.computed = clock.now + 1, clock.computed + busy
+        priority.review()
+    assert asked == [(os.SCHED_FIFO, 1), (os.SCHED_OTHER, 0)]
 
 
 def test_actions_stay_within_their_bounds_from_the_first_and_across_resets():
@@ -185,6 +205,27 @@ def test_no_ending_loses_more_than_the_running_episode(how, status, kept):
     ok(her("train", "resume=run", f"steps={len(before) + 10}"))
     assert stored() == pytest.approx(np.vstack([before, actions()[-10:]]), abs=1e-6)
     assert [line[0] for line in diary()[-13:]] == ["open", "reset", *["step"] * 10, "close"]
+
+
+@pytest.mark.parametrize("first", [REAL, ROBOT])
+def test_the_probe_of_a_run_that_never_started_is_learned_from_by_the_next(first):
+    result = her("train", *first, "run_dir=run", "steps=300", "buffer_size=5", "env.workers=0")
+    assert "buffer_size=5" in refusal(result)
+    assert "run_dir=run learns from them" in result.stderr
+    lost = actions()
+    train("run", *REAL, "steps=300", "env.action_scale=0.5")
+    assert count("step") == 300 > len(lost) > 0
+    own = actions()[len(lost) :]  # its probe of 80 steps is stored first
+    assert stored() * 0.5 == pytest.approx(np.vstack([own[:80], lost, own[80:]]), abs=1e-6)
+    assert not Path("run/probe").exists()
+
+
+def test_the_probe_of_another_environment_is_left_alone():
+    assert her("train", *REAL, "buffer_size=5", "env.kwargs.period=1e-9").returncode
+    (run,) = Path("runs").iterdir()
+    train(run, *REAL, "steps=200")
+    assert stored(run) == pytest.approx(actions()[80:], abs=1e-6)
+    assert len(list(run.glob("probe/*"))) == 4
 
 
 def test_a_damaged_episode_is_named_and_may_be_deleted():
