@@ -65,7 +65,8 @@ def assemble(
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     origin = parent.origin if parent else None
     probe_log = _probe_log(folder, settings, resources) if folder else None
-    problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
+    with probe_log.probing() if probe_log else contextlib.nullcontext():
+        problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
     if probe_log and problem.tap:
         probe_log.write(problem.tap.takes)
         if not resumed:

@@ -19,8 +19,8 @@ from her.system.watchdog import patiently
 
 INTERVENTION = "intervene_action"
 UNPACED = 1e-3  # seconds. A step that returns sooner has waited for no clock
-# Learning rests from so long before an observation is due: seconds, but at most a share of a period.
-# It goes on half as long after it.
+# Learning rests for a margin before an observation is due, and for half of one after it. The margin
+# is so many seconds, but at most this share of a period.
 MARGIN, MARGIN_SHARE = 8e-3, 0.2
 
 

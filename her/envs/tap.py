@@ -1,7 +1,9 @@
 """What stands between the probe and an environment, in case that is a real robot."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +27,20 @@ class Take:
     actions: list[Any] = field(default_factory=list)
 
 
+Keep = Callable[[list[Take]], None]
+_keep = ContextVar[Keep | None]("keep", default=None)
+
+
+@contextlib.contextmanager
+def keeping_takes(keep: Keep) -> Iterator[None]:
+    """In this block, `keep` gets a real robot's list of episodes before each of its resets."""
+    token = _keep.set(keep)
+    try:
+        yield
+    finally:
+        _keep.reset(token)
+
+
 class Tap(gym.Wrapper[Any, Any, Any, Any]):
     """Records every episode. With `allowed`, it keeps actions within the user's bounds.
 
@@ -45,6 +61,8 @@ class Tap(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **kwargs: Any) -> Any:
         if self._is_real:
+            if keep := _keep.get():
+                keep(self.takes)
             result = patiently(self.env.reset, **kwargs)
         else:
             result, self.last_u = self.env.reset(**kwargs), None
@@ -63,8 +81,8 @@ class Tap(gym.Wrapper[Any, Any, Any, Any]):
         result = self.env.step(action)
         if actions and self._is_real and (taken := intervention(result[-1], actions)) is not None:
             self.last_u = taken[0]
-        take.actions.append(sent)
         take.results.append(_copied(result))
+        take.actions.append(sent)  # last, so that no signal leaves an action without its result
         return result
 
 

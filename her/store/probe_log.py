@@ -4,17 +4,19 @@ These episodes are as the environment gave them, since a run that has not starte
 them. If it never starts, the next one in that folder learns from them, whatever its other settings.
 """
 
+import contextlib
 import json
 import logging
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from her.core.data import State
-from her.envs.tap import Take
+from her.core.errors import HerError
+from her.envs.tap import Take, keeping_takes
 from her.store import archive
 from her.store.run_folder import RunFolder
 
@@ -36,6 +38,22 @@ class ProbeLog:
         self._own: list[Path] = []
         self._is_used = False
 
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """Writes each episode as it ends.
+
+        If the probe finds a fault other than a lost connection, the readings may be wrong, and no
+        later run must learn from them.
+        """
+        try:
+            with keeping_takes(self.write):
+                yield
+        except HerError as error:
+            if not isinstance(error.__cause__, OSError):
+                self._delete(self._own)
+                self._is_used = False
+            raise
+
     def write(self, takes: list[Take]) -> None:
         """Call this whenever all of `takes` have ended. `close` writes any that are added later."""
         self._takes, self._is_used = takes, True
@@ -52,7 +70,8 @@ class ProbeLog:
         if saved:
             log.warning(
                 f"The run also learns from the {sum(len(s['actions']) for s in saved)} steps in "
-                f"{self._folder}, of a run that never started."
+                f"{self._folder}, of a run that never started. If the driver's readings have "
+                "changed since, delete that folder and start again."
             )
         return [Take([*map(tuple, take["results"])], take["actions"]) for take in saved]
 

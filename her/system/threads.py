@@ -29,7 +29,7 @@ def taking_turns() -> Iterator[None]:
 class RealTimePriority:
     """Lets a thread run as soon as it wakes, where Linux allows that to the user.
 
-    Such a thread keeps its core from all others, so it has the priority only while it mostly sleeps.
+    Such a thread keeps others from its core, so the priority lasts only while it mostly sleeps.
     """
 
     def __init__(self) -> None:

@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -218,6 +219,28 @@ def test_the_probe_of_a_run_that_never_started_is_learned_from_by_the_next(first
     own = actions()[len(lost) :]  # its probe of 80 steps is stored first
     assert stored() * 0.5 == pytest.approx(np.vstack([own[:80], lost, own[80:]]), abs=1e-6)
     assert not Path("run/probe").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("by", "kept"), [("SIGKILL", 40), ("SIGTERM", 49)])
+def test_a_signal_during_the_probe_loses_at_most_the_running_episode(by, kept):
+    robot = "env.kwargs.killed_at=50", f"env.kwargs.by={by}"
+    words = *REAL, *robot, "steps=160", "run_dir=run"
+    assert spawn("train", *words).returncode
+    lost = actions()[:kept]
+    Path("diary.txt").unlink()
+    with mock.patch("os.kill"):
+        ok(her("train", *words))
+    assert stored() == pytest.approx(np.vstack([actions()[:80], lost, actions()[80:]]), abs=1e-6)
+
+
+def test_a_probe_is_kept_after_a_lost_connection_and_not_after_a_faulty_reading(monkeypatch):
+    robots.SCRIPT[50] = mock.Mock(side_effect=ConnectionError)
+    assert "ConnectionError" in refusal(her("train", *REAL, "run_dir=cut"))
+    assert len(list(Path("cut/probe").iterdir())) == 3
+    robots.SCRIPT[50] = lambda: monkeypatch.setattr(robots.Robot, "observe", lambda self: {})
+    assert her("train", *REAL, "run_dir=faulty").returncode
+    assert (count("step"), Path("faulty/probe").exists()) == (49 + 50, False)
 
 
 def test_the_probe_of_another_environment_is_left_alone():
