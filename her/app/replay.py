@@ -10,7 +10,7 @@ import numpy as np
 
 from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
-from her.app.agents import make_context
+from her.app.agents import make_context, values
 from her.app.far_goals import make_curriculum_goals, make_planner
 from her.app.knowledge import (
     ignored_goal_entries,
@@ -95,7 +95,8 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     )
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
     if given.init_from:
-        plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
+        supports = FineTuning(agent.actor, functools.partial(values, agent))
+        plug_ins["fine_tuning"] = updater.fine_tuning = supports
     if given.env.real:
         return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)
     collector = problem.training_collector(_local_envs(problem, agent.context, cycle))

@@ -1,7 +1,9 @@
 """`init_from` takes what its source has, and keeps the skill."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,22 +11,22 @@ import toys
 from helpers import (
     LABELLED,
     QUICK,
+    batch,
     curve,
     her,
     labelled_episode,
     ok,
-    problem,
     train,
     train_each,
-    updater,
 )
 
 from her import load_policy, load_run
 from her.policy import read_policy
-from her.replay.buffer import row_type, to_rows
+from her.replay.buffer import EpisodeBuffer, row_type, to_rows
 from her.store import archive
 from her.training import fine_tuning
 from her.training.experience import Source
+from her.training.fine_tuning_evidence import critic_skill
 
 PLACES = np.random.default_rng(0).uniform(-0.8, 0.8, (2, 200, 2))
 SEEN = {"observation": PLACES[0], "achieved_goal": PLACES[0], "desired_goal": PLACES[1]}
@@ -111,14 +113,41 @@ def test_a_gentle_policy_stays_gentle_unless_told_otherwise():
         assert load_policy(f"heir{len(more)}").module.spec.actions.max_change == bound
 
 
-def test_the_old_steps_fade_from_half_of_each_batch():
-    supports = fine_tuning.FineTuning(updater(problem("her/Point-v0")).agent.actor)
-    supports._dtype = row_type(LABELLED)
-    supports.begin(False, to_rows(labelled_episode(0, 5), row_type(LABELLED)))
-    own, end = Source(None, None, 256), fine_tuning.OLD_STEPS
-    shares = [[s.rows for s in supports.mixed([own], steps)] for steps in (0, end // 2, end)]
-    assert shares == [[128, 128], [192, 64], [256]]
-    assert supports.state()["rows"] is None
+def walks(count, seed, turn=1.0):
+    """Random walks of 19 steps, each a tenth of its action. `turn` changes the robot."""
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(count):
+        u = rng.uniform(-1, 1, (19, 1))
+        states = np.cumsum(np.vstack([rng.normal(size=2), 0.1 * u * [1, turn]]), axis=0)
+        episode = replace(labelled_episode(0, 19), o=states, ag=states, u=u)
+        rows.append(to_rows(episode, row_type(LABELLED)))
+    return np.concatenate(rows)
+
+
+def shares_of_old_steps(turn, looks):
+    supports = fine_tuning.FineTuning(SimpleNamespace(spec=LABELLED), value=None)
+    supports.begin(False, walks(200, seed=0))
+    own, shares = Source(EpisodeBuffer(row_type(LABELLED), 9999), None, 1000), []
+    for look in range(looks):
+        own.buffer.add(walks(10, seed=1 + look, turn=turn))
+        shares.append(1000 - supports.mixed([own], 0)[0].rows)
+    return shares, supports.state()["rows"]
+
+
+def test_the_old_steps_stay_while_they_help_and_fade_once_the_robot_has_changed():
+    shares, kept = shares_of_old_steps(turn=1, looks=8)
+    assert (shares, len(kept)) == ([500] * 8, 4000)
+    assert shares_of_old_steps(turn=-1, looks=8) == ([500, 300, 180, 108, 64, 38, 23, 0], None)
+
+
+def test_a_critics_skill_is_the_share_of_its_error_that_the_action_explains():
+    steps = batch(2, u=[[1.0], [-1.0]], r=[2.0, -2.0])
+
+    def skill(slope):
+        value = lambda seen, u: np.zeros(2) if u is None else slope * u[:, 0]  # noqa: E731
+        return critic_skill(value, steps, np.zeros(2))
+
+    assert [skill(slope) for slope in (2, 1, 0, -2)] == [1, 0.75, 0, -1]
 
 
 @pytest.mark.parametrize("source", ["source", "source/checkpoints/best.npz"])
@@ -142,11 +171,17 @@ def test_every_rank_gets_the_inheritance():
 
 
 @pytest.mark.learning
-def test_a_bare_policy_keeps_its_skill_under_a_critic_that_would_ruin_it(monkeypatch):
+def test_a_bare_policy_is_held_under_a_critic_that_would_ruin_it_and_not_under_a_good_one(
+    monkeypatch,
+):
     train("source", "env=point", "steps=3000", "n_confirm_rollouts=0")
     monkeypatch.setattr("her.training.updater.CRITIC_HEAD_START", 0)
     ignorant = "agent.lr=1e-9", "agent.actor_lr=2e-3", "agent.critic=mlp", "n_confirm_rollouts=0"
     common = "env=point", "init_from=source/checkpoints/best.npz", "steps=600", *ignorant
     held = train("held", *common)[-1]["test/success_rate"]
+    assert own_state("held")["fine_tuning"]["anchor"]
+    able = "env=point", "init_from=source/checkpoints/best.npz", "n_confirm_rollouts=0"
+    assert train("released", *able, "steps=3000")[-1]["test/success_rate"] >= 0.8
+    assert not own_state("released")["fine_tuning"]["anchor"]
     monkeypatch.setattr(fine_tuning, "HOLD_WEIGHT", 0)
     assert train("free", *common)[-1]["test/success_rate"] < 0.4 < 0.8 <= held
