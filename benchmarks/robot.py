@@ -17,12 +17,12 @@ import her
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ARM, PUSH = "env.id=arm_sim:ArmSim-v0", "env.id=changed:FetchPush-v0"
-REAL = "env.real=true history=2"
+REAL = "env.id=arm_driver:Arm-v0 env.real=true history=2"
 TORQUE = f"{ARM} env.kwargs.control=torque env.kwargs.speeds=false env.kwargs.latency=0"
 # Settings; steps between the policies that are tested; how many of those there are.
 CASES = {
-    "clock": (f"env.id=arm_driver:Arm-v0 {REAL}", 3000, 4),
-    "no_resets": (f"{ARM} {REAL} env.kwargs.resets=false", 6000, 4),
+    "clock": (REAL, 3000, 4),
+    "no_resets": (REAL, 6000, 4),
     "history": (f"{TORQUE} history=4", 5000, 5),
     "no_history": (TORQUE, 5000, 5),
     "arm_same": (f"{ARM} history=2 init_from={{source}}", 1000, 4),
@@ -36,9 +36,9 @@ FEW_TESTS = "n_test_rollouts=10 n_cycles=1000 n_confirm_rollouts=0 env.workers=0
 
 
 @contextlib.contextmanager
-def controller(socket: Path):
+def controller(socket: Path, resets: bool):
     """It prints the delays that it saw."""
-    words = [sys.executable, EXAMPLES / "arm_controller.py", socket]
+    words = [sys.executable, EXAMPLES / "arm_controller.py", socket, f"resets={resets}"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
         try:
             process.stdout.readline()
@@ -51,9 +51,8 @@ def controller(socket: Path):
 def success(policy: Path | str, folder: Path, episodes: int) -> str:
     """In the run's environment, but always in a simulator, and with the puck set anew."""
     env = her.load_run(folder).settings["env"]
-    kwargs = {k: v for k, v in env["kwargs"].items() if k not in ("address", "resets")}
+    kwargs = {k: v for k, v in env["kwargs"].items() if k != "address"}
     env_id = env["id"].replace("arm_driver:Arm", "arm_sim:ArmSim")
-    kwargs |= {"resets": True} if "resets" in env["kwargs"] else {}
     other = {"env.kwargs": kwargs, "env.real": False}
     figures = her.evaluate(policy, env=env_id, episodes=episodes, settings=other)
     return f"{figures['success_rate']:.0%}"
@@ -63,9 +62,9 @@ def measure(case: str, seed: int, out: Path, episodes: int, overrides: list[str]
     (words, every, count), folder = CASES[case], out / f"{case}-{seed}"
     words = words.format(source=out / f"clock-{seed}")
     words += f" {FEW_TESTS} seed={seed} steps={every * count} checkpoint_every={every}"
-    on_the_clock, socket = "arm_driver" in words, out / f"{seed}.sock"
+    on_the_clock, socket = "arm_driver" in words, out / f"{case}-{seed}.sock"
     words += f" env.kwargs.address={socket}" * on_the_clock
-    with controller(socket) if on_the_clock else contextlib.nullcontext():
+    with controller(socket, case != "no_resets") if on_the_clock else contextlib.nullcontext():
         train(folder, [*words.split(), *overrides])
     policies = {int(path.stem[5:]): path for path in folder.glob("checkpoints/step_*.npz")}
     if source := her.load_run(folder).settings["init_from"]:

@@ -19,9 +19,10 @@ from her.system.watchdog import patiently
 
 INTERVENTION = "intervene_action"
 UNPACED = 1e-3  # seconds. A step that returns sooner has waited for no clock
-# Learning rests for a margin before an observation is due, and for half of one after it. The margin
-# is so many seconds, but at most this share of a period.
-MARGIN, MARGIN_SHARE = 8e-3, 0.2
+# Learning rests for a margin on both sides of the moment at which an observation is due.
+MARGIN, MARGIN_SHARE = 4e-3, 0.1  # seconds, but at most this of a period
+LONGEST_REST = 0.7  # of a period, before that moment
+FORGETTING = 5.0  # seconds in which the memory of a long piece of work falls to 1/e
 
 
 class RobotPool(LocalPool):
@@ -41,6 +42,8 @@ class RobotPool(LocalPool):
         self._periods: deque[float] = deque(maxlen=15)  # from each observation to the next
         self._delays: list[float] = []
         self._intervals: list[float] = []
+        self._working_since = math.inf  # when `give_way` last returned
+        self._longest_work = self._longest_at = 0.0  # between two of its calls
 
     def reset(self, slots: Array, seeds: Array) -> Observation:
         first = patiently(super().reset, slots, seeds)
@@ -70,17 +73,26 @@ class RobotPool(LocalPool):
         return statistics.median(self._durations or [0.0]) > UNPACED
 
     def give_way(self) -> None:
-        """Another thread calls this often. It sleeps from just before an observation is due until
-        just after, which leaves the interpreter and a core to the control loop.
+        """Learning calls this between its pieces of work. It sleeps from before an observation is
+        due until just after, which leaves the interpreter and a core to the control loop.
+
+        A thread that the system interrupts keeps the interpreter. So the rest begins as early as
+        the longest recent piece has taken, which on a busy machine is far longer than it computed.
         """
         if not (self._seen_at and self.is_paced):
             return
-        period, age = statistics.median(self._periods), time.perf_counter() - self._seen_at
-        margin = min(MARGIN, MARGIN_SHARE * period)
-        if age < margin / 2:
-            time.sleep(margin / 2 - age)
-        elif -margin < age - period < margin / 2:
-            time.sleep(period + margin / 2 - age)
+        now, period = time.perf_counter(), statistics.median(self._periods)
+        work = min(now - self._working_since, period)
+        longest = self._longest_work * math.exp((self._longest_at - now) / FORGETTING)
+        if work > longest:
+            self._longest_work, self._longest_at, longest = work, now, work
+        margin, age = min(MARGIN, MARGIN_SHARE * period), now - self._seen_at
+        rest = min(margin + longest, LONGEST_REST * period)
+        if age < margin:
+            time.sleep(margin - age)
+        elif -rest < age - period < margin:
+            time.sleep(period + margin - age)
+        self._working_since = time.perf_counter()
 
     def pop_timings(self) -> Metrics:
         """Since the last call. A delay is the time from an observation to its action."""

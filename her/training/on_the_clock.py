@@ -119,11 +119,13 @@ class OnTheClock(OffPolicy):
                 self._learn(batches, 1)
             self.learner.robot.give_way()
             self._log_losses()  # so that weights which are not finite never reach the robot
+            self.learner.robot.give_way()
             self._publish()
             self._owed -= due
         else:
             self.learner.note_silence()
             time.sleep(IDLE)
+            self.learner.robot.give_way()
 
     def _publish(self) -> None:
         acting, shared = copy.copy(self.agent), {id(self.actor.spec): self.actor.spec}

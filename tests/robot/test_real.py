@@ -19,6 +19,7 @@ from robots import actions, count, diary
 
 import her as library
 from her.agents.cloning import FilteredCloning
+from her.envs import robot_pool
 from her.system import threads, watchdog
 from her.training.epoch_test import FromTraining, Score
 from her.training.updater import Updater
@@ -88,6 +89,38 @@ def test_the_robot_goes_on_while_an_update_does_not_end(monkeypatch):
 
     monkeypatch.setattr(Updater, "run", stuck)
     assert train("run", *REAL, "env.kwargs.period=0.002", "steps=300")[-1]["updates"] > 0
+
+
+def test_learning_rests_earlier_after_a_long_piece_of_work_and_forgets_that(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+
+    def wait(seconds):
+        clock.now += seconds
+
+    times = SimpleNamespace(perf_counter=lambda: clock.now, sleep=wait)
+    monkeypatch.setattr(robot_pool, "time", times)
+    robot = problem("robots:Robot-v0", **{"env.real": True}).robot()
+    robots.SCRIPT.update({step: lambda: wait(0.1) for step in range(999)})
+    robot.reset(np.array([0]), np.array([0]))
+
+    def last_start(piece):
+        """The milliseconds after an observation at which the period's last piece of work begins."""
+        robot.send(np.array([0]), np.zeros((1, 2)))
+        robot.receive()
+        seen_at, starts = clock.now, []
+        robot._working_since = np.inf  # here, the step has taken this thread's time
+        while robot.give_way() or clock.now < seen_at + 0.1:
+            starts.append(1e3 * (clock.now - seen_at))
+            wait(piece)
+        clock.now = seen_at
+        return starts[-1]
+
+    # The period is 100 ms, and the margin 4.
+    assert last_start(0.003) == pytest.approx(91)
+    assert last_start(0.04) == pytest.approx(44)
+    assert last_start(0.003) < 60
+    wait(30)
+    assert last_start(0.003) == pytest.approx(91)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
