@@ -88,7 +88,7 @@ def main(words: list[str]) -> None:
     pairs = (word.split("=", 1) for word in words if "=" in word)
     arm = ArmSim(**{key: yaml.safe_load(value) for key, value in pairs})
     # A real controller has a processor to itself. Where Linux allows it, this is the next best.
-    with contextlib.suppress(AttributeError, PermissionError):
+    with contextlib.suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(2))
     with socket.socket(socket.AF_UNIX) as server, contextlib.suppress(KeyboardInterrupt):
         if path.is_socket():  # left by an earlier controller

@@ -47,5 +47,5 @@ class RealTimePriority:
         if sleeps != self._is_raised and sys.platform == "linux":
             self._is_raised = sleeps
             policy = (os.SCHED_FIFO if sleeps else os.SCHED_OTHER) | os.SCHED_RESET_ON_FORK
-            with contextlib.suppress(PermissionError):
+            with contextlib.suppress(OSError):
                 os.sched_setscheduler(0, policy, os.sched_param(int(sleeps)))
