@@ -22,7 +22,7 @@ TORQUE = f"{ARM} env.kwargs.control=torque env.kwargs.speeds=false env.kwargs.la
 # Settings; steps between the policies that are tested; how many of those there are.
 CASES = {
     "clock": (REAL, 3000, 4),
-    "no_resets": (REAL, 6000, 4),
+    "no_resets": (REAL, 3000, 4),
     "history": (f"{TORQUE} history=4", 5000, 5),
     "no_history": (TORQUE, 5000, 5),
     "arm_same": (f"{ARM} history=2 init_from={{source}}", 1000, 4),

@@ -11,6 +11,7 @@ from her.core.components import Component
 from her.core.data import Array, Episode, Episodes, Observation, Step
 from her.core.needs import Need
 from her.discovery.search import Search
+from her.discovery.way_back import WayBack
 from her.envs.adapter import Adapter
 from her.envs.robot_pool import intervention
 from her.envs.tap import Playback, Take
@@ -34,10 +35,15 @@ def make_on_the_clock(
     search: Search | None,
 ) -> OnTheClock:
     rng = problem.rng("exploration")
+    goals, way_back = problem.situation.facts.goals, None
+    if goals and problem.settings.guide == "auto":
+        way_back = WayBack(np.array(goals.least_move))
 
     def steer(seen: Observation, u: Array) -> Array:
-        guide = search and search.guide  # read once, since a search may drop it meanwhile
-        return guide(seen.o, seen.ag, u, rng) if guide else u
+        # Each guide is read once, since learning may drop it meanwhile.
+        for guide in (search and search.guide, way_back and way_back.guide):
+            u = guide(seen.o, seen.ag, u, rng) if guide else u
+        return u
 
     robot, tap = problem.robot(), problem.tap
     collector = problem.training_collector(pool=robot)
@@ -45,9 +51,8 @@ def make_on_the_clock(
     takes = (take for take in (tap.takes if tap else ()) if take.actions)
     probed = [record for i, take in enumerate(takes) for record in _records(problem, take, i)]
     corrections = _corrections(problem, sources[0])
-    algorithm = OnTheClock(
-        updater, problem.task, sources, control, cycle, plug_ins, search, probed, corrections
-    )
+    parts = updater, problem.task, sources, control, cycle, plug_ins, search
+    algorithm = OnTheClock(*parts, probed, corrections, way_back)
     problem.resources.callback(algorithm.close)
     return algorithm
 

@@ -12,6 +12,7 @@ from her.agents.cloning import FilteredCloning
 from her.core.components import Component
 from her.core.data import Array, Episode, Episodes, Metrics, State
 from her.discovery.search import Search
+from her.discovery.way_back import WayBack
 from her.rollout.control import Control, Policies, Record
 from her.store.journal import Journal, read_journal
 from her.store.run_folder import RunFolder
@@ -55,10 +56,11 @@ class OnTheClock(OffPolicy):
         search: Search | None,
         probed: list[Record],
         corrections: Corrections | None,
+        way_back: WayBack | None,
     ) -> None:
         super().__init__(updater, task, sources, control, cycle, plug_ins, search=search)
         self.greedy_episodes = deque(maxlen=KEPT_TESTS)
-        self._probed, self._corrections = probed, corrections
+        self._probed, self._corrections, self._way_back = probed, corrections, way_back
         self._cycle_steps = cycle.steps or self.actor.spec.episode_length
         self._owed = 0.0  # updates
         self._stored = self._episodes = 0  # the journal's next number; episodes so far
@@ -150,6 +152,8 @@ class OnTheClock(OffPolicy):
         episode, helped, is_test = record
         if is_test:
             self.greedy_episodes.append(record.as_tested)
+        if self._way_back:
+            self._way_back.see(episode)
         if self._corrections and helped.any():
             self._clone(self._corrections, episode, helped)
 
