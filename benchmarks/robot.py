@@ -27,7 +27,7 @@ CASES = {
     "no_history": (TORQUE, 5000, 5),
     "arm_same": (f"{ARM} history=2 init_from={{source}}", 1000, 4),
     "arm_changed": (f"{ARM} history=2 init_from={{source}} env.kwargs.twist=0.7", 500, 8),
-    "arm_scratch": (f"{ARM} history=2 env.kwargs.twist=0.7", 1500, 6),
+    "arm_scratch": (f"{ARM} history=2 env.kwargs.twist=0.7", 3000, 6),
     "push_same": (f"{PUSH} init_from=fetch_push env.kwargs.twist=0", 2000, 3),
     "push_changed": (f"{PUSH} init_from=fetch_push env.kwargs.twist=0.9", 2000, 4),
     "push_scratch": (f"{PUSH} env.kwargs.twist=0.9", 6000, 4),
