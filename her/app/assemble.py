@@ -2,10 +2,12 @@
 
 import contextlib
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from her.app.before_moving import check_network, check_suits_a_robot
 from her.app.epoch_test import make_epoch_test, read_test_problem
-from her.app.inheritance import before_the_probe, read_inheritance
+from her.app.inheritance import acting_like, read_inheritance, read_parent
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
 from her.app.reading import Resumed, read_problem
@@ -19,6 +21,8 @@ from her.probe.autos import why_no_kernels
 from her.probe.resolve import applied
 from her.probe.tolerance import changes_reward
 from her.settings.schema import Settings
+from her.store.probe_log import ProbeLog
+from her.store.run_folder import RunFolder
 from her.system.devices import for_small_networks
 from her.system.parallel import Parallel
 from her.training.algorithm import Algorithm
@@ -41,25 +45,50 @@ def assemble(
     resources: contextlib.ExitStack,
     from_python: FromPython = FromPython(),  # noqa: B008
     resumed: Resumed | None = None,
+    folder: Callable[[], RunFolder] | None = None,
 ) -> Assembly:
-    """Settings that cannot work are refused here, before anything is written."""
+    """Settings that cannot work are refused here.
+
+    Nothing is written, except the steps of a real robot's probe, which go to the run's `folder`.
+    """
     resources.enter_context(for_small_networks(min(settings.threads, parallel.cores())))
     if resumed and resumed.dropped:
         settings = applied(settings, [resumed.dropped])
-    origin = None
+    parent = None
     if settings.init_from and not resumed:
-        settings, origin = before_the_probe(settings.init_from, settings, parallel)
+        parent = read_parent(settings.init_from, settings.trust, parallel)
+        settings = acting_like(parent, settings, parallel)
+    if settings.env.real:
+        check_suits_a_robot(settings)
+        if parent:
+            check_network(parent.actor, settings)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
-    problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
+    origin = parent.origin if parent else None
+    probe_log = _probe_log(folder, settings, resources) if folder else None
+    with probe_log.probing() if probe_log else contextlib.nullcontext():
+        problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
+    if probe_log and problem.tap:
+        probe_log.write(problem.tap.takes)
+        if not resumed:
+            problem.tap.takes = problem.tap.takes + probe_log.earlier()
     if resumed:
         check_fit(resumed.spec, problem.spec)
     resources.enter_context(library.using(_kernels(problem)))
     algorithm = make_algorithm(problem)
     tested = read_test_problem(problem, replace(from_python, task=spare_task))
     tests = make_epoch_test(tested, problem, algorithm)
-    if settings.init_from and not resumed:
-        algorithm.start_from(read_inheritance(settings.init_from, problem))
+    if parent:
+        algorithm.start_from(read_inheritance(parent, problem))
     return Assembly(problem, algorithm, tested, tests, _trials(problem, algorithm, tests))
+
+
+def _probe_log(
+    folder: Callable[[], RunFolder], settings: Settings, resources: contextlib.ExitStack
+) -> ProbeLog:
+    """It is closed after the robot."""
+    shape_the_steps = {"env": {"id", "kwargs", "wrappers", "action_repeat"}, "task": {"name"}}
+    probe_log = ProbeLog(folder, settings.model_dump(mode="json", include=shape_the_steps))
+    return resources.enter_context(contextlib.closing(probe_log))
 
 
 def make_algorithm(problem: Problem) -> Algorithm:

@@ -10,7 +10,7 @@ import numpy as np
 
 from her.agents.base import Agent, AgentContext
 from her.agents.cloning import Cloning, FilteredCloning, OfflineCloning
-from her.app.agents import make_context
+from her.app.agents import make_context, values
 from her.app.far_goals import make_curriculum_goals, make_planner
 from her.app.knowledge import (
     ignored_goal_entries,
@@ -96,7 +96,8 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     )
     agent, plug_ins = updater.agent, dict[str, Component](strategy=strategy)
     if given.init_from:
-        plug_ins["fine_tuning"] = updater.fine_tuning = FineTuning(agent.actor)
+        supports = FineTuning(agent.actor, functools.partial(values, agent))
+        plug_ins["fine_tuning"] = updater.fine_tuning = supports
     goal_task, goal_facts = problem.task.goal_task, problem.situation.facts.goals
     if given.model is True and goal_task and goal_facts:
         if problem.stored.buffer_size != "auto" and buffer.capacity * parallel.size < FIRST:

@@ -1,5 +1,6 @@
 """The learned model of the dynamics. It imagines steps, and tests symmetries."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -115,8 +116,18 @@ class Dynamics:
     def __call__(self, states: Array, u: Array) -> Array:
         return self._outputs(self._averaged.net.of_array(self._inputs(states, u)))
 
-    def fit(self, states: Array, u: Array, y: Array, updates: int) -> None:
-        """Each update takes an equal part of the rows. All ranks call this together."""
+    def fit(
+        self,
+        states: Array,
+        u: Array,
+        y: Array,
+        updates: int,
+        pause: Callable[[], None] | None = None,
+    ) -> None:
+        """Each update takes an equal part of the rows, and follows a call of `pause`.
+
+        All ranks call this together.
+        """
         targets, moves = self._outputs.targets(y)
         free = self._outputs.free
         is_main = np.isin(free, self._inputs.positions) | (free >= states.shape[1])
@@ -126,6 +137,8 @@ class Dynamics:
         batches = (torch.from_numpy(x.astype(np.float32)).chunk(updates) for x in arrays)
         with flushing_denormals():
             for x, target, weight, moved in zip(*batches, strict=True):
+                if pause:
+                    pause()
                 predicted, logit = self._net(x).split([target.shape[1], 1], dim=1)
                 errors = smooth_l1_loss(predicted, target, reduction="none", beta=SQUARED_BELOW)
                 of_logit = binary_cross_entropy_with_logits(logit[:, 0], moved)

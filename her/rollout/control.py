@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from her.rollout.collector import StepCollector
 from her.rollout.exploration import Exploration
 from her.rollout.learner import Behaviour, EpisodeLearner
 from her.system.signals import stop_is_requested
+from her.system.threads import RealTimePriority
 from her.system.watchdog import PATIENCE
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,11 @@ class Record(NamedTuple):
     episode: Episode
     helped: Array  # a flag for each step that a person took
     is_test: bool = False  # whether it is a whole episode of the greedy policy
+
+    @property
+    def as_tested(self) -> Episode:
+        """A test in which a person helped counts as a failure."""
+        return replace(self.episode, success=self.episode.success * ~self.helped.any())
 
 
 class Policies(NamedTuple):
@@ -61,7 +68,6 @@ class Control(EpisodeLearner):
         self.has_ended = False
         self._thread: threading.Thread | None = None
         self._halted, self._ending = threading.Event(), threading.Lock()
-        self._helped: list[bool] = []
         self._warned_of: float | None = None
 
     def start(
@@ -92,7 +98,7 @@ class Control(EpisodeLearner):
 
     def _run(self) -> None:
         try:
-            played = 0
+            played, self._priority = 0, RealTimePriority()
             while self._goes_on():
                 is_warm = played == 0 or not self.exploration.warmup_left
                 self._play(greedy=is_warm and played % GREEDY_EVERY == 0)
@@ -115,7 +121,7 @@ class Control(EpisodeLearner):
                 return
             ended = self.receive()
             self._left -= 1
-            self._helped.append(self.robot.taken() is not None)
+            self._priority.review()
         self._record(ended, greedy)
 
     def _exploit(self, seen: Observation, slots: Array) -> Array:
@@ -125,7 +131,7 @@ class Control(EpisodeLearner):
 
     def _record(self, ended: Episodes | None, is_test: bool) -> None:
         if ended:
-            helped, self._helped = np.array(self._helped, bool), []
+            helped = np.array(self.robot.helped[-1][: len(ended[0])])
             self._hand_over(Record(ended[0], helped, is_test))
 
     def _end(self) -> None:

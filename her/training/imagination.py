@@ -4,6 +4,7 @@ This is Dyna (Sutton 1991), with the branched episodes of Janner et al. 2019.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +47,7 @@ class Imagination(Component):
         self._agent, self._task, self._scale = agent, task, scale
         self._spec, self._rng = agent.context.spec, agent.context.rng
         self._parallel = agent.context.parallel
+        self.pause: Callable[[], None] = lambda: None  # called between short pieces of work
         self.load({})
 
     @property
@@ -111,7 +113,7 @@ class Imagination(Component):
             n = count * math.ceil(ROWS / self._parallel.size)
             batch = self._transitions(real, self._draw_for_model(real.buffer, n))
             y = batch.o2 - batch.o, batch.ag2 - batch.ag, batch.r - batch.goal_r, batch.crashed
-            model.fit(_states(batch), batch.u, np.column_stack(y), count)
+            model.fit(_states(batch), batch.u, np.column_stack(y), count, self.pause)
 
     def _draw_for_model(self, buffer: EpisodeBuffer, n: int) -> Array:
         """Positions of steps. The rare kinds that matter most get a fixed part of them: half move
@@ -141,6 +143,7 @@ class Imagination(Component):
         start = self._transitions(real, real.buffer.draw(rng, n, real.sampler.priority_share))
         states, actions, outcomes = [_states(start)], [], []
         for _ in range(LENGTH):
+            self.pause()
             o, ag = np.hsplit(states[-1], [spec.o_width])
             u = self._agent.actor.greedy(Observation(o, start.g, ag))
             u = np.clip(u + NOISE * rng.standard_normal(u.shape), -1, 1)

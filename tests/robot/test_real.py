@@ -1,11 +1,14 @@
 """`env.real=true`: one instance, every step learned from, and none lost."""
 
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,7 +19,8 @@ from robots import actions, count, diary
 
 import her as library
 from her.agents.cloning import FilteredCloning
-from her.system import watchdog
+from her.envs import robot_pool
+from her.system import threads, watchdog
 from her.training.epoch_test import FromTraining, Score
 from her.training.updater import Updater
 
@@ -85,6 +89,56 @@ def test_the_robot_goes_on_while_an_update_does_not_end(monkeypatch):
 
     monkeypatch.setattr(Updater, "run", stuck)
     assert train("run", *REAL, "env.kwargs.period=0.002", "steps=300")[-1]["updates"] > 0
+
+
+def test_learning_rests_earlier_after_a_long_piece_of_work_and_forgets_that(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+
+    def wait(seconds):
+        clock.now += seconds
+
+    times = SimpleNamespace(perf_counter=lambda: clock.now, sleep=wait)
+    monkeypatch.setattr(robot_pool, "time", times)
+    robot = problem("robots:Robot-v0", **{"env.real": True}).robot()
+    robots.SCRIPT.update({step: lambda: wait(0.1) for step in range(999)})
+    robot.reset(np.array([0]), np.array([0]))
+
+    def last_start(piece):
+        """The milliseconds after an observation at which the period's last piece of work begins."""
+        robot.send(np.array([0]), np.zeros((1, 2)))
+        robot.receive()
+        seen_at, starts = clock.now, []
+        robot._working_since = np.inf  # here, the step has taken this thread's time
+        while robot.give_way() or clock.now < seen_at + 0.1:
+            starts.append(1e3 * (clock.now - seen_at))
+            wait(piece)
+        clock.now = seen_at
+        return starts[-1]
+
+    # The period is 100 ms, and the margin 4.
+    assert last_start(0.003) == pytest.approx(91)
+    assert last_start(0.04) == pytest.approx(44)
+    assert last_start(0.003) < 60
+    wait(30)
+    assert last_start(0.003) == pytest.approx(91)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_the_control_loop_asks_for_priority_only_while_it_mostly_sleeps(monkeypatch):
+    asked, clock = [], SimpleNamespace(now=0.0, computed=0.0)
+
+    def refuse(thread, policy, parameters):
+        asked.append((policy & ~os.SCHED_RESET_ON_FORK, parameters.sched_priority))
+        raise PermissionError
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse)
+    times = SimpleNamespace(perf_counter=lambda: clock.now, thread_time=lambda: clock.computed)
+    monkeypatch.setattr(threads, "time", times)
+    priority = threads.RealTimePriority()
+    for busy in (0.9, 0.1, 0.1, 0.9):
+        clock.now, clock.computed = clock.now + 1, clock.computed + busy
+        priority.review()
+    assert asked == [(os.SCHED_FIFO, 1), (os.SCHED_OTHER, 0)]
 
 
 def test_actions_stay_within_their_bounds_from_the_first_and_across_resets():
@@ -187,6 +241,49 @@ def test_no_ending_loses_more_than_the_running_episode(how, status, kept):
     assert [line[0] for line in diary()[-13:]] == ["open", "reset", *["step"] * 10, "close"]
 
 
+@pytest.mark.parametrize("first", [REAL, ROBOT])
+def test_the_probe_of_a_run_that_never_started_is_learned_from_by_the_next(first):
+    result = her("train", *first, "run_dir=run", "steps=300", "buffer_size=5", "env.workers=0")
+    assert "buffer_size=5" in refusal(result)
+    assert "run_dir=run learns from them" in result.stderr
+    lost = actions()
+    train("run", *REAL, "steps=300", "env.action_scale=0.5")
+    assert count("step") == 300 > len(lost) > 0
+    own = actions()[len(lost) :]  # its probe of 80 steps is stored first
+    assert stored() * 0.5 == pytest.approx(np.vstack([own[:80], lost, own[80:]]), abs=1e-6)
+    assert not Path("run/probe").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("by", "kept"), [("SIGKILL", 40), ("SIGTERM", 49)])
+def test_a_signal_during_the_probe_loses_at_most_the_running_episode(by, kept):
+    robot = "env.kwargs.killed_at=50", f"env.kwargs.by={by}"
+    words = *REAL, *robot, "steps=160", "run_dir=run"
+    assert spawn("train", *words).returncode
+    lost = actions()[:kept]
+    Path("diary.txt").unlink()
+    with mock.patch("os.kill"):
+        ok(her("train", *words))
+    assert stored() == pytest.approx(np.vstack([actions()[:80], lost, actions()[80:]]), abs=1e-6)
+
+
+def test_a_probe_is_kept_after_a_lost_connection_and_not_after_a_faulty_reading(monkeypatch):
+    robots.SCRIPT[50] = mock.Mock(side_effect=ConnectionError)
+    assert "ConnectionError" in refusal(her("train", *REAL, "run_dir=cut"))
+    assert len(list(Path("cut/probe").iterdir())) == 3
+    robots.SCRIPT[50] = lambda: monkeypatch.setattr(robots.Robot, "observe", lambda self: {})
+    assert her("train", *REAL, "run_dir=faulty").returncode
+    assert (count("step"), Path("faulty/probe").exists()) == (49 + 50, False)
+
+
+def test_the_probe_of_another_environment_is_left_alone():
+    assert her("train", *REAL, "buffer_size=5", "env.kwargs.period=1e-9").returncode
+    (run,) = Path("runs").iterdir()
+    train(run, *REAL, "steps=200")
+    assert stored(run) == pytest.approx(actions()[80:], abs=1e-6)
+    assert len(list(run.glob("probe/*"))) == 4
+
+
 def test_a_damaged_episode_is_named_and_may_be_deleted():
     train("run", *REAL, "steps=200")
     Path("run/episodes/000006.npz").write_text("x")
@@ -236,11 +333,26 @@ def test_other_kinds_of_run_train_and_resume(more):
 
 @pytest.mark.parametrize(
     "more",
-    ["planner=graph", "curriculum=omega", "video_every=1", "env.test_kwargs.period=1", "agent=es"],
+    [
+        *("planner=graph", "curriculum=omega", "video_every=1", "env.test_kwargs.period=1"),
+        *("agent=es", "dataset=any-v0"),
+    ],
 )
-def test_what_needs_a_simulator_is_refused_and_the_robot_is_closed(more):
+def test_what_needs_a_simulator_is_refused_before_the_robot_is_opened(more):
     assert "cannot be used" in refusal(her("train", *REAL, more))
-    assert (count("open"), diary()[-1]) == (1, ["close"])
+    assert not diary()
+
+
+@pytest.mark.parametrize("more", ["agent.actor_hidden=[32]", "agent.activation=elu", "agent=sac"])
+def test_a_network_that_the_policy_does_not_fit_is_refused_before_the_robot_is_opened(more):
+    assert "The saved policy has" in refusal(her("train", *REAL, "init_from=fetch_reach", more))
+    assert not diary()
+
+
+def test_a_discrete_policy_is_fine_tuned_on_a_robot():
+    train("source", "env=bit_flip", *QUICK, "steps=100")
+    words = "env=bit_flip", "agent=auto", *REAL[1:], "init_from=source", "steps=120"
+    assert train("run", *words)[-1]["env_steps"] == 120
 
 
 def test_check_moves_it_no_more_than_the_probe_of_training():
