@@ -14,7 +14,7 @@ from her.core.errors import HerError, nearest
 from her.core.frames import Frames
 from her.core.imports import importing_only
 from her.core.sentences import with_word_indices
-from her.core.spec import first_not_finite
+from her.core.spec import Observations, first_not_finite
 from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.store import archive, signatures
@@ -27,6 +27,7 @@ class Policy:
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
+        self._info: dict[str, Any] = {}  # the latest value of each key, if the goal is among them
         self.reset()
 
     def reset(self, mask: Array | None = None) -> None:
@@ -37,20 +38,33 @@ class Policy:
         spec = self._actor.spec
         if mask is None:
             self._carry = Carry(spec, 0, repeat=1)
-        elif len(self._carry) and (spec.observations.images or spec.has_memory):
+        elif len(self._carry) and (
+            spec.observations.images or spec.has_memory or spec.holds_actions
+        ):
             if np.shape(mask) != (len(self._carry),):
                 raise HerError(f"The mask must have one flag for each of {len(self._carry)} rows.")
             self._carry.begin(np.asarray(mask, bool))
 
-    def __call__(self, observation: Any, skill: int | Array | None = None) -> Array:
-        """`skill` chooses among the skills of a policy that `task=diayn` trained."""
+    def __call__(
+        self,
+        observation: Any,
+        skill: int | Array | None = None,
+        *,
+        info: Mapping[str, Any] | None = None,
+    ) -> Array:
+        """`skill` chooses among the skills of a policy that `task=diayn` trained.
+
+        `info` is the environment's. It is needed only if `env.goal` names an entry of it.
+        """
+        spec = self._actor.spec
+        self._info |= info or {}
         seen, batch = self.read(observation, skill)
-        if len(self._carry) != len(seen.o):  # each call is a decision, since the caller holds it
-            self._carry = Carry(self._actor.spec, len(seen.o), repeat=1)
+        if len(self._carry) != len(seen.o):
+            self._carry = Carry(spec, len(seen.o), spec.action_repeat // self.action_repeat)
         rows = np.arange(len(seen.o))
         seen = seen._replace(o=self._carry.stacked(seen.o, rows))
         u = self._carry.act(self._decide, seen, rows)
-        return self._actor.spec.actions.to_env(u if batch else u[0])
+        return spec.actions.to_env(u if batch else u[0])
 
     def _decide(self, seen: Observation, rows: Array) -> Array:
         if not np.isfinite(u := self._actor.greedy(seen)).all():
@@ -64,14 +78,20 @@ class Policy:
 
     @property
     def action_repeat(self) -> int:
-        """For how many steps the caller is to hold each action, as training and its tests did."""
-        return self._actor.spec.action_repeat
+        """For how many steps the caller is to hold each action, as training and its tests did.
+
+        It is 1 if the run chose to repeat actions, since the policy then holds them itself.
+        """
+        return 1 if self._actor.spec.holds_actions else self._actor.spec.action_repeat
 
     def read(
         self, observation: Any, skill: int | Array | None = None
     ) -> tuple[Observation, tuple[int, ...]]:
         """The rows that `module` takes, and the shape of the batch: () for one observation."""
         spec = self._actor.spec
+        if mapping := spec.goal_map:
+            batch = Observations(mapping.observation).batch_shape(observation)
+            observation = mapping.split(mapping.flat(observation, self._info, batch))
         batch = spec.observations.batch_shape(observation)
         if spec.vocabulary and isinstance(observation, Mapping):
             observation = with_word_indices(observation, spec, batch)
@@ -189,6 +209,8 @@ def _is_usable(actor: Actor) -> bool:
     spec, actions = actor.spec, actor.spec.actions
     for entry in spec.observations.o + spec.observations.g + spec.observations.ag:
         entry.unflatten(np.zeros((1, entry.width)))
+    if mapping := spec.goal_map:
+        spec.observations.read(mapping.split(np.zeros(mapping.width + 1)))
     o, g = np.zeros((1, spec.o_width), spec.o_dtype), np.zeros((1, spec.g_width))
     u = actor.greedy(Observation(o, g, np.zeros((1, spec.ag_width))))
     if actions.classes:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from dataclasses import dataclass, replace
 
 from her.app.epoch_test import make_epoch_test, read_test_problem
@@ -18,6 +19,7 @@ from her.kernels import library
 from her.probe.autos import why_no_kernels
 from her.probe.resolve import applied
 from her.probe.tolerance import changes_reward
+from her.rollout.test_worker import TestWorker
 from her.settings.schema import Settings
 from her.system.devices import for_small_networks
 from her.system.parallel import Parallel
@@ -51,7 +53,7 @@ def assemble(
         settings, origin = before_the_probe(settings.init_from, settings, parallel)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
-    if resumed:
+    if resumed and not resumed.starts_over:
         check_fit(resumed.spec, problem.spec)
     resources.enter_context(library.using(_kernels(problem)))
     algorithm = make_algorithm(problem)
@@ -78,6 +80,11 @@ def make_algorithm(problem: Problem) -> Algorithm:
 
 def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
     given, goals, task = problem.settings, problem.situation.facts.goals, problem.task.goal_task
+
+    def unheld_tester() -> TestWorker:
+        unheld = replace(problem, spec=replace(problem.spec, action_repeat=1))
+        return TestWorker(unheld.test_collector(unheld.pool(1, workers=0)), problem.parallel)
+
     return Trials(
         keys=[guess.on_trial for guess in problem.decisions if guess.on_trial],
         algorithm=algorithm,
@@ -85,11 +92,14 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
         seed=given.seed,
         episode_length=problem.situation.facts.episode_length,
         success_radius=goals.largest_radius if goals else 0.0,
-        ignored_entries=goals.ignored_entries if goals else [],
+        ignored_entries=given.ignored_goal_entries,
         has_costs=lambda: bool(task and task.inferred.has_costs),
         changes_reward=lambda ag, g: bool(
             task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)
         ),
+        radius_check=task.radius_check if task else None,
+        training_length=problem.training_spec.horizon,
+        unheld_tester=functools.cache(unheld_tester),
     )
 
 

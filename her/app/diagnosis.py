@@ -9,6 +9,7 @@ from her.app.problem import Problem
 from her.core.data import Array, Metrics
 from her.core.success import GOALS_REACHED
 from her.probe.estimates import DISAGREEMENT
+from her.probe.radius import RadiusCheck
 from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
 
@@ -27,6 +28,8 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     notes = [_which_success(last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
         notes.append(DISAGREEMENT)
+    if task and (check := task.radius_check) and not check.corrects:
+        notes.append(_misfit_of_mapping(check))
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
         notes.append(_diverged(problem, buffer, history))
         if task and buffer:
@@ -48,6 +51,17 @@ def _which_success(last: Metrics) -> str | None:
             "test/any_step_success_rate if reaching it is enough."
         )
     return None
+
+
+def _misfit_of_mapping(check: RadiusCheck) -> str | None:
+    if check.objection:
+        return f"{check.objection} Correct env.goal."
+    if 0.8 < check.fitting_radius / check.radius < 1.25:
+        return None
+    return (
+        f"env.goal.radius is {check.radius:.2g}, and the environment's successes suggest "
+        f"{check.fitting_radius:.2g}. Give that instead."
+    )
 
 
 def _cut_episodes(problem: Problem, last: Metrics) -> str | None:

@@ -5,14 +5,21 @@ from dataclasses import replace
 
 import gymnasium as gym
 
+from her.core import registry
 from her.core.errors import HerError
 from her.core.imports import find_class, find_reward_function
+from her.core.needs import Need
+from her.core.nested import dotted
 from her.core.spec import Actions
+from her.envs.instructions import longest_sentence
 from her.envs.make import Env, EnvFactory, Registered, WithWrappers
 from her.envs.pixels import Pixels
 from her.envs.rendering import has_display, prepare_offscreen
-from her.envs.vector_view import AsOne
-from her.settings.schema import EnvSettings
+from her.envs.spaces import text_keys
+from her.envs.vector_view import AsOne, FirstOf
+from her.probe.decision import Basis, Decision
+from her.settings.schema import EnvSettings, Settings
+from her.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +57,19 @@ def open_environment(given: EnvSettings, make_env: EnvFactory | None) -> tuple[E
         return make_env, env
     as_one = AsOne(make_env, reward)
     return as_one, as_one.adapt(env)
+
+
+def for_sentences(env: Env, settings: Settings, task: Task) -> Decision | None:
+    """`task=language` in place of the default task, which cannot read an observation's text."""
+    chosen, space = settings.env.observation_keys, getattr(env, "observation_space", None)
+    keys = [key for key in text_keys(space) if not chosen or key in chosen] if space else []
+    if len(keys) != 1 or Need.UNCHANGED_REWARD not in task.provides or isinstance(env, FirstOf):
+        return None
+    language = registry.find("task", "language")
+    limit = max(language.Settings().max_words, 2 * longest_sentence(env, keys[0]))
+    defaults = {k: v for k, v in dotted(language.defaults).items() if not settings.is_chosen(k)}
+    values = {"task": "language", "task.instruction_key": keys[0], "task.max_words": limit}
+    return Decision(values | defaults, f"'{keys[0]}' is text", Basis.FACTS)
 
 
 def allowed_actions(given: EnvSettings, declared: Actions) -> Actions:

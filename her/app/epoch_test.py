@@ -36,7 +36,7 @@ def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
 def make_epoch_test(tested: Problem, training: Problem, algorithm: Algorithm) -> EpochTest:
     given, trained = tested.settings, training.task
     size = max(1, tested.parallel.share(min(TEST_ENVS, given.n_test_rollouts)))
-    collector = tested.collector(tested.shared_pool(size), keep_frames=False)
+    collector = tested.test_collector(tested.shared_pool(size))
     tester = TestWorker(collector, tested.parallel)
 
     def follow_training() -> None:

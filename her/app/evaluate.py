@@ -66,7 +66,7 @@ def evaluate(
         else:
             pool = problem.shared_pool(min(ENVS, len(seeds)))
             act = _misinformed(problem, actor, seeds) if given.shuffle_instructions else None
-            collector = problem.collector(pool, keep_frames=False)
+            collector = problem.test_collector(pool)
             episodes = collector.collect_episodes(
                 act or (lambda seen, _: actor.greedy(seen)), seeds
             )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from her.app import goal_mapping
 from her.app.problem import Problem
 from her.core.data import Array, Observation
 from her.core.needs import HINDSIGHT, Need
@@ -24,10 +25,7 @@ def unused_goals(problem: Problem) -> str | None:
     env = problem.env
     if not problem.situation.has(Need.GOAL_REWARD_ALONE) or problem.spec.ag_width:
         return None
-    add_keys = (
-        "Wrap it so that the observation is a dictionary with 'desired_goal' and 'achieved_goal', "
-        "and give it a compute_reward for them."
-    )
+    add_keys = "Say where they lie, as in 'env.goal={achieved:[0,1],desired:[2,3],radius:0.1}'."
     if wrapper := wrapper_that_hides_goals(env, Keys()):
         return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."
     shapes = {entry.name: entry.shape for entry in problem.spec.observations.o}
@@ -41,17 +39,27 @@ def unused_goals(problem: Problem) -> str | None:
         if "goal" in entry.name.lower():
             return (
                 f"the observation has '{entry.name}', but no 'desired_goal' and 'achieved_goal'. "
-                "Name the two with env.goal_key and env.achieved_key."
+                "Name the two with env.goal_key and env.achieved_key, or map them with env.goal."
             )
     for key in (*problem.play.reset_keys, *map(str, problem.play.infos[0])):
         if key.lower().endswith("goal"):
-            wrapper = f"{{name:'her.ext:GoalFromInfo',key:{key},entries:[0,1],radius:1}}"
-            fix = f'Name its entries and the radius of success, as in "env.wrappers=[{wrapper}]".'
-            fix = fix if key in problem.play.reset_keys else add_keys
+            mapping = f"'env.goal={{achieved:[0,1],desired:info.{key},radius:1}}'"
+            fix = f"Name the achieved goal and the radius of success, as in {mapping}."
+            fix = fix if key in problem.play.reset_keys else f"Give it in reset's info too. {fix}"
             return f"the goal is in info['{key}'], where the policy cannot see it. {fix}"
     if env.has_wrapper_attr("compute_reward"):
         return f"the environment has a compute_reward, but its observation has no goals. {add_keys}"
     return None
+
+
+def suggested_goals(problem: Problem) -> str | None:
+    """A mapping for `env.goal` that the run does not take by itself. The search takes some time."""
+    env, spec, given = problem.env, problem.spec, problem.settings
+    if spec.ag_width or given.is_chosen("env.goal"):
+        return None
+    if goal_mapping.why_no_search(env, spec, given, problem.task):
+        return None
+    return goal_mapping.suggestion(env, spec, given.env)
 
 
 def goals_differ_in_form(problem: Problem) -> bool:

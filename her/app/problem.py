@@ -124,6 +124,11 @@ class Problem:
         options.setdefault("age", self.age)
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
+    def test_collector(self, pool: Pool) -> StepCollector:
+        """Where a success at any step counts, an episode ends with its first."""
+        until_success = self.settings.env.success_at == "any"
+        return self.collector(pool, keep_frames=False, until_success=until_success)
+
     def training_collector(self, local: int = 0, pool: Pool | None = None) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None

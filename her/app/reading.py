@@ -10,15 +10,18 @@ import gymnasium as gym
 import torch
 from pydantic import TypeAdapter
 
-from her.app.environment import allowed_actions, open_environment
+from her.app import goal_mapping
+from her.app.environment import allowed_actions, for_sentences, open_environment
+from her.app.goal_mapping import KEY
 from her.app.problem import FromPython, Problem
 from her.core import registry
 from her.core.components import Named, Section
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.core.spec import EnvSpec
+from her.core.spec import EnvSpec, GoalMap
 from her.core.validation import validate
 from her.envs.make import Env, Wrapped
+from her.envs.mapped_goals import MappedGoals, WithMappedGoals
 from her.envs.shortcut import add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
 from her.envs.tap import Tap
@@ -29,14 +32,14 @@ from her.probe.decision import Basis, Decision
 from her.probe.facts import Facts, measure
 from her.probe.play import PROBED_EPISODES, ProbeData, play
 from her.probe.recorded import from_episodes
-from her.probe.resolve import applied, decide_autos, resolve
+from her.probe.resolve import applied, decide_autos, resolve, undoing
 from her.probe.reward import shared_profile
 from her.probe.sharing import Conflict, find_conflict
 from her.probe.situation import Situation
 from her.probe.vector_checks import check_vector
 from her.probe.wrapper_memory import refuse_wrapper_with_memory
 from her.replay.goals import Hindsight
-from her.settings.schema import EnvSettings, Settings
+from her.settings.schema import EnvSettings, GoalSettings, Settings
 from her.store.journal import read_journal
 from her.store.run_folder import RunFolder
 from her.system.devices import claim_gpu
@@ -49,8 +52,10 @@ from her.training.ageing import CANNOT_FOLLOW
 # What a resumed run takes from its spec, since an unseeded environment may show less now.
 KEPT_ON_RESUME = (
     *("horizon", "seen_length", "success_key", "o_dtype", "ag_in_o", "goal_spread"),
-    "nonpositive_values",
+    *("nonpositive_values", "holds_actions"),
 )
+# A policy keeps its inputs, though a sensor's noise may now hide that `o` has a copy of `ag`.
+KEPT_FROM_ORIGIN = "ag_in_o", "holds_actions"
 ONE_INSTANCE = Decision(
     {"env.real": True}, "a second instance fails, in another process too", Basis.FACTS
 )
@@ -69,12 +74,31 @@ class Resumed(NamedTuple):
     def has_new_agent(self) -> bool:
         return bool(self.dropped and "agent" in self.dropped.values)
 
+    @property
+    def starts_over(self) -> bool:
+        """Whether the stored transitions rest on the dropped guess, and so are of no more use."""
+        return bool(self.dropped and self.dropped.values.keys() & {KEY, "env.action_repeat"})
+
 
 class Origin(NamedTuple):
     """Of the policy in `init_from`."""
 
     had_critic: bool
     spec: EnvSpec
+
+
+class _Opened(NamedTuple):
+    """An environment in the wrappers that its settings and its task call for."""
+
+    settings: Settings
+    task: Task
+    make_env: Wrapped
+    env: Env
+    mapping: GoalMap | None
+    decisions: list[Decision]  # those that `settings` already hold
+
+    def deciding(self, more: list[Decision]) -> "_Opened":
+        return self._replace(settings=applied(self.settings, more), decisions=self.decisions + more)
 
 
 def read_problem(
@@ -92,31 +116,32 @@ def read_problem(
     gpu = claim_gpu(settings.device, parallel.rank_on_host)
     if settings.env.real:
         _prepare_for_a_robot(parallel, resources)
-    opened = resources.enter_context(contextlib.ExitStack())
-    make_env, env = _environment(settings, task, from_python, opened)
-    shortcut = add_shortcut(env) if settings.env.shortcut else None  # the probe times its steps
-    tap = _tap(env, settings.env)
-    stream = resumed.spec.probe_stream if resumed else EnvSpec.probe_stream
+    closer = resources.enter_context(contextlib.ExitStack())
+    opened = _open(settings, task, from_python, origin, parallel, closer)
+    shortcut = add_shortcut(opened.env) if settings.env.shortcut else None  # the probe times steps
     if resumed:
         earlier = RunFolder(settings.resume or ""), resumed.spec
-    if settings.env.real and earlier and (recorded := _recorded_probe(env, *earlier)):
-        data = _with_reward(env, recorded, settings, task, parallel)
-    else:
-        data = probe(tap or env, settings, task, parallel, stream=stream)
-    conflict = _conflict(tap or env, data, make_env, settings, parallel, resources)
-    found = [ONE_INSTANCE] if conflict and conflict.exclusive else []
-    if found:
+    stream = resumed.spec.probe_stream if resumed else EnvSpec.probe_stream
+    data, tap = _probed(opened, earlier, stream, parallel)
+    conflict = _conflict(
+        tap or opened.env, data, opened.make_env, opened.settings, parallel, resources
+    )
+    if conflict and conflict.exclusive:
         _prepare_for_a_robot(parallel, resources)
-        settings, conflict = applied(settings, found), None
-    spec = _spec(data.spec, settings, task, resumed, conflict)
-    if origin:  # the policy keeps its inputs, though a sensor's noise may now hide that copy
-        spec = replace(spec, ag_in_o=origin.spec.ag_in_o)
+        opened, conflict = opened.deciding([ONE_INSTANCE]), None
+    may_guess = may_guess and not settings.resume
+    if opened.settings.env.goal == "auto":
+        opened = _with_found_goals(opened, data.spec, may_guess, parallel)
+        data, tap = _probed(opened, None, stream, parallel) if opened.mapping else (data, tap)
+    settings, task, env = opened.settings, opened.task, opened.env
+    kept = None if resumed and resumed.starts_over else resumed
+    spec = _spec(data.spec, opened, kept, origin, conflict)
 
     sparse_at = settings.task.given.get("sparse_at")
     facts = parallel.broadcast(measure(env, spec, data, sparse_at) if parallel.rank == 0 else None)
     assert facts
-    if resumed and resumed.facts:
-        facts = replace(resumed.facts, vector_size=facts.vector_size)
+    if kept and kept.facts:
+        facts = replace(kept.facts, vector_size=facts.vector_size)
     kernels = library.common(parallel)
     machine = Machine(
         parallel.rank, parallel.size, parallel.cores(), gpu, kernels, data.step_seconds
@@ -124,14 +149,18 @@ def read_problem(
     had_critic = bool(origin and origin.had_critic)
     asked = Situation(settings, facts, machine, frozenset(task.provides), had_critic)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.
-    situation, decisions = resolve(asked, may_guess and not (settings.resume or settings.env.real))
+    situation, decisions = resolve(asked, may_guess and not settings.env.real)
+    if (repeat := situation.settings.env.repeat) != spec.action_repeat:
+        spec = replace(spec, action_repeat=repeat, holds_actions=True)
+    undone = undoing(decisions, asked) | {KEY: "none"}
+    found = [replace(d, fallback=undone) if d.on_trial else d for d in opened.decisions]
 
     problem = Problem(
         situation=situation,
         decisions=found + decisions,
         stored=settings,
         from_python=from_python,
-        make_env=make_env,
+        make_env=opened.make_env,
         env=env,
         spec=spec,
         play=data,
@@ -142,7 +171,7 @@ def read_problem(
         conflict=conflict,
         shortcut=shortcut,
         tap=tap if settings.env.real else None,
-        close_env=opened.close,
+        close_env=closer.close,
     )
     return _with_lasting_decisions(_set_up(problem), resumed)
 
@@ -158,7 +187,9 @@ def probe(
     observation = tuple(given.observation_keys) if given.observation_keys else None
     names = given.goal_key, given.achieved_key, given.success_key
     privileged = tuple(dict.fromkeys(given.privileged_keys))
-    keys = task.keys(Keys(observation, *names, images, settings.frame_stack, privileged))
+    keys = Keys(observation, *names, images, settings.frame_stack, privileged)
+    is_mapped = isinstance(given.goal, GoalSettings)  # its wrapper has the usual keys
+    keys = task.keys(Keys(success=given.success_key, images=()) if is_mapped else keys)
     if reads_reward and hasattr(env, "observation_space"):
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
@@ -167,6 +198,16 @@ def probe(
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
     return _with_reward(env, data.shared(parallel), settings, task, parallel)
+
+
+def _probed(
+    opened: _Opened, earlier: tuple[RunFolder, EnvSpec] | None, stream: int, parallel: Parallel
+) -> tuple[ProbeData, Tap | None]:
+    settings, task, env = opened.settings, opened.task, opened.env
+    tap = _tap(env, settings.env)
+    if settings.env.real and earlier and (recorded := _recorded_probe(env, *earlier)):
+        return _with_reward(env, recorded, settings, task, parallel), tap
+    return probe(tap or env, settings, task, parallel, stream=stream), tap
 
 
 def _recorded_probe(env: Env, run: RunFolder, spec: EnvSpec) -> ProbeData | None:
@@ -179,6 +220,9 @@ def _recorded_probe(env: Env, run: RunFolder, spec: EnvSpec) -> ProbeData | None
 def _with_reward(
     env: Env, data: ProbeData, settings: Settings, task: Task, parallel: Parallel
 ) -> ProbeData:
+    if isinstance(settings.env.goal, GoalSettings):  # the environment's own reward is not learned
+        r = env.get_wrapper_attr("compute_reward")(data.steps.ag, data.before.g, {})
+        data = replace(data, steps=data.steps._replace(r=r))
     if Need.GOAL_REWARD in task.provides and data.spec.ag_width:
         profile = shared_profile(env, data, parallel)
         data = replace(data, reward=profile)
@@ -200,17 +244,53 @@ def _task(settings: Settings, given: Task | None) -> tuple[Task, Settings]:
     return given, settings
 
 
-def _environment(
-    settings: Settings, task: Task, from_python: FromPython, resources: contextlib.ExitStack
-) -> tuple[Wrapped, Env]:
+def _open(
+    settings: Settings,
+    task: Task,
+    from_python: FromPython,
+    origin: Origin | None,
+    parallel: Parallel,
+    resources: contextlib.ExitStack,
+) -> _Opened:
     make_env, env = open_environment(settings.env, from_python.make_env)
     resources.callback(env.close)
     if settings.env.real and isinstance(env, FirstOf):
         raise HerError("env.real=true needs one environment, and this is a VectorEnv. Give one.")
+    decisions = []
+    if from_python.task is None and (language := for_sentences(env, settings, task)):
+        settings, decisions = applied(settings, [language]), [language]
+        task = registry.build("task", settings.task)
+    if origin and settings.env.goal == "auto":
+        decisions.append(goal_mapping.inherited(origin.spec.goal_map))
+    decisions += goal_mapping.completed(env, settings, parallel)
+    settings = applied(settings, decisions) if decisions else settings
+    if mapping := goal_mapping.read_mapping(env, settings.env):
+        make_env, env = WithMappedGoals(make_env, mapping), MappedGoals(env, mapping)
     wrap = task.wrapper(env)
     if wrap and isinstance(env, FirstOf):
         raise HerError(f"task={settings.task.name} wraps single environments. Give it those.")
-    return Wrapped(make_env, wrap), wrap(env) if wrap else env
+    env = wrap(env) if wrap else env
+    return _Opened(settings, task, Wrapped(make_env, wrap), env, mapping, decisions)
+
+
+def _with_found_goals(
+    opened: _Opened,
+    probed: EnvSpec,
+    may_guess: bool,
+    parallel: Parallel,
+) -> _Opened:
+    """Decide `env.goal=auto`. Only a success flag can keep a mapping in check."""
+    env, make_env = opened.env, opened.make_env
+    reason = goal_mapping.why_no_search(env, probed, opened.settings, opened.task)
+    if not reason and (make_env.wrap or not may_guess):
+        reason = "the environment is to stay as it is"
+    if reason or not probed.success_key:
+        return opened.deciding([goal_mapping.unmapped(reason or "info reports no success")])
+    opened = opened.deciding(goal_mapping.searched(env, probed, opened.settings.env, parallel))
+    if not (mapping := goal_mapping.read_mapping(env, opened.settings.env)):
+        return opened
+    mapped = Wrapped(WithMappedGoals(make_env, mapping), None)  # it takes over the probe's spares
+    return opened._replace(make_env=mapped, env=MappedGoals(env, mapping), mapping=mapping)
 
 
 def _prepare_for_a_robot(parallel: Parallel, resources: contextlib.ExitStack) -> None:
@@ -224,7 +304,7 @@ def _tap(env: Env, given: EnvSettings) -> Tap | None:
     if isinstance(env, FirstOf) or not isinstance(env, gym.Env):
         return None
     allowed = partial(allowed_actions, given) if given.real or given.max_action_change else None
-    return Tap(env, allowed, given.action_repeat, given.real)
+    return Tap(env, allowed, given.repeat, given.real)
 
 
 def _conflict(
@@ -254,20 +334,22 @@ def _conflict(
 
 def _spec(
     probed: EnvSpec,
-    settings: Settings,
-    task: Task,
+    opened: _Opened,
     resumed: Resumed | None,
+    origin: Origin | None,
     conflict: Conflict | None,
 ) -> EnvSpec:
-    given = settings.env
+    given = opened.settings.env
     return replace(
         probed,
         actions=allowed_actions(given, probed.actions),
-        history=settings.history,
-        action_repeat=given.action_repeat,
-        task_goal_width=task.goal_width,
+        history=opened.settings.history,
+        action_repeat=given.repeat,
+        task_goal_width=opened.task.goal_width,
         own_process=bool(conflict) and given.workers != 0,
+        goal_map=opened.mapping,
         **{name: getattr(resumed.spec, name) for name in KEPT_ON_RESUME if resumed},
+        **{name: getattr(origin.spec, name) for name in KEPT_FROM_ORIGIN if origin},
     )
 
 
@@ -284,6 +366,8 @@ def _set_up(problem: Problem) -> Problem:
     spec = task.setup(
         spec, TaskContext(problem.env, problem.play, problem.gamma, problem.parallel, rng)
     )
+    if task.goal_task and task.goal_task.radius_check:
+        task.goal_task.radius_check.corrects = KEY in settings.fitted
     holds = {
         Need.ANY_GOAL: task.has_goals and not spec.task_goal_width,
         Need.RELABELS: task.relabeller(Hindsight()) is not None,

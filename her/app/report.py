@@ -22,6 +22,7 @@ from her.tasks.goal import GoalTask
 from her.training.ageing import FOLLOWING
 from her.training.algorithm import Algorithm
 
+WIDEST_NAME = 40  # in a table; longer ones push their own text to the right
 UNSEEDED = (
     "The same seed gives different episodes, so runs will neither repeat nor resume exactly. Call "
     "super().reset(seed=seed) and draw from self.np_random. If starts or goals get harder as an "
@@ -289,6 +290,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
     """Which figure to read, as far as random play tells. The end of the run says more."""
     if not (problem.spec.success_key or problem.task.goal_task):
         return {}
+    if problem.settings.env.success_at == "any":
+        return {"success": "counts at any step, and a test episode ends there"}
     play, won = problem.play, problem.play.steps.success == 1
     if replaces_goals(won, (play.steps.g != play.before.g).any(axis=1)):
         return {"success": "counts at any step, since reached goals are replaced"}
@@ -296,8 +299,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
 
 
 def table(lines: dict[str, str]) -> str:
-    width = max(map(len, lines)) + 2
-    return "\n".join(f"{name:<{width}}{text}" for name, text in lines.items())
+    width = max(len(name) for name in lines if len(name) <= WIDEST_NAME)
+    return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
 
 
 def _short(bounds: tuple[float, ...]) -> str:

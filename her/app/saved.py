@@ -48,6 +48,8 @@ def reopen(
         settings.env.kwargs, settings.env.test_kwargs = {}, {}
     if other and other.real is not None:
         settings.env.real = other.real
+    if other and other.success_at:
+        settings.env.success_at = other.success_at
     if for_tests:
         settings, from_python = test_version(settings, from_python)
     if other:
@@ -122,6 +124,7 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "range of actions, after any env.action_scale,": _action_range(spec),
             "env.action_repeat": spec.action_repeat,
             "history": spec.history,
+            "env.goal": spec.goal_map and (spec.goal_map.achieved, spec.goal_map.desired),
             "number of privileged entries": spec.privileged_width,
             "vocabulary": spec.vocabulary[1:],
         }

@@ -92,7 +92,9 @@ def _train(
         if isinstance(plane, Plane) and problem.spec.o_numbers:  # `o` begins with the position
             maps = Maps(plane, algorithm, parallel, folder.path)
         loop = _make_loop(parts, folder, stored, signed, maps)
-        if saved:
+        if saved and resumed and resumed.starts_over:
+            loop.start_over(saved["training"])
+        elif saved:
             loop.restore(saved["training"], settings.drop_lost_replay)
             if settings.init_from and resumed and resumed.has_new_agent:
                 algorithm.start_from(Inheritance(load_actor(saved)))
@@ -103,7 +105,8 @@ def _train(
             for text in (*notes(problem), *problems(problem)) if introduce else ():
                 log.warning(text)
             if dropped := resumed and resumed.dropped:
-                log.warning(dropped.reason)
+                anew = " It learns anew." if resumed and resumed.starts_over else ""
+                log.warning("%s%s", dropped.reason, anew)
             if verbose and introduce:
                 print(summary(problem, algorithm, folder.path), flush=True)
             observers += make_observers(

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 
 from her.app.assemble import assemble
-from her.app.goal_checks import moving_episodes
+from her.app.goal_checks import moving_episodes, suggested_goals
 from her.app.reading import probe
 from her.app.report import decisions, notes, problems, readings, table
 from her.app.resume import as_resumed, settings_for
@@ -51,9 +51,10 @@ def _job(arguments: Arguments) -> None:
             moving, played = moving_episodes(problem)
             lines["movement"] = f"the achieved goal moves in {moving} of {played} random episodes"
             found += [] if moving else [STILL.format(played)]
+        said = [*notes(problem), *filter(None, [suggested_goals(problem)])]
     print(table({"environment": str(settings.env.id)} | lines), end="\n\n")
     print(decisions(problem), end="\n\n")
-    for text in notes(problem):
+    for text in said:
         print(f"note: {text}")
     for text in found:
         print(f"problem: {text}")

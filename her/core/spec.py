@@ -204,6 +204,89 @@ class Observations:
 
 
 @dataclass(frozen=True)
+class GoalMap:
+    """Where the goals lie in an observation that does not name them.
+
+    The indices are columns of `flat`. Without `desired`, the `achieved` columns are the offset
+    between the two goals, and the desired goal is zero.
+    """
+
+    observation: tuple[Entry, ...]
+    info: tuple[Entry, ...] = ()
+    achieved: tuple[int, ...] = ()
+    desired: tuple[int, ...] = ()
+    radius: float = 0.0  # of success, when the run began
+    shift: tuple[float, ...] = ()  # added to the achieved goal
+    hidden: tuple[int, ...] = ()  # these depend on the goal
+    previous: tuple[tuple[int, int], ...] = ()  # each entry with the one that holds its last value
+    effector: tuple[int, ...] = ()
+
+    @property
+    def is_offset(self) -> bool:
+        return not self.desired
+
+    @cached_property
+    def observation_width(self) -> int:
+        return sum(entry.width for entry in self.observation)
+
+    @property
+    def width(self) -> int:
+        return self.observation_width + sum(entry.width for entry in self.info)
+
+    @cached_property
+    def unseen(self) -> frozenset[int]:
+        """The columns that tell the episode's own goal, and so would belie a relabelled one."""
+        return frozenset([*self.hidden, *(self.desired or self.achieved)])
+
+    def flat(self, observation: Any, info: Any, batch: tuple[int, ...] = ()) -> Array:
+        """All numbers side by side, and then a zero."""
+        parts = [entry.read(observation, batch) for entry in self.observation]
+        for entry in self.info:
+            if entry.path[0] not in info:
+                raise HerError(
+                    f"The goal is in info['{entry.path[0]}'], which is missing. A policy needs it "
+                    "as each episode begins: call policy(observation, info=info)."
+                )
+            parts.append(entry.read(info, batch))
+        return np.concatenate([*parts, np.zeros((*batch, 1))], axis=-1)
+
+    def split(self, flat: Any, shift: Any = None) -> dict[str, Any]:
+        """A goal dictionary, of arrays; or of tensors, if `shift` is given as one.
+
+        Its observation keeps the indices of the environment's. Unseen entries are zero, a previous
+        value becomes the change since, and the effector's offset from the object comes last.
+        """
+        plus, minus = self._differences
+        shift = np.array(self.shift or 0.0) if shift is None else shift
+        return {
+            "observation": flat[..., plus] - flat[..., minus],
+            "achieved_goal": flat[..., list(self.achieved)] + shift,
+            "desired_goal": flat[..., list(self.desired or [self.width] * len(self.achieved))],
+        }
+
+    def joined(self, o: Array, g: Array, ag: Array) -> Array:
+        """The inverse of `split`, for the observation's columns. Hidden ones stay zero."""
+        flat = np.zeros((len(o), self.width))
+        flat[:, : self.observation_width] = o[:, : self.observation_width]
+        flat[:, list(self.achieved)] = ag - np.array(self.shift or 0.0)
+        flat[:, list(self.desired)] = g[:, : len(self.desired)]
+        for _ in self.previous:  # an entry may be the newer one of another pair
+            newer, older = np.transpose(self.previous)
+            flat[:, older] = flat[:, newer] - o[:, older]
+        return flat[:, : self.observation_width]
+
+    @cached_property
+    def _differences(self) -> tuple[list[int], list[int]]:
+        zero = self.width
+        pairs = [(i, zero) for i in range(self.observation_width)]
+        for newer, older in self.previous:
+            pairs[older] = newer, older
+        pairs += zip(self.effector, self.achieved, strict=False)
+        pairs = [(zero, zero) if self.unseen.intersection(pair) else pair for pair in pairs]
+        return [plus for plus, _ in pairs], [minus for _, minus in pairs]
+
+
+@dataclass(frozen=True)
 class Actions:
     """Continuous actions between `low` and `high`, or a choice among `classes`.
 
@@ -322,6 +405,8 @@ class EnvSpec:
     action_repeat: int = 1  # steps for which each action is held
     probe_stream: int = 1  # a resumed run probes with the actions that it began with
     history: int = 1  # how many of its latest observations the policy sees
+    goal_map: GoalMap | None = None  # makes what `observations` reads, of the environment's own
+    holds_actions: bool = False  # whether a loaded policy does, since its run chose to repeat them
 
     def probe_rng(self, seed: int) -> np.random.Generator:
         """For random actions. `default_rng(seed)` would repeat what `reset(seed=seed)` draws."""
@@ -364,6 +449,11 @@ class EnvSpec:
         return self.history > 1 or bool(self.actions.max_change)
 
     @property
+    def goals_are_offsets(self) -> bool:
+        """Whether only the difference between `g` and `ag` means anything."""
+        return bool(self.goal_map and self.goal_map.is_offset)
+
+    @property
     def info_width(self) -> int:
         return sum(entry.width for entry in self.info)
 
@@ -384,4 +474,8 @@ class EnvSpec:
             "actions": Actions(**frozen(state["actions"])),
             "info": entries(state["info"]),
         }
+        if mapping := state.get("goal_map"):
+            lists = {name: entries(mapping[name]) for name in ("observation", "info")}
+            pairs = {"previous": tuple(map(tuple, mapping["previous"]))}
+            nested["goal_map"] = GoalMap(**frozen(mapping) | lists | pairs)
         return cls(**frozen(state) | nested)

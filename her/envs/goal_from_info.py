@@ -9,9 +9,11 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.errors import HerError
+from her.core.spec import Entry, GoalMap
+from her.envs.mapped_goals import MappedGoals
 
 
-class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
+class GoalFromInfo(MappedGoals):
     """A goal is the `entries` of a flat observation, and is reached within `radius`.
 
     `info[key]` holds a whole observation, or those entries alone. With `tasks`, the episode of seed
@@ -27,7 +29,6 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
         key: str = "goal",
         tasks: int = 0,
     ) -> None:
-        super().__init__(env)
         space = env.observation_space
         if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
             raise ValueError("the observation must be one flat Box")
@@ -37,13 +38,22 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
             raise ValueError("radius must be a number above 0")
         if not (isinstance(tasks, int) and tasks >= 0):
             raise ValueError("tasks must be a whole number, or 0 for none")
-        self._entries, self._radius, self._key, self.goal_tasks = list(entries), radius, key, tasks
-        goal = gym.spaces.Box(-np.inf, np.inf, (len(entries),), np.float64)
+        mapping = GoalMap(
+            observation=(Entry((), space.shape),),
+            info=(Entry((key,), (len(entries),)),),
+            achieved=tuple(entries),
+            desired=tuple(range(space.shape[0], space.shape[0] + len(entries))),
+            radius=radius,
+        )
+        super().__init__(env, mapping)
+        self._key, self.goal_tasks = key, tasks
+        assert isinstance(self.observation_space, gym.spaces.Dict)
         self.observation_space = gym.spaces.Dict(
-            observation=space, achieved_goal=goal, desired_goal=goal
+            observation=space,
+            **{name: self.observation_space[name] for name in ("achieved_goal", "desired_goal")},
         )
 
-    def reset(
+    def reset(  # type: ignore[override]
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Array], dict[str, Any]]:
         if self.goal_tasks and seed is not None:
@@ -51,33 +61,24 @@ class GoalFromInfo(gym.Wrapper[Any, Any, Any, Any]):
         with global_seed(seed):  # OGBench draws from NumPy's global generator
             self.action_space.seed(seed)
             observation, info = self.env.reset(seed=seed, options=options)
-        goal = np.array(info.get(self._key, ()), np.float64)
-        if goal.shape not in (observation.shape, (len(self._entries),)):
+        goal, entries = np.array(info.get(self._key, ()), np.float64), list(self._map.achieved)
+        if goal.shape not in (observation.shape, (len(entries),)):
             raise HerError(
-                f"GoalFromInfo needs an observation or {len(self._entries)} numbers in "
+                f"GoalFromInfo needs an observation or {len(entries)} numbers in "
                 f"info['{self._key}'] of reset, which has the keys {list(info)}. Set its `key`."
             )
-        self._goal = goal[self._entries] if goal.shape == observation.shape else goal
-        return self.with_goal(observation, self._goal), info
+        self._info = {self._key: goal[entries] if goal.shape == observation.shape else goal}
+        return self._mapped(observation, {}) | {"observation": observation}, info
 
     def step(self, action: Any) -> tuple[dict[str, Array], Any, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
-        seen = self.with_goal(observation, self._goal)
+        seen = self._mapped(observation, {}) | {"observation": observation}
         reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], info)
         return seen, float(reward), terminated, truncated, info
 
-    def with_goal(self, observation: Array, goal: Array | None = None) -> dict[str, Array]:
-        """For one observation or many. Without a `goal`, it is what the last of many achieved."""
-        achieved = observation[..., self._entries].astype(np.float64)
-        desired = np.broadcast_to(achieved[-1] if goal is None else goal, achieved.shape).copy()
-        return {"observation": observation, "achieved_goal": achieved, "desired_goal": desired}
-
-    def compute_reward(self, achieved: Array, desired: Array, info: Any) -> Array:
-        return self.compute_terminated(achieved, desired, info).astype(float)
-
     def compute_terminated(self, achieved: Array, desired: Array, info: Any) -> Array:
         """A guess, which a run corrects once it has seen successes."""
-        return np.asarray(np.linalg.norm(achieved - desired, axis=-1) <= self._radius)
+        return self.compute_reward(achieved, desired, info) > 0
 
 
 @contextlib.contextmanager

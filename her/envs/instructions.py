@@ -8,8 +8,10 @@ import numpy as np
 
 from her.core import sentences
 from her.core.errors import HerError, nearest
-from her.envs.make import Env
+from her.envs.make import Env, clean_stdout
+from her.envs.spaces import text_keys
 
+USUAL_KEY = "instruction"
 HINDSIGHT = "hindsight_instruction"
 EVENT = "_event"  # an entry of `info` that the language task adds for itself
 SAMPLED_RESETS = 300  # from which to gather the words of an environment that lists none
@@ -61,6 +63,8 @@ def read_language(
     """Find an environment's words: from `vocabulary`, from its own list, or by resetting it."""
     space = env.observation_space
     present = list(space.keys()) if isinstance(space, gym.spaces.Dict) else []
+    if key == USUAL_KEY and key not in present and len(texts := text_keys(space)) == 1:
+        key = texts[0]
     if key not in present or not isinstance(space, gym.spaces.Dict):
         raise HerError(
             f"task=language needs an observation with the key '{key}', and this one has "
@@ -76,13 +80,21 @@ def read_language(
             raise HerError(f"'{key}' has no usable upper bound. List the words in task.vocabulary.")
         words = [str(index) for index in range(1, int(np.max(highest)) + 1)]
     if words is None:
-        samples = (env.reset(seed=seed)[0][key] for seed in range(SAMPLED_RESETS))
+        with clean_stdout():
+            samples = [env.reset(seed=seed)[0][key] for seed in range(SAMPLED_RESETS)]
         words = sorted({word for sample in samples for word in sentences.words_of(sample)})
     words = [word.lower() for word in (words[1:] if words[0] in ("", "<pad>") else words)]
     if not indexed:  # text is split at hyphens too
         words = list(dict.fromkeys(sentences.words_of(" ".join(words))))
     length = int(np.prod(space[key].shape or ())) if indexed else max_words
     return Language(key, hindsight_key, ("", *words), length)
+
+
+def longest_sentence(env: Env, key: str) -> int:
+    """In words, among those with which some episodes begin."""
+    with clean_stdout():
+        samples = [env.reset(seed=seed)[0][key] for seed in range(SAMPLED_RESETS // 10)]
+    return max(len(sentences.words_of(sample)) for sample in samples)
 
 
 def _listed_words(env: Env) -> list[str] | None:

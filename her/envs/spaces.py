@@ -92,6 +92,31 @@ def _as_numbers(space: Space, keys: Keys) -> Observations:
     return Observations(o, (g,), (ag,))
 
 
+def numeric_entries(space: Space, chosen: list[str] | None) -> tuple[Entry, ...]:
+    """All arrays of an observation whose goals are to be mapped, or those under the chosen keys."""
+    if chosen:
+        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+        for key in (key for key in chosen if key not in parts):
+            raise HerError(
+                f"The observation has no key '{key}'; it has {list(parts) or 'no keys'}."
+                f"{nearest(key, parts)} Name the right ones with env.observation_keys."
+            )
+        entries = tuple(entry for key in chosen for entry in _entries(parts[key], (key,)))
+    else:
+        entries = _entries(space, ())
+    for entry in (entry for entry in entries if _image_or_numbers(entry, None).is_image):
+        raise HerError(
+            f"env.goal cannot be used with the image '{entry.name}'. Leave that out with "
+            "env.observation_keys, or give the environment a goal dictionary in a wrapper."
+        )
+    return entries
+
+
+def text_keys(space: Space) -> list[str]:
+    parts = space.spaces if isinstance(space, spaces.Dict) else {}
+    return [key for key, part in parts.items() if part.dtype and part.dtype.kind == "U"]
+
+
 def describe_actions(space: Space) -> Actions:
     if isinstance(space, spaces.Discrete):
         _check_choices(space, int(space.n))

@@ -21,6 +21,7 @@ class Inputs(nn.Module):
 
     The state is `o`, or its chosen `entries`, with `ag` if that may lack it. The goal is `g`, with
     `g - ag` if goals are relative, and neither if the policy does not see the environment's goals.
+    Where the environment shows only that offset, it is the whole goal.
     Sentences, and what a task adds to `g`, pass through as they are. Images are left to `Vision`.
 
     With a history, the state goes on with how it changed at each earlier decision, and the action
@@ -54,14 +55,14 @@ class Inputs(nn.Module):
         are_points = not (spec.vocabulary or spec.observations.goals_are_images)
         self.points = spec.ag_width if sees_goals and are_points else 0  # columns of `g`
         self._passed = spec.g_width if spec.vocabulary else spec.task_goal_width
-        self._with_ag = (
-            bool(self.points) and sees_achieved and not (spec.ag_in_o and entries is None)
-        )
-        self._relative = bool(self.points) and sees_achieved and relative_goals
+        self._absolute = not spec.goals_are_offsets
+        has_ag = bool(self.points) and sees_achieved
+        self._with_ag = has_ag and self._absolute and not (spec.ag_in_o and entries is None)
+        self._relative = has_ag and relative_goals if self._absolute else bool(self.points)
         self.state_width = spec.o_numbers if entries is None else len(entries)
         self.state_width += self._with_ag * self.points
         self.state_width += (spec.history - 1) * (self.state_width + spec.actions.input_width)
-        self.goal_width = (1 + self._relative) * self.points + self._passed
+        self.goal_width = (self._absolute + self._relative) * self.points + self._passed
         width = self.state_width + self.goal_width - self._passed
         self.normalizer = Normalizer(width, min_std, clip, raw_clip)
 
@@ -98,7 +99,8 @@ class Inputs(nn.Module):
         point = g[:, : self.points]
         parts: list[Rows] = [o[:, self._entries], ag] if self._with_ag else [o[:, self._entries]]
         parts += self._changes(o, ag)
-        parts.append(point)
+        if self._absolute:
+            parts.append(point)
         if self._relative:
             parts.append(point - ag)
         return parts

@@ -21,6 +21,7 @@ RULES: dict[str, Rule] = {}
 AFTER_SETUP: dict[str, Rule] = {}  # these need what a task provides once it has been set up
 
 STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256  # over all ranks
+LONG_EPISODE = 250  # steps
 REAL_UPDATES = 4  # for each step
 MOST_BUFFER_STEPS, MOST_FRAME_BYTES = 1_000_000, 4 * 10**9
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
@@ -47,11 +48,30 @@ def critic(run: Situation) -> Outcome:
     return "mlp", "values need not be minus a distance to a goal", Basis.FACTS
 
 
+@decides("env.action_repeat")
+def action_repeat(run: Situation) -> Outcome:
+    if run.facts.mapped:
+        return 1, "nothing shows that holding actions helps", Basis.FACTS
+    return 1, "only a run whose env.goal is a mapping chooses more", Basis.FACTS
+
+
+@decides("env.success_at")
+def success_at(run: Situation) -> Outcome:
+    """Suites with goal dictionaries call their flag `is_success`, and read it at the last step."""
+    facts = run.facts
+    is_flat = facts.mapped or not facts.goal_width
+    is_long = facts.episode_length >= LONG_EPISODE and run.has(Need.SIMULATED)
+    if is_flat and is_long and facts.success_key == "success":
+        reason = "suites with long episodes and info['success'] count it so; tests end there"
+        return "any", reason, Basis.FACTS
+    return "last", "nothing shows that a passing success counts", Basis.FACTS
+
+
 @decides("gamma")
 def gamma(run: Situation) -> Outcome:
     given, length = run.settings, run.facts.episode_length
     length = min(length, given.env.train_path_length or length)
-    value = float(np.clip(1 - given.env.action_repeat / (given.lookahead * length), 0.9, 0.99))
+    value = float(np.clip(1 - given.env.repeat / (given.lookahead * length), 0.9, 0.99))
     reason = f"it looks {given.lookahead:g} of {length:,} steps ahead, within 0.9 to 0.99"
     return value, reason, Basis.FACTS
 

@@ -98,6 +98,7 @@ class GoalInference:
         self.reward, self.profile = GoalReward(env, spec, found), found
         self._gamma, self._parallel = gamma, parallel
         self._has_key = spec.success_key is not None
+        self._is_mapped = spec.goal_map is not None  # then the rewards of `step` do not count
         self._estimates_threshold = threshold is None and not found.sparse
         self._typical_distance = spec.goal_spread * math.sqrt(2 * spec.ag_width)
         scale = found.best - found.typical
@@ -172,6 +173,7 @@ class GoalInference:
         computed[steps] = self.reward(ag, g, episodes.info[steps])
         nearness[steps] = self.nearness(ag, g, computed[steps])
         paid = (episodes.r - self.profile.step_offset) / self.profile.step_scale
+        paid = computed if self._is_mapped else paid
         extra = paid - computed
         # At the goal, a difference is likely a bonus for this goal alone.
         at_goal = (episodes.success == 1) | (nearness >= known.threshold)

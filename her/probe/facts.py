@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from her.core.data import Array
-from her.core.spec import EnvSpec
+from her.core.spec import EnvSpec, GoalMap
 from her.discovery import movement
 from her.envs.make import Env
 from her.envs.vector_view import FirstOf
@@ -42,6 +42,15 @@ class GoalFacts:
 
 
 @dataclass(frozen=True)
+class MappedFacts:
+    """Of goals that `env.goal` maps."""
+
+    are_offsets: bool
+    stride: float  # how far a long random step moves the effector, or else the achieved goal
+    leave_the_floor: bool  # along some entry, all starts agree, and most goals lie elsewhere
+
+
+@dataclass(frozen=True)
 class Facts:
     """Stored with a run, which goes on with the same ones when it is resumed."""
 
@@ -57,6 +66,8 @@ class Facts:
     pixel_correlation: float  # between the changes of neighbouring pixels; the highest of any image
     vector_size: int | None  # the environments in each instance, if that is a `VectorEnv`
     goals: GoalFacts | None  # if the task learns from compute_reward
+    mapped: MappedFacts | None = None
+    success_key: str | None = None
 
     @property
     def has_object(self) -> bool:
@@ -82,6 +93,21 @@ def measure(env: Env, spec: EnvSpec, play: ProbeData, sparse_at: float | None = 
         pixel_correlation=_pixel_correlation(spec, play),
         vector_size=env.batched.size if isinstance(env, FirstOf) else None,
         goals=goals,
+        mapped=_mapped_facts(spec.goal_map, play) if spec.goal_map else None,
+        success_key=spec.success_key,
+    )
+
+
+def _mapped_facts(mapping: GoalMap, play: ProbeData) -> MappedFacts:
+    change = play.steps.ag - play.before.ag
+    if mapping.effector:
+        change = (play.steps.o - play.before.o)[:, list(mapping.effector)]
+    is_floor = np.ptp(play.starts, axis=0) < mapping.radius / 5
+    heights = np.abs(play.goals - play.starts[0])[:, is_floor].max(axis=1, initial=0)
+    return MappedFacts(
+        are_offsets=mapping.is_offset,
+        stride=float(np.quantile(np.linalg.norm(change, axis=1), 0.95)),
+        leave_the_floor=not mapping.is_offset and bool((heights > mapping.radius).mean() > 0.25),
     )
 
 

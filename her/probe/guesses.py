@@ -1,5 +1,6 @@
 """Rules that change defaults to suit what random play showed. `fit_defaults=false` skips them."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,7 @@ from her.core import registry
 from her.core.components import is_auto
 from her.core.needs import Need
 from her.core.nested import Nested
+from her.probe.autos import N_BATCHES
 from her.probe.decision import Basis, Decision
 from her.probe.facts import GoalFacts
 from her.probe.situation import Situation
@@ -16,6 +18,8 @@ RELATED_PIXELS = 0.1  # the least correlation between the changes of neighbours 
 SELDOM_STAYS = 0.05  # the success radius is too small if fewer of the random steps stay inside it
 FAR = 10  # the least distance to a far goal, in long random steps
 WINDOW, SHORT_EPISODE = 50, 150  # decisions
+MOST_REPEAT = 4
+DETOURS = 4  # a training episode lasts this many times the steps of a straight way to its goal
 CRITIC_SETTINGS = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
 FINER_REWARD: Nested = {
     "task.dense_scale": "auto",
@@ -46,6 +50,47 @@ def unrelated_pixels(run: Situation) -> Decision | None:
     return _guess(reason, {"image_encoder": "linear", "image_shift": 0})
 
 
+def fine_control(run: Situation) -> Decision | None:
+    """Short steps make a long way, and differ too little for a critic to rank their actions."""
+    given, mapped, goals = run.settings, run.facts.mapped, _mapped_goals(run)
+    if not (mapped and goals and mapped.stride and is_auto(given.env.action_repeat)):
+        return None
+    steps = goals.largest_radius / mapped.stride
+    repeat = min(round(steps), MOST_REPEAT, run.facts.episode_length // WINDOW)
+    if repeat < 2 or given.env.max_action_change or not run.has(Need.NO_RECORDINGS):
+        return None
+    reason = f"It takes {steps:.0f} long steps to move by the radius of success."
+    values: Nested = {"env.action_repeat": repeat, "n_batches": N_BATCHES}
+    return _guess(reason, values, "env.action_repeat")
+
+
+def long_episodes(run: Situation) -> Decision | None:
+    """Shorter episodes give more starts and goals. Tests play whole ones, so they get rarer."""
+    mapped, goals, length = run.facts.mapped, _mapped_goals(run), run.facts.episode_length
+    if not (mapped and goals and mapped.stride):
+        return None
+    steps = goals.distance / mapped.stride
+    cut = max(SHORT_EPISODE, WINDOW * math.ceil(DETOURS * steps / WINDOW))
+    if cut > length / 2:
+        return None
+    reason = f"A goal is about {steps:.0f} steps away, and an episode has {length:,}."
+    values = {"env.train_path_length": cut, "n_cycles": min(length // 5, 100)}
+    return _guess(reason, values, "env.train_path_length")
+
+
+def goals_off_the_floor(run: Situation) -> Decision | None:
+    """Hindsight then replays only goals on the floor, and real goals teach nothing."""
+    mapped, goals = run.facts.mapped, _mapped_goals(run)
+    if not (mapped and goals and goals.is_object and mapped.leave_the_floor):
+        return None
+    reason = "Goals lie where the object has never been, as in the air."
+    return _guess(reason, {"curriculum": "omega"}, "curriculum")
+
+
+def _mapped_goals(run: Situation) -> GoalFacts | None:
+    return _goals_with_plain_reward(run) if run.facts.mapped else None
+
+
 def far_goals(run: Situation) -> Decision | None:
     """Where the goal is a place for the robot itself to go to, and that takes many steps."""
     given, goals = run.settings, run.facts.goals
@@ -53,7 +98,10 @@ def far_goals(run: Situation) -> Decision | None:
         return None
     if goals.is_object or goals.actions_are_targets or not goals.reward_peaks:
         return None
-    if (steps := goals.distance / goals.stride) < FAR:
+    if run.facts.mapped and run.facts.mapped.are_offsets:  # they name no place
+        return None
+    held = given.env.repeat if "env.action_repeat" in given.fitted and run.facts.mapped else 1
+    if (steps := goals.distance / goals.stride / held) < FAR:
         return None
     if goals.layout_changes and steps < WINDOW:  # one map would mislead, and hindsight gets there
         return None
@@ -66,7 +114,7 @@ def far_goals(run: Situation) -> Decision | None:
         return _guess(reason, values)
     if "window" in given.replay_strategy.given:
         values["replay_strategy.window"] = WINDOW
-    short = SHORT_EPISODE * given.env.action_repeat
+    short = SHORT_EPISODE * given.env.repeat
     if goals.starts_anywhere and run.facts.episode_length > short:
         values["env.train_path_length"] = short
     return _guess(reason, values, "planner")
@@ -122,6 +170,9 @@ def _may_use_servo(run: Situation, goals: GoalFacts) -> bool:
 
 
 FOR_GOAL_TASKS: list[Callable[[Situation], Decision | None]] = [
+    fine_control,
+    long_episodes,
+    goals_off_the_floor,
     far_goals,
     ignored_entries,
     small_radius,

@@ -46,10 +46,20 @@ def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
     for decision in decisions:
         if "agent" in decision.values:
             values["agent"] = _settings_for_new_agent(decision.values["agent"], settings)
+        if "task" in decision.values:
+            values["task"] = {}
         values = stack([values, *(nest(key, value) for key, value in decision.values.items())])
         if decision.basis is not Basis.START:
             values["fitted"] = [*dict.fromkeys([*values["fitted"], *decision.values])]
     return checked(values, settings)
+
+
+def undoing(decisions: list[Decision], asked: Situation) -> Nested:
+    """The values that take back all `decisions`, and any that follow from dropping one of them."""
+    keys = [key for made in decisions for key in made.values | made.fallback]
+    keys += [key for key in autos.AFTER_SETUP if is_auto(asked.value(key))]
+    values = {key: _name_or_value(asked, key) for key in keys}
+    return {k: v for k, v in values.items() if v is not None or not k.startswith("agent.")}
 
 
 def _with_fallback(guess: Decision, before: Situation) -> Decision:

@@ -83,6 +83,8 @@ def compose(request: Request) -> Settings:
             if f"env.{key}" not in typed and isinstance(values["env"], dict):
                 values["env"].pop(key, None)
     settings = checked(values)
+    if settings.init_from:  # a policy goes on acting as it did, so the run has nothing to choose
+        settings.env.action_repeat = settings.env.repeat
     settings.typed.extend(typed)
     given = {key: value for key, value in dotted(stack(tuned)).items() if value is not None} | typed
     given.pop("agent.name", None)

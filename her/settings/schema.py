@@ -19,7 +19,7 @@ from her.core.components import (
     Section,
     Share,
 )
-from her.core.needs import Knowledge, Need, Operational, Requires, Unused, Uses
+from her.core.needs import Earlier, Knowledge, Need, Operational, Requires, Unused, Uses
 from her.core.nested import is_under
 
 PathLength = Annotated[Count, Field(le=10**6)]
@@ -34,6 +34,20 @@ FOR_DEMOS = Unused(lambda s: not (s.demos or s.env.real), "no demos are given")
 FOR_SYMMETRIES = Uses(Need.REPLAY, Need.SYMMETRIC_REWARD)
 FOR_SIMULATORS = Uses(Need.SIMULATED)
 ON_VECTORS = Requires(Need.CONTINUOUS, Need.NO_IMAGES)
+
+
+Entries = list[Natural | str] | str  # indices into the flat observation, or dotted names
+
+
+class GoalSettings(Section):
+    achieved: Entries = []
+    desired: Entries = []
+    offset: Entries = []
+    radius: Positive
+    shift: list[float] = []
+    hidden: Entries = "auto"
+    previous: list[tuple[Natural, Natural]] | Auto = "auto"
+    effector: Entries = "auto"
 
 
 class EnvSettings(Section):
@@ -58,7 +72,7 @@ class EnvSettings(Section):
     shortcut: Annotated[bool, OPERATIONAL] = True
     max_path_length: PathLength | None = None
     train_path_length: Annotated[PathLength | None, Uses(Need.ONLINE, Need.GRADIENTS)] = None
-    action_repeat: Annotated[PathLength, Requires(Need.REPLAY, off=(1,))] = 1
+    action_repeat: Annotated[PathLength | Auto, Requires(Need.REPLAY, off=(1, "auto"))] = "auto"
     action_scale: Annotated[
         float, Field(gt=0, le=1), Requires(Need.CONTINUOUS, Need.NO_RECORDINGS, off=(1,))
     ] = 1.0
@@ -72,11 +86,18 @@ class EnvSettings(Section):
     image_keys: list[str] | Auto = "auto"
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
+    goal: Annotated[GoalSettings | Literal["auto", "none"], Earlier("none")] = "auto"
     success_key: str | None = None
+    success_at: Annotated[Literal["auto", "last", "any"], Earlier("last")] = "auto"
     render: Annotated[bool, OPERATIONAL] = False
     render_kwargs: Annotated[
         dict[str, Any], Unused(lambda s: not s.env.render, "env.render is false")
     ] = {}
+
+    @property
+    def repeat(self) -> int:
+        """`action_repeat`, which is 1 until a run has chosen more."""
+        return 1 if self.action_repeat == "auto" else self.action_repeat
 
 
 class MirrorSettings(Section):
@@ -259,6 +280,7 @@ class OtherEnv(Section):
     max_path_length: PathLength | None = None
     kwargs: dict[str, Any] = {}
     real: bool | None = None
+    success_at: Literal["last", "any"] | None = None
 
 
 class EvaluateSettings(Section):

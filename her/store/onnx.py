@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from her.core.errors import HerError, require
 from her.core.spec import Entry
+from her.envs.mapped_goals import INFO
 from her.nn.actor import Actor
 from her.nn.vision import Vision
 from her.store import archive
@@ -35,7 +37,11 @@ class Deployed(nn.Module):
         skill = Entry(SKILL, (), "int64", width) if spec.has_skills else Entry(SKILL, (width,))
         self._added = (skill,) if width else ()
         by_path: dict[Any, Entry] = {}
-        for entry in layout.o + goals + self._added:  # an achieved goal may be observed as well
+        own = layout.o + goals
+        if mapping := spec.goal_map:
+            in_info = (replace(entry, path=(INFO, *entry.path)) for entry in mapping.info)
+            own = self._mapped = (*mapping.observation, *in_info)
+        for entry in own + self._added:  # an achieved goal may be observed as well
             by_path.setdefault(entry.path, entry)
         self.entries = list(by_path.values())
 
@@ -76,6 +82,10 @@ class Deployed(nn.Module):
             x = x.reshape(rows, -1, *entry.frame_shape[1:])
             return x[:, -entry.stack * entry.frame_shape[0] :]
 
+        if mapping := spec.goal_map:
+            flat = nn.functional.pad(join(self._mapped), (0, 1))
+            shift = torch.tensor(mapping.shift or 0.0, dtype=torch.float64)
+            given |= {(key,): x for key, x in mapping.split(flat, shift).items()}
         layout, encoder = spec.observations, self.actor.encoder
         seen = [entry for _, entry, _ in encoder.sources] if isinstance(encoder, Vision) else []
         o = join(layout.o).to(getattr(torch, spec.o_dtype))

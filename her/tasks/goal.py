@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import numpy as np
 
 from her.core.components import Auto, Natural, NonNegative, Positive, Section
-from her.core.data import Array, Batch, Episode, Episodes, Observation, State, Step
+from her.core.data import Array, Batch, Episode, Episodes, Metrics, Observation, State, Step
 from her.core.errors import HerError
 from her.core.needs import Knowledge, Need, Requires, Uses
 from her.core.registry import keeps_methods
 from her.core.spec import EnvSpec
 from her.probe.estimates import GoalInference
+from her.probe.radius import RadiusCheck
 from her.probe.reward import GoalReward, RewardProfile
 from her.replay.coasting import Coasting
 from her.tasks.base import Task, TaskContext, check_entries
@@ -38,6 +39,7 @@ class GoalTask(Task):
     Values are never positive, which the metric critic relies on. If the reward does not peak at the
     goal, or the probe saw a bonus, they are left unbounded and the MLP critic is asked for instead.
 
+    Where `env.goal` maps the goals, the reward is for nearness alone, whatever `step` paid.
     In an environment without goals, it leaves the reward as it is.
     """
 
@@ -59,6 +61,7 @@ class GoalTask(Task):
 
     settings: Any = Settings()
     may_set_goals = False
+    radius_check: RadiusCheck | None = None  # of a mapped goal, if the environment has a flag
     provides = Task.provides | {
         Need.GOAL_REWARD,
         Need.GOAL_REWARD_ALONE,
@@ -76,6 +79,7 @@ class GoalTask(Task):
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
+        self.radius_check = None
         if not self.has_goals:
             return spec
         self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
@@ -91,6 +95,8 @@ class GoalTask(Task):
         self.inferred = inferred = GoalInference(
             context.env, spec, context.play, context.gamma, context.parallel, self._sparse_at
         )
+        if spec.goal_map and spec.success_key:
+            self.radius_check = RadiusCheck(context.env, context.play, context.parallel)
         self._gamma = context.gamma
         nonpositive = spec.nonpositive_values
         if nonpositive is None:
@@ -137,6 +143,8 @@ class GoalTask(Task):
     def observe(self, episodes: Episodes | list[Episode]) -> None:
         if self.has_goals:
             self.inferred.observe(episodes)
+        if self.radius_check:
+            self.radius_check.observe(episodes)
 
     def observe_all(self, episodes: Episodes | list[Episode]) -> None:
         self.observe(
@@ -204,9 +212,15 @@ class GoalTask(Task):
                 return 0.0
         return min(0.0, self.profile.step_scale * self.profile.typical + self.profile.step_offset)
 
+    def assess(self, episodes: list[Episode]) -> Metrics:
+        return {"goal_radius": self.radius_check.radius} if self.radius_check else {}
+
     def state(self) -> State:
-        return self.inferred.state() if self.has_goals else {}
+        checked = {"radius_check": self.radius_check.state()} if self.radius_check else {}
+        return self.inferred.state() | checked if self.has_goals else {}
 
     def load(self, state: State) -> None:
         if self.has_goals:
             self.inferred.load(state)
+        if self.radius_check and "radius_check" in state:
+            self.radius_check.load(state["radius_check"])

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from her.core.components import Count, NonNegative, Section, Share
-from her.core.data import Array, Batch, Episode, Metrics, State
+from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
 from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.spec import Entry, EnvSpec
-from her.envs.instructions import EVENT, HINDSIGHT, Language, read_language
+from her.envs.instructions import EVENT, HINDSIGHT, USUAL_KEY, Language, read_language
 from her.envs.make import Env
 from her.envs.spaces import Keys
 from her.nn.encoders import Encoder, make_encoder
@@ -67,7 +67,7 @@ class LanguageTask(Task):
         width: Annotated[Count, Field(le=4096)] = 32
         replay_k: NonNegative = 2
         gate: Share = 0.7
-        instruction_key: str = "instruction"
+        instruction_key: str = USUAL_KEY
         hindsight_key: str = "hindsight_instruction"
         vocabulary: Annotated[list[str], Field(min_length=1)] | None = None
         max_words: Annotated[Count, Field(le=256)] = 16
@@ -105,7 +105,9 @@ class LanguageTask(Task):
         return replace(given, goal=self.language.key, achieved=HINDSIGHT)
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
-        if spec.success_key is None:
+        steps = context.play.steps
+        self._pays_for_success = spec.success_key is None
+        if self._pays_for_success and steps.r[~steps.terminated].any():
             raise HerError(
                 "task=language needs to know which episodes succeed. Set info['is_success'], or "
                 "name a key with env.success_key."
@@ -125,6 +127,13 @@ class LanguageTask(Task):
 
     def encoder(self, goal_width: int) -> Encoder:
         return make_encoder(self._encoder, words=len(self.language.vocabulary), width=self._width)
+
+    def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
+        """Without a success key, where only an ending pays, a paid ending is a success."""
+        if not self._pays_for_success:
+            return step
+        paid = step.terminated & (step.r > 0)
+        return step._replace(success=np.where(np.isnan(step.success), paid, step.success))
 
     def observe(self, episodes: list[Episode]) -> None:
         own = [_first_success(episode) for episode in episodes if (episode.success == 1).any()]

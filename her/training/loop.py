@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from her.core.data import Metrics, State
@@ -113,6 +113,13 @@ class Loop:
             Finalist(saved["policy"], Score(**saved["score"]))
             for saved in training["run"]["finalists"]
         ]
+        self._algorithm.clock.seconds.update(training["run"]["seconds"])
+
+    def start_over(self, training: State) -> None:
+        """Go on counting and logging from a checkpoint, with new networks and an empty buffer."""
+        at, self._log_state = _Position(**training["run"]["at"]), training["run"]["log"]
+        self._at = replace(at, trials={}, refuted=None)
+        self._algorithm.env_steps = training["shared"]["env_steps"]
         self._algorithm.clock.seconds.update(training["run"]["seconds"])
 
     def open_log(self, hyperparameters: State, logger: Logger | None = None) -> None:

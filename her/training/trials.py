@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from her.core.data import Array, Episode, State
+from her.probe.radius import RadiusCheck
 from her.probe.tolerance import lengths
+from her.replay.buffer import split_rows
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
@@ -23,7 +25,8 @@ FEW, MANY = 3, 10  # of those episodes
 P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
 PROGRESS = 0.65  # a distance must fall below this share of what it was at the last look
-COMPARED_STEPS = 500
+COMPARED_STEPS, RECENT_ROWS = 500, 1000
+CLEARLY = 6  # of `EPISODES`
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,28 @@ class Trials:
     ignored_entries: list[int]  # of the goal
     has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
+    radius_check: RadiusCheck | None
+    training_length: int  # the steps after which training's episodes are cut
+    unheld_tester: Callable[[], TestWorker]  # makes one whose policy decides at every step
 
     def look(self, memory: State) -> tuple[str, str] | None:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
         if "agent" in self.keys and self.has_costs():
             return "agent", "Training has met a penalty or a crash, which a servo ignores."
+        if "env.goal" in self.keys and self.radius_check and self.radius_check.objection:
+            return "env.goal", self.radius_check.objection
         checks = {  # each with the factor by which the updates grow from one look to the next
             "planner": (self._waypoints_mislead, 1.5),
             "agent": (self._servo_fails, 2),
             "gamma": (self._short_sight_fails, 2),
             "ignored_goal_entries": (self._ignored_entries_matter, 2),
+            "env.action_repeat": (self._holding_overshoots, 2),
+            "env.train_path_length": (self._successes_come_late, 2),
+            "curriculum": (self._goals_have_been_reached, 2),
         }
         updates = self.algorithm.updates
         fewest = max(FEWEST_UPDATES, UPDATES_PER_STEP * self.episode_length)
-        for key in self.keys:
+        for key in filter(checks.__contains__, self.keys):
             (check, growth), own = checks[key], memory.setdefault(key, {"due": fewest})
             if updates >= own["due"]:
                 own["due"] = max(growth * updates, updates + fewest)
@@ -136,6 +147,54 @@ class Trials:
         if not any(self.tester.parallel.gather(self.changes_reward(ag, g))):
             return None
         return "The entries that compute_reward seemed to ignore do change it in later states."
+
+    def _holding_overshoots(self, memory: State) -> str | None:
+        """If training comes near its goals and misses them, try the policy without holding."""
+        if not self._seldom_succeeds():
+            return None
+        greedy, seeds = self.algorithm.actor.greedy, self._seeds()[:EPISODES]
+        held = self.tester.play(greedy, seeds)
+        near = [self._distances(episode).min() < FAR * self.success_radius for episode in held]
+        if (near & ~_won(held)).sum() < CLEARLY:
+            return None
+        won, won_unheld = _won(held).sum(), _won(self.unheld_tester().play(greedy, seeds)).sum()
+        if won_unheld < won + CLEARLY:
+            return None
+        return (
+            f"Deciding at every step, the policy solved {won_unheld} of {EPISODES} episodes. "
+            f"Holding its actions, it solved {won}."
+        )
+
+    def _successes_come_late(self, memory: State) -> str | None:
+        if not self._seldom_succeeds():
+            return None
+        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds()[:EPISODES])
+        late = sum(int(np.argmax(e.success == 1)) >= self.training_length for e in episodes)
+        if late < CLEARLY:
+            return None
+        return f"The policy solved {late} of {EPISODES} episodes only after training's would end."
+
+    def _seldom_succeeds(self) -> bool:
+        """Whether the buffer's latest episodes move the achieved goal, and yet mostly fail."""
+        buffer = self.algorithm.buffer
+        assert buffer
+        start = buffer.rows_added - min(buffer.rows_held, RECENT_ROWS)
+        episodes = split_rows(buffer.between(start, buffer.rows_added))
+        own = [
+            ((rows["success"][:-1] == 1).any(), np.ptp(rows["ag"], axis=0).max())
+            for rows in episodes
+        ]
+        won, moves = np.transpose([x for part in self.tester.parallel.gather(own) for x in part])
+        return bool(won.mean() < 0.5 <= (moves > self.success_radius).mean())
+
+    def _goals_have_been_reached(self, memory: State) -> str | None:
+        buffer, rng = self.algorithm.buffer, np.random.default_rng(self.algorithm.updates)
+        assert buffer
+        positions = buffer.draw(rng, COMPARED_STEPS)
+        ag, g = buffer.column("ag", positions + 1), buffer.column("g", positions)
+        nearest = np.linalg.norm(g[:, None] - ag, axis=2).min(axis=1)
+        share = np.mean(self.tester.parallel.gather((nearest < self.success_radius / 2).mean()))
+        return f"By now the object has been at {share:.0%} of the goals." if share > 0.9 else None
 
     def _distances(self, episode: Episode) -> Array:
         """From the goal, at the start and after each step."""
