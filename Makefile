@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 UV := $(BIN)/uv pip install --quiet --constraint constraints.txt --python $(BIN)/python
 TORCH := torch==2.13.0
-EXTRAS := mpi,panda,highway,ogbench,datasets,ray,onnx,sweep,dev
+EXTRAS := mpi,panda,highway,ogbench,minigrid,dm-control,datasets,ray,onnx,sweep,dev
 # The tests render without a display, and run the kernels for ARM under emulation.
 DEBIAN := libegl1 libgl1 libgl1-mesa-dri gcc libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 WARNINGS := -std=gnu11 -Wall -Wextra -Werror -fsyntax-only
@@ -53,7 +53,7 @@ install: .venv/core .venv/kernels
 
 .venv/all: .venv/core
 	$(UV) --editable ".[$(EXTRAS)]"
-	$(UV) --no-deps lanro-gym==0.2.1
+	$(UV) --no-deps lanro-gym==0.2.1 metaworld==3.1.2
 	touch $@
 
 system:

@@ -1,5 +1,7 @@
 """Whether a run relabels goals, and whether that can help."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from her.app import goal_mapping
@@ -11,6 +13,7 @@ from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
 
 SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
+MAPPED_STEPS = 1000  # fewer, since mapping the goals took play with held actions already
 
 
 def why_off(problem: Problem) -> str | None:
@@ -105,8 +108,10 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
             held[:] = spec.actions.random(rng, 1)
         return held
 
+    most_steps = MAPPED_STEPS if spec.goal_map else SEARCH_STEPS
+    problem = replace(problem, spec=problem.training_spec)
     collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
-    while played < SEARCH_EPISODES and steps < SEARCH_STEPS and moving < 10:
+    while played < SEARCH_EPISODES and steps < most_steps and moving < 10:
         (episode,) = collector.collect_episodes(act, 1)
         moving += bool(moved(problem, episode.ag[:-1], episode.ag[1:]).any())
         played, steps = played + 1, steps + len(episode)

@@ -107,7 +107,7 @@ def _reward_difference(episodes: list[Episode], problem: Problem) -> str | None:
     effort. Rewards of another kind would be learned as such a cost, so a dataset's must not add
     much more than the environment's own steps do. Steps at the goal may add a bonus.
     """
-    if not (task := problem.task.goal_task):
+    if not (task := problem.task.goal_task) or problem.spec.goal_map:
         return None
     profile, play, sample = task.profile, problem.play, _sample(episodes)
     expected = partial(_step_reward, problem)

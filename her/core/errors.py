@@ -45,6 +45,8 @@ def _own_folders() -> tuple[str, ...]:
 
 
 def install_hint(extra: str) -> str:
+    if extra == "metaworld":  # it pins an old MuJoCo, and so cannot be an extra
+        return "Run: pip install --no-deps metaworld==3.1.2"
     return f'In a clone of the project, run: pip install ".[{extra}]"'
 
 

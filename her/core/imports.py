@@ -18,7 +18,14 @@ from typing import Any
 from her.core.errors import HerError, describe, install_hint, nearest
 
 # Packages that register environments on import, and the extras that install them.
-EXTRAS = {"panda_gym": "panda", "highway_env": "highway", "ogbench": "ogbench"}
+EXTRAS = {
+    "panda_gym": "panda",
+    "highway_env": "highway",
+    "ogbench": "ogbench",
+    "minigrid": "minigrid",
+    "metaworld": "metaworld",
+    "shimmy": "dm-control",
+}
 
 _LIBRARIES = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
 _INSTALLED = tuple(os.path.join(path, "") for path in [*_LIBRARIES, str(Path(__file__).parents[1])])

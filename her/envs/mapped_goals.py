@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from her.core.data import Array
+from her.core.data import Array, Episode
 from her.core.errors import HerError, describe, nearest
-from her.core.spec import Entry, GoalMap
+from her.core.spec import Entry, EnvSpec, GoalMap, Observations
 from her.envs.make import Env
 
 INFO = "info"
@@ -62,6 +62,34 @@ class WithMappedGoals:
 
     def __call__(self, **kwargs: Any) -> Env:
         return MappedGoals(self.inner(**kwargs), self.mapping)
+
+
+def as_unmapped(spec: EnvSpec, env: Env) -> tuple[EnvSpec, Env]:
+    """Datasets hold the environment's own observations, and so suit runs with any `env.goal`."""
+    assert spec.goal_map
+    if spec.goal_map.info or not isinstance(env, MappedGoals):
+        raise HerError(
+            "A Minari dataset cannot be used with an env.goal that names entries of info, or under "
+            "a task that wraps the environment. Map the goals in a wrapper instead."
+        )
+    return replace(spec, observations=Observations(spec.goal_map.observation)), env.env
+
+
+def mapped_episode(episode: Episode, spec: EnvSpec) -> Episode:
+    assert spec.goal_map
+    seen = spec.goal_map.split(np.pad(episode.o.astype(float), ((0, 0), (0, 1))))
+    o, g = seen["observation"].astype(spec.o_dtype), seen["desired_goal"][:-1]
+    return replace(episode, o=o, g=g, ag=seen["achieved_goal"])
+
+
+def unmapped_episode(episode: Episode, mapping: GoalMap) -> Episode:
+    if mapping.hidden:
+        raise HerError(
+            "This run does not record the entries in env.goal.hidden, so its episodes make no "
+            "dataset. Export those of a run with env.goal=none."
+        )
+    o = mapping.joined(episode.o, np.vstack([episode.g, episode.g[-1]]), episode.ag)
+    return replace(episode, o=o, g=episode.g[:, :0], ag=episode.ag[:, :0])
 
 
 def info_arrays(env: Env) -> tuple[Entry, ...]:

@@ -75,6 +75,19 @@ class FlatPlay:
         """The steps up to each episode's first success. After it, a flag may stay set."""
         return np.concatenate([np.cumsum(won) == won for won in self.by_episode(self.won)])
 
+    @cached_property
+    def judged(self) -> Array:
+        """What each step's reward and flag were about. A success may bring the next goal."""
+        return np.where(
+            self.won[:, None] & self.resting & self._is_replaced, self.before, self.after
+        )
+
+    @property
+    def _is_replaced(self) -> Array:
+        """Whether each entry leaps at successes by about its spread."""
+        leaps = np.abs(self.after - self.before)[self.hits].sum(axis=0)
+        return leaps > len(self.hits) * self.starts.std(axis=0) / 2
+
     @property
     def hits(self) -> Array:
         """The rows of those first successes."""

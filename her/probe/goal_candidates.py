@@ -34,7 +34,8 @@ class Evidence:
 def offsets(play: FlatPlay, pairs: Pairs, rows: Array | slice = slice(None)) -> Array:
     """[rows, pairs]: what each step achieved, less the goal that it pursued."""
     achieved, desired = np.transpose(pairs)
-    return play.after[rows][:, achieved] - play.before[rows][:, desired]
+    seen = play.judged[rows]
+    return seen[:, achieved] - seen[:, desired]
 
 
 def of_number(play: FlatPlay, name: str, other_term: Pairs = ()) -> Evidence:
@@ -49,8 +50,7 @@ def of_number(play: FlatPlay, name: str, other_term: Pairs = ()) -> Evidence:
     known += [np.linalg.norm(offsets(play, other_term, rows), axis=1)] if other_term else []
     scaled = ((x - x.mean()) / (x.std() or 1) for x in (values, ranks))
     powers = [x**power for x in scaled for power in (1, 2, 3)]
-    costs = [np.square(u).sum(axis=1), np.linalg.norm(u, axis=1)]
-    without, within = residual(known), residual(known + powers + costs)
+    without, within = residual(known), residual(known + powers + _costs(u))
 
     def misfit(distances: Array) -> Array:
         total, left = (np.square(f(distances)).sum(axis=0) for f in (without, within))
@@ -58,6 +58,30 @@ def of_number(play: FlatPlay, name: str, other_term: Pairs = ()) -> Evidence:
         return np.where(varies, left / total.clip(min=1e-300), 1.0)
 
     return Evidence(name, rows, misfit, resolution=1e-12)
+
+
+def two_terms(play: FlatPlay, evidence: Evidence) -> list[Pairs]:
+    """The two distances whose weighted sum is most like a number, if no single one explains it.
+
+    Once the number is regressed out of both, their residuals are opposed.
+    """
+    is_used, candidates = play.after.any(axis=0), neighbouring(play, as_offsets=True)
+    for k in range(2, USUAL_WIDTH + 1):
+        both = itertools.combinations(runs(is_used, k), 2)
+        candidates += [tuple(zip(a, b, strict=True)) for a, b in both if a[-1] < b[0]]
+    rows, misfit = evidence.rows, misfits(play, candidates, evidence)
+    likely = [candidates[i] for i in misfit.argsort()[:AT_ONCE] if misfit[i] < 1]
+    if len(likely) < 2 or misfit.min() < 1e-6:
+        return []
+    distances = np.column_stack([np.linalg.norm(offsets(play, x, rows), axis=1) for x in likely])
+    known = [np.ones(len(rows)), play.numbers[evidence.name][rows], *_costs(play.u[rows])]
+    correlations = np.corrcoef(residual(known)(distances).T)
+    i, j = np.unravel_index(correlations.argmin(), correlations.shape)
+    return [likely[i], likely[j]] if correlations[i, j] < -0.95 else []
+
+
+def _costs(u: Array) -> list[Array]:
+    return [np.square(u).sum(axis=1), np.linalg.norm(u, axis=1)]
 
 
 def of_success(play: FlatPlay) -> Evidence:
@@ -121,12 +145,11 @@ def best(play: FlatPlay, candidates: list[Pairs], evidence: Evidence) -> tuple[P
 
 
 def misfits(play: FlatPlay, candidates: list[Pairs], evidence: Evidence) -> Array:
-    after, before = play.after[evidence.rows], play.before[evidence.rows]
-    found = [np.zeros(0)]
+    seen, found = play.judged[evidence.rows], [np.zeros(0)]
     for _, group in itertools.groupby(candidates, key=len):
         alike = np.array(list(group))
         for part in np.split(alike, range(AT_ONCE, len(alike), AT_ONCE)):
-            differences = after[:, part[..., 0]] - before[:, part[..., 1]]
+            differences = seen[:, part[..., 0]] - seen[:, part[..., 1]]
             found.append(evidence.misfit(np.linalg.norm(differences, axis=2)))
     return np.concatenate(found)
 

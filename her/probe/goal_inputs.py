@@ -7,11 +7,12 @@ import numpy as np
 from her.core.data import Array
 from her.core.spec import GoalMap
 from her.probe.flat_play import FlatPlay
-from her.probe.goal_candidates import ZERO, residual, runs
+from her.probe.goal_candidates import ZERO, offsets, residual, runs
 from her.probe.goal_search import is_object
 
 BETTER = 10  # how many times better an entry is explained by its own goal than by another episode's
 DRIVEN = 0.2  # the share of an effector's movement that the step's own action explains
+NEARBY = 4  # an effector is within this many times the goal's distance from the object
 SET_WITH_THE_GOAL = 0.35  # the share of a constant's variance between episodes that goals explain
 
 
@@ -69,10 +70,11 @@ def _depend_on_the_goal(mapping: GoalMap, play: FlatPlay) -> Array:
     related = only_by_its_goal(left_by_another(g), left_by_another(other_g))
     found |= related[:, ZERO]
 
-    with_the_goal = _explained(play.starts, goals)
-    suspicion = with_the_goal.copy()
+    # An episode's goal may be drawn near its object, and so be correlated with all that is there.
+    apart = residual([np.ones(len(goals)), *ag[play.firsts].T])
+    suspicion = _explained(apart(play.starts), apart(goals)) * (np.ptp(play.starts, axis=0) > 0)
     if mapping.is_offset and position is None:
-        found |= (play.deviations.max(axis=0) == 0) & (with_the_goal > SET_WITH_THE_GOAL)
+        found |= (play.deviations.max(axis=0) == 0) & (suspicion > SET_WITH_THE_GOAL)
         # The offset of a goal from the hand follows the actions alone. That of an object does not.
         suspicion = np.where(play.resting, 1, _driven(play))
     suspicion[achieved] = -np.inf
@@ -121,4 +123,6 @@ def _effector(mapping: GoalMap, play: FlatPlay, visible: Array) -> tuple[int, ..
         return ()
     place = play.after[:, list(mapping.achieved)]
     options = runs(visible & (_driven(play) > DRIVEN), len(pairs))
-    return min(options, key=lambda run: np.abs(play.after[:, run] - place).mean(), default=())
+    gaps = {run: np.linalg.norm(play.after[:, run] - place, axis=1).mean() for run in options}
+    limit = NEARBY * np.linalg.norm(offsets(play, pairs), axis=1).mean()
+    return min((run for run in gaps if gaps[run] < limit), key=gaps.__getitem__, default=())

@@ -89,7 +89,7 @@ def _median_step(play: FlatPlay, pairs: Pairs) -> float:
 def _proposals(play: FlatPlay) -> Iterator[_Proposal]:
     """The best positions and the best offset for each piece of evidence, if they fit it."""
     kinds = [candidates.neighbouring(play, as_offsets) for as_offsets in (False, True)]
-    for evidence in _evidence(play, kinds[0] + kinds[1]):
+    for evidence in _evidence(play):
         is_number = evidence.name in play.numbers
         found = [candidates.best(play, kind, evidence) for kind in kinds]
         if min(misfit for _, misfit in found) > (FOR_OBJECTS if is_number else FOR_SUCCESS):
@@ -106,19 +106,15 @@ def _proposals(play: FlatPlay) -> Iterator[_Proposal]:
                 yield proposal
 
 
-def _evidence(play: FlatPlay, options: list[Pairs]) -> Iterator[Evidence]:
+def _evidence(play: FlatPlay) -> Iterator[Evidence]:
     if len(play.hits) > 1:
         yield candidates.of_success(play)
     for name, values in play.numbers.items():
         if len(np.unique(values[play.misses])) < len(play.firsts) / 2:
             continue
         yield (evidence := candidates.of_number(play, name))
-        if name != REWARD:
-            continue
-        first, misfit = candidates.best(play, options, evidence)
-        if misfit > EXACT:  # it may be the sum of two distances, each of which blurs the other
-            yield (evidence := candidates.of_number(play, name, first))
-            yield candidates.of_number(play, name, candidates.best(play, options, evidence)[0])
+        for term in candidates.two_terms(play, evidence) if name == REWARD else ():
+            yield candidates.of_number(play, name, term)
 
 
 def _oriented(play: FlatPlay, pairs: Pairs) -> Pairs:
@@ -176,7 +172,7 @@ def _is_about_a_goal(play: FlatPlay, proposal: _Proposal, evidence: Evidence) ->
         return bool(proposal.number and proposal.misfit < EXACT and len(desired) > 1)
     # With the goals of other episodes, it must fit far worse.
     others = play.starts[play.episode[evidence.rows] - 1][:, desired]
-    v = play.after[evidence.rows][:, achieved] + proposal.shift - others
+    v = play.judged[evidence.rows][:, achieved] + proposal.shift - others
     misfit = evidence.misfit(np.linalg.norm(v, axis=1, keepdims=True))[0]
     return bool(misfit > 4 * proposal.misfit + FOR_SUCCESS)
 

@@ -25,6 +25,7 @@ from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import SUCCESS_KEYS
 from her.envs.instructions import EVENT
 from her.envs.make import Env
+from her.envs.mapped_goals import as_unmapped, mapped_episode, unmapped_episode
 from her.store import archive
 from her.store.origin import Origin, origin_of, stated_origin
 from her.system.files import writing
@@ -61,6 +62,9 @@ def check_new_dataset(name: str) -> Path:
 def write_dataset(name: str, episodes: list[Episode], spec: EnvSpec, env: Env, about: str) -> Path:
     """Write episodes in the environment's own units. The dataset appears whole or not at all."""
     folder, minari = check_new_dataset(name), require("minari", "datasets")
+    if mapping := spec.goal_map:
+        spec, env = as_unmapped(spec, env)
+        episodes = [unmapped_episode(episode, mapping) for episode in episodes]
     buffers = [_to_minari(episode, spec) for episode in episodes]
     space = env.observation_space
     if isinstance(space, spaces.Dict):
@@ -117,7 +121,9 @@ def read_dataset(name: str, spec: EnvSpec, env: Env) -> Dataset:
         _check_vocabulary(metadata, spec)
         dataset = minari.MinariDataset(data)
         _check_actions(dataset.action_space, env.action_space)
-        episodes = [_from_minari(episode, spec) for episode in dataset.iterate_episodes()]
+        own = as_unmapped(spec, env)[0] if spec.goal_map else spec
+        episodes = [_from_minari(episode, own) for episode in dataset.iterate_episodes()]
+        episodes = [mapped_episode(e, spec) for e in episodes] if spec.goal_map else episodes
     except HerError as error:
         raise unusable(name, origin, str(error)) from error
     except ImportError as error:

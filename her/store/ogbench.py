@@ -81,7 +81,7 @@ def _contents(path: Path, env: Env) -> tuple[dict[str, Array], str]:
 
 def _missing_goals(arrays: dict[str, Array], spec: EnvSpec, env: Env) -> str | None:
     if not spec.ag_width:
-        return "The environment has no goals. Add her.ext:GoalFromInfo to env.wrappers."
+        return "The environment has no goals. Map them with env.goal, or her.ext:GoalFromInfo."
     if spec.info or spec.observations.images:
         return "It cannot hold the images or the info that this run needs. Use a Minari dataset."
     if GOALS[0] not in arrays and not env.has_wrapper_attr("with_goal"):

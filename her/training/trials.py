@@ -4,6 +4,7 @@ Training's own episodes are looked at after every cycle. Evidence that takes epi
 gathered at longer and longer intervals.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ FEW, MANY = 3, 10  # of those episodes
 P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
 PROGRESS = 0.65  # a distance must fall below this share of what it was at the last look
-COMPARED_STEPS, RECENT_ROWS = 500, 1000
+COMPARED_STEPS, ROWS = 500, 1000
 CLEARLY = 6  # of `EPISODES`
 
 
@@ -150,14 +151,13 @@ class Trials:
 
     def _holding_overshoots(self, memory: State) -> str | None:
         """If training comes near its goals and misses them, try the policy without holding."""
-        if not self._seldom_succeeds():
+        near = FAR * self.success_radius
+        if not self._mostly_fails(lambda d: d.min() < min(near, d[0] / 3)):
             return None
         greedy, seeds = self.algorithm.actor.greedy, self._seeds()[:EPISODES]
-        held = self.tester.play(greedy, seeds)
-        near = [self._distances(episode).min() < FAR * self.success_radius for episode in held]
-        if (near & ~_won(held)).sum() < CLEARLY:
+        if (won := _won(self.tester.play(greedy, seeds)).sum()) > EPISODES - CLEARLY:
             return None
-        won, won_unheld = _won(held).sum(), _won(self.unheld_tester().play(greedy, seeds)).sum()
+        won_unheld = _won(self.unheld_tester().play(greedy, seeds)).sum()
         if won_unheld < won + CLEARLY:
             return None
         return (
@@ -166,7 +166,9 @@ class Trials:
         )
 
     def _successes_come_late(self, memory: State) -> str | None:
-        if not self._seldom_succeeds():
+        """If training's episodes are cut while they still gain on their goals, play whole ones."""
+        gain = self.success_radius / 2
+        if not self._mostly_fails(lambda d: d[-1] + gain < d[: 3 * len(d) // 4 + 1].min()):
             return None
         episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds()[:EPISODES])
         late = sum(int(np.argmax(e.success == 1)) >= self.training_length for e in episodes)
@@ -174,18 +176,21 @@ class Trials:
             return None
         return f"The policy solved {late} of {EPISODES} episodes only after training's would end."
 
-    def _seldom_succeeds(self) -> bool:
-        """Whether the buffer's latest episodes move the achieved goal, and yet mostly fail."""
+    def _mostly_fails(self, in_this_way: Callable[[Array], bool]) -> bool:
+        """Whether most of training's latest episodes fail so, judging by their distances to go.
+
+        Whole episodes are costly, so these trials play none until training gives cause.
+        """
         buffer = self.algorithm.buffer
         assert buffer
-        start = buffer.rows_added - min(buffer.rows_held, RECENT_ROWS)
-        episodes = split_rows(buffer.between(start, buffer.rows_added))
+        latest = buffer.between(buffer.rows_added - min(buffer.rows_held, ROWS), buffer.rows_added)
         own = [
-            ((rows["success"][:-1] == 1).any(), np.ptp(rows["ag"], axis=0).max())
-            for rows in episodes
+            not (rows["success"][:-1] == 1).any()
+            and in_this_way(lengths(rows["ag"][1:] - rows["g"][:-1], self.ignored_entries))
+            for rows in split_rows(latest)
         ]
-        won, moves = np.transpose([x for part in self.tester.parallel.gather(own) for x in part])
-        return bool(won.mean() < 0.5 <= (moves > self.success_radius).mean())
+        failed = list(itertools.chain(*self.tester.parallel.gather(own)))
+        return sum(failed) > len(failed) / 2
 
     def _goals_have_been_reached(self, memory: State) -> str | None:
         buffer, rng = self.algorithm.buffer, np.random.default_rng(self.algorithm.updates)
