@@ -1,30 +1,33 @@
-"""Suites without a goal dictionary: what `her check` makes of each task, and how soon it is learned.
+"""Suites without a goal dictionary: what `her check` finds in a task, and how soon it is learned.
 
     python benchmarks/suites.py learn reach-v3 push-v3 pick-place-v3
     python benchmarks/suites.py learn push-v3 env.goal=none --out runs/control
     python benchmarks/suites.py learn Reacher-v5 --printed
     python benchmarks/suites.py check
 
-A task is one of Meta-World's, or an id. `check` takes all of Meta-World's by default, and holds each
-mapping against the suite's scripted policy. Any KEY=VALUE arguments go to every run.
+A task is one of Meta-World's, or an id. `check` takes all of Meta-World's by default, and holds
+each mapping against the suite's scripted policy. Any KEY=VALUE arguments go to every run.
 """
 
 import argparse
 import contextlib
 import io
+import math
 import re
 import statistics
 from pathlib import Path
 
 import numpy as np
 import yaml
-from learning import first_success
 from trainings import parse
 
 from her.cli.main import main as her_main
+from her.store.progress import read_progress
 
 METAWORLD = "metaworld:Meta-World/MT1"
-SCRIPTED_EPISODES, SCRIPTED_STEPS = 3, 200
+TARGET, EPISODES = 0.9, 50
+UNTIL_LEARNED = f"stop_at_success={TARGET}", f"n_confirm_rollouts={EPISODES}"
+SCRIPTED_EPISODES, SCRIPTED_STEPS = 2, 200
 
 
 def her(*arguments: str) -> str:
@@ -52,9 +55,11 @@ def learn(task: str, seeds: list[int], out: Path, settings: list[str]) -> None:
     for seed in seeds:
         folder = out / re.sub(r"\W+", "-", task) / str(seed)
         if not (folder / "final.yaml").exists():
-            new = [*named(task), f"seed={seed}", f"run_dir={folder}", "stop_at_success=0.9"]
+            new = [*named(task), f"seed={seed}", f"run_dir={folder}", *UNTIL_LEARNED]
             her("train", *([f"resume={folder}"] if folder.exists() else new + settings))
-        steps.append(first_success(folder)[0])
+        last = read_progress(folder / "progress.csv")[-1]
+        is_learned = last["test/success_rate"] >= TARGET and last["test/episodes"] >= EPISODES
+        steps.append(last["env_steps"] if is_learned else math.inf)
     each = " / ".join(f"{n:,.0f}" for n in steps)
     print(f"| {task} | {statistics.median(steps):,.0f} | {each} |", flush=True)
 

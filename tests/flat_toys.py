@@ -147,7 +147,7 @@ class PushByOffsets(Push):
 
 
 class Misleading(Push):
-    """The reward is for the puck's distance to the goal, but the flag is never set."""
+    """The reward is for the puck's distance to the goal, but training succeeds far from it."""
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -156,7 +156,14 @@ class Misleading(Push):
         return self.observe(), {}
 
     def succeeds(self):
-        return False
+        return bool(self.np_random_seed >= 2**29 and self.distance() > 0.25)  # not in the probe
+
+
+class Lenient(Misleading):
+    """The flag has a wide radius, and is never set in the probe."""
+
+    def succeeds(self):
+        return bool(self.np_random_seed >= 2**29 and self.distance() <= 0.2)
 
 
 class Constants(Position):

@@ -28,6 +28,8 @@ def unused_goals(problem: Problem) -> str | None:
     env = problem.env
     if not problem.situation.has(Need.GOAL_REWARD_ALONE) or problem.spec.ag_width:
         return None
+    if problem.settings.is_chosen("env.goal"):  # the user has turned it off
+        return None
     add_keys = "Say where they lie, as in 'env.goal={achieved:[0,1],desired:[2,3],radius:0.1}'."
     if wrapper := wrapper_that_hides_goals(env, Keys()):
         return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."

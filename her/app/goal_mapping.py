@@ -68,21 +68,21 @@ def searched(env: Env, spec: EnvSpec, given: EnvSettings, parallel: Parallel) ->
     if not (outcome := parallel.broadcast(found and (found.mapping, found.reason))):
         return [unmapped("no distance between entries explains its successes or its reward")]
     mapping, reason = outcome
+    reason += " Reaching it replaces the environment's reward, unless env.goal=none."
     guess = Decision({KEY: as_setting(mapping)}, reason, Basis.GUESS, on_trial=KEY)
     return [guess, *_input_decisions(mapping, list(INPUTS))]
 
 
 def suggestion(env: Env, spec: EnvSpec, given: EnvSettings) -> str | None:
     """For `her check`: a mapping that the run does not take by itself."""
-    layout = replace(_layout(env, given), info=mapped_goals.info_arrays(env))
-    if spec.success_key and not layout.info:  # the run has searched all that there is
+    layout, why = _layout(env, given), "The environment reports no success"
+    found = None if spec.success_key else _search(env, given, layout, spec)
+    arrays = () if found else tuple(e for e in mapped_goals.info_arrays(env) if e.width > 1)
+    if arrays and (layout := replace(layout, info=arrays)).width <= MOST_ENTRIES:
+        found, why = _search(env, given, layout, spec), "A saved policy would need info"
+    if not found or (arrays and not mapped_goals.only_used_info(found.mapping).info):
         return None
-    if layout.width > MOST_ENTRIES or not (found := _search(env, given, layout, spec)):
-        return None
-    mapping = mapped_goals.only_used_info(found.mapping)
-    why = "The environment reports no success"
-    why = "A saved policy would need info" if mapping.info and spec.success_key else why
-    typed = Decision({KEY: as_setting(mapping)}, "", Basis.GUESS).as_typed
+    typed = Decision({KEY: as_setting(found.mapping)}, "", Basis.GUESS).as_typed
     return (
         f"{found.reason} {why}, so the run learns the environment's own reward. To reach such "
         f"goals with hindsight instead, give '{typed}'"

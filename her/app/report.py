@@ -119,6 +119,14 @@ def readings(problem: Problem) -> dict[str, str]:
             f"agrees with step on {profile.agreement:.0%} of steps; "
             f"{profile.batch_problem or 'agrees with itself on batches'}"
         )
+    if task and spec.goal_map:
+        del lines["compute_reward"]
+        lines["reward range"] = (
+            f"sparse: 1 within {spec.goal_map.radius:g} of the goal; "
+            "the environment's own is only logged"
+        )
+    if spec.vocabulary and not spec.success_key:
+        lines["success"] += ", so an ending that pays"
     lines |= _vector(problem)
     if problem.settings.env.real:
         lines["instances"] = "one, which runs on the clock"
@@ -283,6 +291,9 @@ def _vector(problem: Problem) -> dict[str, str]:
 
 def _hindsight(problem: Problem) -> str:
     reason = why_off(problem)
+    key = problem.situation.value("task.hindsight_key")
+    if key and not reason and not problem.play.steps.ag.any():
+        return f"on where a step's info has '{key}', which random play never showed"
     return f"off, because {reason}" if reason else "on"
 
 

@@ -27,6 +27,7 @@ FOR_PLAYING = (
     *("env", "pool", "task", "seed", "steps", "gamma", "lookahead"),
     *("frame_stack", "history"),
 )
+MAPPED = "achieved", "desired", "hidden", "previous", "effector"  # these shape a policy's inputs
 
 
 def reopen(
@@ -124,7 +125,7 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "range of actions, after any env.action_scale,": _action_range(spec),
             "env.action_repeat": spec.action_repeat,
             "history": spec.history,
-            "env.goal": spec.goal_map and (spec.goal_map.achieved, spec.goal_map.desired),
+            **{f"env.goal.{name}": getattr(spec.goal_map, name, None) for name in MAPPED},
             "number of privileged entries": spec.privileged_width,
             "vocabulary": spec.vocabulary[1:],
         }

@@ -18,6 +18,7 @@ class Need(Enum):
         "It needs an environment with goals.",
     )
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
+    PLACES = "the observation shows only the way to its goal", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
     CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
     DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."

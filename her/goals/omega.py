@@ -7,6 +7,7 @@ from pydantic import Field
 
 from her.core.components import Count, Positive, Section
 from her.core.data import Array, Observation
+from her.core.needs import Need
 from her.goals.curriculum import Curriculum
 
 SAMPLE = 1000  # goals from which a density is estimated
@@ -24,6 +25,7 @@ class Omega(Curriculum):
         bandwidth: Positive = 0.1  # of the densities, as a share of the achieved goals' spread
         bias: float = -3.0
 
+    needs = Curriculum.needs | {Need.PLACES}
     explores_on_arrival = True
 
     def goals(self, first: Observation) -> Array:

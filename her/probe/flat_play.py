@@ -9,7 +9,7 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.spec import EnvSpec, GoalMap
-from her.envs.adapter import Adapter
+from her.envs.adapter import Adapter, pack_info
 from her.envs.make import Env
 
 EPISODES, STEPS = 16, 60  # in a round, and the most of each
@@ -119,8 +119,8 @@ class FlatPlayer:
     def _play_episode(self, steer: Steer | None) -> None:
         adapter, seed = self._adapter, FIRST_SEED + self._episodes
         rng, hold = adapter.spec.probe_rng(seed), HOLDS[self._episodes % len(HOLDS)]
-        o, info = adapter.reset(seed).o, dict(adapter.reset_info)
-        earlier = before = self._flat(o, info)
+        o = adapter.reset(seed).o
+        earlier = before = self._flat(o, adapter.reset_info, np.zeros(self.layout.width + 1))
         u = self.actions.random(rng, 1)[0]
         for _ in range(self._steps):
             if steer:
@@ -128,8 +128,7 @@ class FlatPlayer:
             elif rng.random() < 1 / hold:
                 u = self.actions.random(rng, 1)[0]
             step = adapter.step(u)
-            info |= adapter.info
-            after = self._flat(step.o, info)
+            after = self._flat(step.o, adapter.info, before)
             numbers = {REWARD: step.r} | {
                 f"info['{key}']": float(value)
                 for key, value in adapter.info.items()
@@ -141,5 +140,7 @@ class FlatPlayer:
             earlier, before = before, after
         self._episodes += 1
 
-    def _flat(self, o: Array, info: dict[str, Any]) -> Array:
-        return np.nan_to_num(np.hstack([o, *(e.read(info, ()) for e in self.layout.info), 0.0]))
+    def _flat(self, o: Array, info: dict[str, Any], before: Array) -> Array:
+        """An entry that `info` lacks stays as it was."""
+        flat = np.hstack([o, pack_info(self.layout.info, info), 0.0])
+        return np.where(np.isfinite(flat), flat, before)

@@ -57,7 +57,7 @@ def of_number(play: FlatPlay, name: str, other_term: Pairs = ()) -> Evidence:
         varies = total > 1e-6 * np.square(distances).sum(axis=0)
         return np.where(varies, left / total.clip(min=1e-300), 1.0)
 
-    return Evidence(name, rows, misfit, resolution=1e-12)
+    return Evidence(name, rows, misfit, resolution=1e-20)
 
 
 def two_terms(play: FlatPlay, evidence: Evidence) -> list[Pairs]:
@@ -140,7 +140,7 @@ def best(play: FlatPlay, candidates: list[Pairs], evidence: Evidence) -> tuple[P
         return (), 1.0
     misfit = misfits(play, candidates, evidence)
     close = np.flatnonzero(misfit <= 1.5 * misfit.min() + evidence.resolution)
-    chosen = min(close, key=lambda i: (len(candidates[i]), max(misfit[i], 1e-12)))
+    chosen = min(close, key=lambda i: (len(candidates[i]), max(misfit[i], 1e-20)))
     return candidates[chosen], float(misfit[chosen])
 
 

@@ -96,9 +96,11 @@ def far_goals(run: Situation) -> Decision | None:
     given, goals = run.settings, run.facts.goals
     if not (goals and run.has(*FOR_GOALS, Need.SEES_ACHIEVED) and run.facts.goal_width in (2, 3)):
         return None
-    if goals.is_object or goals.actions_are_targets or not goals.reward_peaks:
-        return None
-    if run.facts.mapped and run.facts.mapped.are_offsets:  # they name no place
+    if (
+        goals.is_object
+        or goals.actions_are_targets
+        or not (goals.reward_peaks and run.has(Need.PLACES))
+    ):
         return None
     held = given.env.repeat if "env.action_repeat" in given.fitted and run.facts.mapped else 1
     if (steps := goals.distance / goals.stride / held) < FAR:

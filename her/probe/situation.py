@@ -97,6 +97,7 @@ class Situation:
             Need.GOALS: facts.goal_width,
             Need.POINT_GOALS: Need.SENTENCES not in self.task_provides
             and not facts.goals_are_images,
+            Need.PLACES: not (facts.mapped and facts.mapped.are_offsets),
             Need.OBJECT: facts.has_object,
             Need.CONTINUOUS: not facts.discrete_actions,
             Need.DISCRETE: facts.discrete_actions,

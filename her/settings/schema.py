@@ -88,7 +88,11 @@ class EnvSettings(Section):
     achieved_key: str = "achieved_goal"
     goal: Annotated[GoalSettings | Literal["auto", "none"], Earlier("none")] = "auto"
     success_key: str | None = None
-    success_at: Annotated[Literal["auto", "last", "any"], Earlier("last")] = "auto"
+    success_at: Annotated[
+        Literal["auto", "last", "any"],
+        Earlier("last"),
+        Requires(Need.SIMULATED, off=("auto", "last")),
+    ] = "auto"
     render: Annotated[bool, OPERATIONAL] = False
     render_kwargs: Annotated[
         dict[str, Any], Unused(lambda s: not s.env.render, "env.render is false")
@@ -190,7 +194,7 @@ class Settings(Section):
         Literal["auto", "graph", "none"],
         Requires(
             *(Need.REPLAY, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD, Need.ANY_GOAL),
-            *(Need.SEES_ACHIEVED, Need.SIMULATED),
+            *(Need.PLACES, Need.SEES_ACHIEVED, Need.SIMULATED),
             off=("none",),
         ),
     ] = "auto"

@@ -59,7 +59,9 @@ def test_a_change_that_leaves_the_rewards_alone_is_only_named():
     ],
 )
 def test_goals_that_hindsight_cannot_use_are_warned_of(name, why):
-    result = ok(her("train", f"env.id=odd_toys:{name}-v0", "steps=100", *QUICK))
+    result = ok(
+        her("train", f"env.id=odd_toys:{name}-v0", "steps=100", "fit_defaults=false", *QUICK)
+    )
     assert f"Hindsight is off: {why}" in result.stderr
 
 

@@ -1,18 +1,24 @@
 """A guess that training refutes is dropped, and the run recovers."""
 
+import contextlib
 import shutil
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import toys
 import yaml
-from helpers import QUICK, ROOT, curve, ok, problem, rows, spawn, train
+from helpers import QUICK, ROOT, composed, curve, labelled_episode, ok, problem, rows, spawn, train
 from helpers import her as command
 
 import her
+from her.app.assemble import assemble
+from her.core.data import Episodes
 from her.nn.waypoints import Waypoints
 from her.store.run_folder import RunFolder
+from her.system.parallel import Parallel
+from her.training.experience import store
 from her.training.trials import count_stuck
 
 
@@ -146,6 +152,76 @@ def test_lengths_leave_out_the_entries_that_the_reward_ignores():
     goals = problem("Ripening-v0").situation.facts.goals
     assert (goals.ignored_entries, goals.success_radius) == ([1], 0.15)
     assert goals.stride <= 0.2
+
+
+def trials_of(env_id, **given):
+    settings = composed(**{"env.id": env_id, "env.workers": 0} | given)
+    return assemble(settings, Parallel(), contextlib.ExitStack()).trials
+
+
+def test_trials_ignore_the_entries_that_the_settings_in_force_do():
+    guessed, dropped = trials_of("Ripening-v0"), trials_of("Ripening-v0", ignored_goal_entries=[])
+    assert (guessed.ignored_entries, dropped.ignored_entries) == ([1], [])
+
+
+@pytest.mark.parametrize(
+    ("gain", "limit", "refuted"),
+    [
+        (10, 1, None),
+        (1e4, 1, "env.action_repeat"),
+        (1e4, 0.05, "env.train_path_length"),
+    ],
+)
+def test_held_actions_and_short_episodes_are_dropped_if_they_keep_a_policy_from_its_goals(
+    gain, limit, refuted, monkeypatch
+):
+    """A scripted policy takes full steps that overshoot when they are held, or tiny ones."""
+
+    def scripted(seen):
+        way = seen.g - seen.ag
+        return (way * gain / np.linalg.norm(way * gain, axis=1, keepdims=True).clip(1)) * limit
+
+    trials = trials_of("flat_toys:FlatSlow-v0", noise_eps=0, random_eps=0, warmup_steps=0)
+    algorithm = trials.algorithm
+    assert trials.keys[:3] == ["env.goal", "env.action_repeat", "env.train_path_length"]
+    monkeypatch.setattr("flat_toys.Slow.radius", 0.018 if refuted == "env.action_repeat" else 0.15)
+    monkeypatch.setattr("flat_toys.Slow.speed", 0.035 if limit == 1 else 0.07)
+    monkeypatch.setattr(algorithm.actor, "greedy", scripted)
+    collector = algorithm.learner.collector
+    episodes = collector.collect_episodes(lambda seen, slots: scripted(seen), range(12))
+    store(Episodes.stack(episodes), algorithm.task, algorithm.buffer, action_repeat=3)
+    verdict = trials.look({key: {"due": 0} for key in trials.keys[:3]})
+    assert (verdict and verdict[0]) == refuted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("evidence", "key", "value"),
+    [
+        ("_holding_overshoots", "action_repeat", 1),
+        ("_successes_come_late", "train_path_length", None),
+    ],
+)
+def test_a_run_goes_on_without_its_held_actions_or_its_short_episodes(
+    evidence, key, value, monkeypatch
+):
+    monkeypatch.setattr(f"her.training.trials.Trials.{evidence}", lambda *_: "It is so.")
+    monkeypatch.setattr("her.training.trials.UPDATES_PER_STEP", 0)
+    monkeypatch.setattr("her.training.trials.FEWEST_UPDATES", 8)
+    words = "env.id=flat_toys:FlatSlow-v0", *QUICK, "steps=1000", "run_dir=run"
+    assert f"So the run drops env.{key}=" in ok(command("train", *words)).stderr
+    run = her.load_run("run")
+    assert (run.settings["env"][key], run.history[-1]["env_steps"]) == (value, 1000)
+    assert run.settings["gamma"] == pytest.approx(1 - (1 / 60 if value else 3 / 160))
+
+
+def test_the_curriculum_is_dropped_once_the_object_has_been_at_the_goals():
+    trials = replace(trials_of("her/Point-v0"), keys=["curriculum"], success_radius=0.1)
+    for place, is_refuted in ((5.0, False), (0.0, True)):
+        episode = labelled_episode(0, 20)
+        episode = replace(episode, ag=episode.ag * 0 + place, g=episode.g * 0, u=episode.g * 0)
+        store(Episodes.stack([episode]), trials.algorithm.task, trials.algorithm.buffer)
+        assert bool(trials.look({"curriculum": {"due": 0}})) == is_refuted
 
 
 @pytest.mark.slow

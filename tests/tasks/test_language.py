@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import gymnasium as gym
 import minari
 import numpy as np
 import pytest
@@ -189,3 +190,20 @@ def test_an_export_has_the_environments_hindsight_instructions_or_none(hindsight
     assert events("fresh-v0") > 0
     assert (events("buffer-v0") > 0) == (hindsight == "heir")
     assert ("the dataset has none" in note) == (hindsight == "hipss")
+
+
+@pytest.mark.parametrize("task", [[], ["task=language"]])
+def test_a_babyai_id_trains_without_settings_and_its_policy_takes_its_observation(task):
+    words = "env.id=minigrid:BabyAI-GoToObj-v0", *task, *QUICK, "steps=200"
+    assert train("run", *words)[-1]["test/success_rate"] >= 0  # it is defined
+    policy, env = load_policy("run"), gym.make("BabyAI-GoToObj-v0")
+    assert {"go", "ball", "purple"} < set(policy.module.spec.vocabulary)
+    assert env.action_space.contains(policy(env.reset(seed=0)[0]))
+    ok(her("train", "resume=run", "steps=300"))
+
+
+def test_without_a_success_key_an_ending_that_pays_is_a_success():
+    episodes = random_episodes(problem("minigrid:MiniGrid-Fetch-5x5-N2-v0"), 20)
+    outcomes = {(e.terminated, bool(e.r[-1] > 0), e.success[-1]) for e in episodes}
+    assert {(True, True, 1), (True, False, 0)} <= outcomes
+    assert outcomes <= {(True, True, 1), (True, False, 0), (False, False, 0)}
