@@ -70,7 +70,9 @@ def searched(env: Env, spec: EnvSpec, given: EnvSettings, parallel: Parallel) ->
     mapping, reason = outcome
     reason += " Reaching it replaces the environment's reward, unless env.goal=none."
     guess = Decision({KEY: as_setting(mapping)}, reason, Basis.GUESS, on_trial=KEY)
-    return [guess, *_input_decisions(mapping, list(INPUTS))]
+    why = "an object is left where the reward first pays, so that must be well within the radius"
+    aim = [Decision({f"{KEY}.aim": mapping.aim}, why, Basis.FACTS)] if mapping.aim < 1 else []
+    return [guess, *aim, *_input_decisions(mapping, list(INPUTS))]
 
 
 def suggestion(env: Env, spec: EnvSpec, given: EnvSettings) -> str | None:
@@ -97,7 +99,8 @@ def inherited(mapping: GoalMap | None) -> Decision:
     """A policy keeps its inputs."""
     if not mapping:
         return unmapped("the policy in init_from has no mapping")
-    setting = as_setting(mapping) | {name: _listed(getattr(mapping, name)) for name in INPUTS}
+    setting = as_setting(mapping) | {"aim": mapping.aim}
+    setting |= {name: _listed(getattr(mapping, name)) for name in INPUTS}
     return Decision({KEY: setting}, "the policy in init_from has it", Basis.FACTS)
 
 
@@ -146,6 +149,7 @@ def read_mapping(env: Env, given: EnvSettings) -> GoalMap | None:
         achieved=achieved,
         desired=desired,
         radius=goal.radius,
+        aim=goal.aim,
         shift=tuple(goal.shift),
         hidden=columns(observed, inputs["hidden"]),
         effector=columns(observed, inputs["effector"]),
@@ -164,7 +168,7 @@ def read_mapping(env: Env, given: EnvSettings) -> GoalMap | None:
 
 
 def as_setting(mapping: GoalMap) -> Nested:
-    """Without the `INPUTS`."""
+    """Without the `aim` and the `INPUTS`."""
     achieved, desired = names(mapping, mapping.achieved), names(mapping, mapping.desired)
     setting: Nested = {"achieved": achieved, "desired": desired}
     setting = {"offset": achieved} if mapping.is_offset else setting

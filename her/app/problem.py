@@ -136,6 +136,8 @@ class Problem:
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
         options["crashes"] = make_crashes(self.situation, self.spec, self.play)
         options["glitches"] = self.play.glitches
+        # Hindsight learns more from a new start than from a stay at the goal that does not count.
+        options["until_success"] = bool(self.spec.goal_map) and given.success_at == "any"
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

@@ -122,7 +122,7 @@ def readings(problem: Problem) -> dict[str, str]:
     if task and spec.goal_map:
         del lines["compute_reward"]
         lines["reward range"] = (
-            f"sparse: 1 within {spec.goal_map.radius:g} of the goal; "
+            f"sparse: 1 within {spec.goal_map.aim * spec.goal_map.radius:.3g} of the goal; "
             "the environment's own is only logged"
         )
     if spec.vocabulary and not spec.success_key:

@@ -77,6 +77,7 @@ KINDS = {
             "auto": "her.goals.curriculum:NoCurriculum",
             "none": "her.goals.curriculum:NoCurriculum",
             "omega": "her.goals.omega:Omega",
+            "clipped": "her.goals.clipped:Clipped",
         },
     ),
     "network": Kind("network", "her.nn.networks:Network", {"mlp": "her.nn.networks:MlpNetwork"}),

@@ -216,6 +216,7 @@ class GoalMap:
     achieved: tuple[int, ...] = ()
     desired: tuple[int, ...] = ()
     radius: float = 0.0  # of success, when the run began
+    aim: float = 1.0  # the share of that radius within which the learned reward pays
     shift: tuple[float, ...] = ()  # added to the achieved goal
     hidden: tuple[int, ...] = ()  # these depend on the goal
     previous: tuple[tuple[int, int], ...] = ()  # each entry with the one that holds its last value

@@ -24,7 +24,7 @@ class MappedGoals(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, mapping: GoalMap) -> None:
         super().__init__(env)
-        self._map, self.goal_radius = mapping, mapping.radius
+        self._map, self.goal_radius = mapping, mapping.aim * mapping.radius
         self._info: dict[str, Any] = {}  # the latest value of each key, in the running episode
         example = mapping.split(np.zeros(mapping.width + 1))
         self.observation_space = gym.spaces.Dict(

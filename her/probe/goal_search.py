@@ -18,7 +18,7 @@ from her.core.data import Array
 from her.core.spec import GoalMap
 from her.probe import goal_candidates as candidates
 from her.probe.flat_play import REWARD, FlatPlay, FlatPlayer, Steer
-from her.probe.goal_candidates import ZERO, Evidence, Pairs, offsets
+from her.probe.goal_candidates import ZERO, Evidence, Pairs, offsets, residual
 
 MOST_ROUNDS = 8
 FEW_HITS, ENOUGH_HITS = 3, 6  # episodes with a success: to refute a proposal, and to confirm one
@@ -26,6 +26,7 @@ FEW_HITS, ENOUGH_HITS = 3, 6  # episodes with a success: to refute a proposal, a
 # that follows a robot's, of a distance that may lack a shift, and of successes.
 EXACT, FOR_OBJECTS, FOR_ROBOTS, ROUGH, FOR_SUCCESS = 1e-6, 2e-3, 0.05, 0.3, 0.02
 GUESSED_RADIUS = 0.25  # of the distance at which episodes usually begin
+AIM = 0.65  # for an object; see `GoalMap.aim`
 FITTED_ROWS = 700
 
 
@@ -57,7 +58,8 @@ def find_goals(player: FlatPlayer) -> Found | None:
         if not len(play.misses):
             return None
         proposals = sorted(_proposals(play), key=lambda proposal: _rank(play, proposal))
-        proposals = [p for p in proposals if p.pairs not in steered or _explains_success(play, p)]
+        in_vain = {pairs for pairs in steered if not is_object(play, pairs)}
+        proposals = [p for p in proposals if p.pairs not in in_vain or _explains_success(play, p)]
         top, steer = next(iter(proposals), None), None
         if top and top.pairs in earlier and _is_confirmed(play, top):
             return _found(play, top, player.layout)
@@ -72,8 +74,18 @@ def find_goals(player: FlatPlayer) -> Found | None:
 
 
 def is_object(play: FlatPlay, pairs: Pairs) -> bool:
-    """Whether the achieved goal lies still, up to noise, in a quarter of the episodes."""
+    """Whether the achieved goal lies still in a quarter of the episodes, up to noise.
+
+    One that is touched more often counts if it rests in most steps, and actions explain little.
+    """
     achieved = [i for i, _ in pairs]
+    change = (play.after - play.before)[:, achieved]
+    causes = [np.ones(len(change)), *play.u.T, *play.before[:, achieved].T]
+    power, unexplained = (
+        np.square(x).sum(axis=1).mean() for x in (change, residual(causes)(change))
+    )
+    if _median_step(play, pairs) ** 2 < power / 25 and unexplained > power / 2:
+        return True
     usual = np.median(np.linalg.norm(offsets(play, pairs, play.firsts), axis=1))
     deviation = np.quantile(np.linalg.norm(play.deviations[:, achieved], axis=1), 0.25)
     return bool(deviation <= 0.02 * usual + _median_step(play, pairs))
@@ -132,7 +144,7 @@ def _shifted(play: FlatPlay, proposal: _Proposal, evidence: Evidence) -> _Propos
     from scipy.optimize import least_squares  # slow to import, and most runs never get here
 
     v, values = offsets(play, proposal.pairs, evidence.rows), play.numbers[evidence.name]
-    unit, unexplained = v.std(), candidates.residual([np.ones(len(v)), values[evidence.rows]])
+    unit, unexplained = v.std(), residual([np.ones(len(v)), values[evidence.rows]])
     if proposal.misfit < EXACT or len(proposal.pairs) == 1:
         return proposal
 
@@ -270,6 +282,7 @@ def _found(play: FlatPlay, proposal: _Proposal, layout: GoalMap) -> Found:
         achieved=tuple(achieved),
         desired=() if proposal.is_offset else tuple(desired),
         radius=float(f"{radius:.2g}"),
+        aim=AIM if is_object(play, proposal.pairs) else 1.0,
         shift=tuple(proposal.shift.tolist()) if proposal.shift.any() else (),
     )
     explained = [proposal.number] if proposal.number else []

@@ -19,7 +19,7 @@ SELDOM_STAYS = 0.05  # the success radius is too small if fewer of the random st
 FAR = 10  # the least distance to a far goal, in long random steps
 WINDOW, SHORT_EPISODE = 50, 150  # decisions
 MOST_REPEAT = 4
-DETOURS = 4  # a training episode lasts this many times the steps of a straight way to its goal
+DETOURS = 3  # a training episode lasts this many times the steps of a straight way to its goal
 CRITIC_SETTINGS = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
 FINER_REWARD: Nested = {
     "task.dense_scale": "auto",
@@ -84,7 +84,7 @@ def goals_off_the_floor(run: Situation) -> Decision | None:
     if not (mapped and goals and goals.is_object and mapped.leave_the_floor):
         return None
     reason = "Goals lie where the object has never been, as in the air."
-    return _guess(reason, {"curriculum": "omega"}, "curriculum")
+    return _guess(reason, {"curriculum": "clipped"}, "curriculum")
 
 
 def _mapped_goals(run: Situation) -> GoalFacts | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from her.core.data import Episode, Episodes, State
+from her.core.spec import GoalMap
 from her.envs.make import Env
 from her.probe.play import ProbeData
 from her.system.parallel import Parallel
@@ -15,11 +16,11 @@ SMALLEST, LARGEST = 0.05, 0.6  # radii, as shares of the distance at which episo
 class RadiusCheck:
     """Remembers where each episode first succeeded, or else how near it came. All ranks agree."""
 
-    def __init__(self, env: Env, play: ProbeData, parallel: Parallel) -> None:
+    def __init__(self, env: Env, mapping: GoalMap, play: ProbeData, parallel: Parallel) -> None:
         """`env` is the instance that relabels."""
         self._env, self._parallel = env, parallel
         self.corrects = False  # whether its radius follows the flag. The user's own does not
-        self.radius: float = env.get_wrapper_attr("goal_radius")
+        self.radius, self._aim = mapping.radius, mapping.aim
         usual = np.median(np.linalg.norm(play.goals[: len(play.starts)] - play.starts, axis=1))
         limits = min(SMALLEST * usual, self.radius), max(LARGEST * usual, 1.5 * self.radius)
         self._smallest, self._largest = map(float, limits)
@@ -65,7 +66,7 @@ class RadiusCheck:
 
     def _set(self, radius: float) -> None:
         self.radius = radius
-        self._env.set_wrapper_attr("goal_radius", radius)
+        self._env.set_wrapper_attr("goal_radius", self._aim * radius)
 
     def state(self) -> State:
         limits = [self._smallest, self._largest]

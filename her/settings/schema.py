@@ -44,6 +44,7 @@ class GoalSettings(Section):
     desired: Entries = []
     offset: Entries = []
     radius: Positive
+    aim: Annotated[float, Field(gt=0, le=1)] = 1.0
     shift: list[float] = []
     hidden: Entries = "auto"
     previous: list[tuple[Natural, Natural]] | Auto = "auto"

@@ -96,7 +96,9 @@ class GoalTask(Task):
             context.env, spec, context.play, context.gamma, context.parallel, self._sparse_at
         )
         if spec.goal_map and spec.success_key:
-            self.radius_check = RadiusCheck(context.env, context.play, context.parallel)
+            self.radius_check = RadiusCheck(
+                context.env, spec.goal_map, context.play, context.parallel
+            )
         self._gamma = context.gamma
         nonpositive = spec.nonpositive_values
         if nonpositive is None:

@@ -283,14 +283,15 @@ def test_datasets_hold_the_environments_own_observations():
 
 def checked(*outcomes):
     """After episodes that begin 1 from their goals, and come so near, with or without success."""
-    env = MappedGoals(gym.make("FlatPosition-v0"), GoalMap((Entry((), (6,)),), (), (0,), (4,), 0.2))
+    mapping = GoalMap((Entry((), (6,)),), achieved=(0,), desired=(4,), radius=0.2, aim=0.5)
+    env = MappedGoals(gym.make("FlatPosition-v0"), mapping)
     play = SimpleNamespace(goals=np.ones((1, 1)), starts=np.zeros((1, 1)))
-    check = RadiusCheck(env, play, Parallel())
+    check = RadiusCheck(env, mapping, play, Parallel())
     check.corrects = True
     for distance, won in outcomes:
         ends = {"ag": np.array([[1.0], [distance]]), "g": np.zeros((1, 1))}
         check.observe([replace(labelled_episode(0, 1), success=np.array([won]), **ends)])
-    assert env.goal_radius == check.radius
+    assert env.goal_radius == check.radius / 2
     return check
 
 

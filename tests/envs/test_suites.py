@@ -14,7 +14,9 @@ METAWORLD = "metaworld:Meta-World/MT1"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "curriculum"), [("push-v3", "none"), ("pick-place-v3", "omega")])
+@pytest.mark.parametrize(
+    ("task", "curriculum"), [("push-v3", "none"), ("pick-place-v3", "clipped")]
+)
 def test_metaworld_is_read_from_its_id(task, curriculum):
     found = problem(METAWORLD, may_guess=True, **{"env.kwargs": {"env_name": task, "seed": 0}})
     mapping, given = found.spec.goal_map, found.settings

@@ -165,27 +165,25 @@ def test_trials_ignore_the_entries_that_the_settings_in_force_do():
 
 
 @pytest.mark.parametrize(
-    ("gain", "limit", "refuted"),
-    [
-        (10, 1, None),
-        (1e4, 1, "env.action_repeat"),
-        (1e4, 0.05, "env.train_path_length"),
-    ],
+    ("radius", "limit", "refuted"),
+    [(0.15, 1, None), (0.01, 1, "env.action_repeat"), (0.15, 0.1, "env.train_path_length")],
 )
 def test_held_actions_and_short_episodes_are_dropped_if_they_keep_a_policy_from_its_goals(
-    gain, limit, refuted, monkeypatch
+    radius, limit, refuted, monkeypatch
 ):
-    """A scripted policy takes full steps that overshoot when they are held, or tiny ones."""
+    """A scripted policy lands on its goal in one step, where it must stay for another."""
 
     def scripted(seen):
-        way = seen.g - seen.ag
-        return (way * gain / np.linalg.norm(way * gain, axis=1, keepdims=True).clip(1)) * limit
+        u = (seen.g - seen.ag) / 0.035
+        return limit * u / np.linalg.norm(u, axis=1, keepdims=True).clip(min=1)
 
-    trials = trials_of("flat_toys:FlatSlow-v0", noise_eps=0, random_eps=0, warmup_steps=0)
+    def stays(self):
+        return all(np.linalg.norm(x - self.goal) < radius for x in (self.last, self.hand))
+
+    trials = trials_of("flat_toys:FlatSlow-v0")
     algorithm = trials.algorithm
     assert trials.keys[:3] == ["env.goal", "env.action_repeat", "env.train_path_length"]
-    monkeypatch.setattr("flat_toys.Slow.radius", 0.018 if refuted == "env.action_repeat" else 0.15)
-    monkeypatch.setattr("flat_toys.Slow.speed", 0.035 if limit == 1 else 0.07)
+    monkeypatch.setattr("flat_toys.Slow.succeeds", stays)
     monkeypatch.setattr(algorithm.actor, "greedy", scripted)
     collector = algorithm.learner.collector
     episodes = collector.collect_episodes(lambda seen, slots: scripted(seen), range(12))
