@@ -117,6 +117,25 @@ class Slow(Position):
     radius, speed, flag, steps = 0.15, 0.035, "success", 400
 
 
+class Grid(Position):
+    """Success is exactly at the goal, and actions are discrete."""
+
+    radius = 0.5
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand, self.goal, self.decoy = self.np_random.integers(5, size=(3, 2)).astype(float)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.hand = np.clip(self.hand + [(1, 0), (0, 1), (-1, 0), (0, -1)][action], 0, 4)
+        return self.observe(), float(self.succeeds()), False, False, {self.flag: self.succeeds()}
+
+
 class Push(Position):
     """A puck sticks to a hand that is near. Entries 6 and 7 depend on the goal."""
 

@@ -61,8 +61,10 @@ def open_environment(given: EnvSettings, make_env: EnvFactory | None) -> tuple[E
 
 def for_sentences(env: Env, settings: Settings, task: Task) -> Decision | None:
     """`task=language` in place of the default task, which cannot read an observation's text."""
-    chosen, space = settings.env.observation_keys, getattr(env, "observation_space", None)
-    keys = [key for key in text_keys(space) if not chosen or key in chosen] if space else []
+    given, space = settings.env, getattr(env, "observation_space", None)
+    if not isinstance(space, gym.spaces.Dict) or given.goal_key in space.spaces:
+        return None
+    keys = [key for key in text_keys(space) if key in (given.observation_keys or [key])]
     if len(keys) != 1 or Need.UNCHANGED_REWARD not in task.provides or isinstance(env, FirstOf):
         return None
     language = registry.find("task", "language")

@@ -27,7 +27,7 @@ class FlatPlay:
 
     before: Array
     after: Array
-    u: Array
+    u: Array  # one-hot, if actions are discrete
     episode: Array
     success: Array  # NaN where the environment reports none
     numbers: dict[str, Array]  # the reward, and the numbers in `info`, by a description
@@ -134,7 +134,8 @@ class FlatPlayer:
                 for key, value in adapter.info.items()
                 if isinstance(value, float | np.floating) and np.isfinite(value)
             }
-            self._rows.append((before, after, u, self._episodes, step.success, numbers))
+            taken = np.eye(self.actions.classes)[int(u[0])] if self.actions.classes else u
+            self._rows.append((before, after, taken, self._episodes, step.success, numbers))
             if step.terminated or step.truncated:
                 break
             earlier, before = before, after

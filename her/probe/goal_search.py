@@ -74,21 +74,19 @@ def find_goals(player: FlatPlayer) -> Found | None:
 
 
 def is_object(play: FlatPlay, pairs: Pairs) -> bool:
-    """Whether the achieved goal lies still in a quarter of the episodes, up to noise.
+    """Whether actions explain little of how the achieved goal moves, and it often lies still.
 
-    One that is touched more often counts if it rests in most steps, and actions explain little.
+    That is in most steps, or up to noise in a quarter of the episodes.
     """
     achieved = [i for i, _ in pairs]
     change = (play.after - play.before)[:, achieved]
-    causes = [np.ones(len(change)), *play.u.T, *play.before[:, achieved].T]
-    power, unexplained = (
-        np.square(x).sum(axis=1).mean() for x in (change, residual(causes)(change))
-    )
-    if _median_step(play, pairs) ** 2 < power / 25 and unexplained > power / 2:
-        return True
+    unexplained = residual([np.ones(len(change)), *play.u.T, *play.before[:, achieved].T])(change)
+    power, step = np.square(change).sum(axis=1).mean(), _median_step(play, pairs)
+    if np.square(unexplained).sum(axis=1).mean() < power / 2:
+        return False
     usual = np.median(np.linalg.norm(offsets(play, pairs, play.firsts), axis=1))
     deviation = np.quantile(np.linalg.norm(play.deviations[:, achieved], axis=1), 0.25)
-    return bool(deviation <= 0.02 * usual + _median_step(play, pairs))
+    return bool(step**2 < power / 25 or deviation <= 0.02 * usual + step)
 
 
 def _median_step(play: FlatPlay, pairs: Pairs) -> float:
@@ -212,7 +210,9 @@ def _rank(play: FlatPlay, proposal: _Proposal) -> tuple[float, ...]:
 
 def _is_confirmed(play: FlatPlay, proposal: _Proposal) -> bool:
     achieved, desired = _largest_moves(play, proposal.pairs)
-    if achieved <= 3 * desired or (proposal.is_offset and _drives_the_motion(play, proposal)):
+    if achieved <= 3 * desired or not _radius(play, proposal):
+        return False
+    if proposal.is_offset and _drives_the_motion(play, proposal):
         return False
     needs_no_success = is_object(play, proposal.pairs) or not play.has_flag
     return bool(proposal.number and needs_no_success) or _explains_success(play, proposal)
@@ -267,26 +267,30 @@ def _controller(play: FlatPlay, proposal: _Proposal) -> Steer:
     return steer
 
 
-def _found(play: FlatPlay, proposal: _Proposal, layout: GoalMap) -> Found:
-    hits = proposal.distances(play, play.hits)
-    misses = np.sort(proposal.distances(play, play.misses))
-    if len(hits) >= FEW_HITS:  # between the farthest successes and the nearest failures
+def _radius(play: FlatPlay, proposal: _Proposal) -> float:
+    """Between the farthest successes and the nearest failures; or else a guess."""
+    hits, misses = (np.sort(proposal.distances(play, rows)) for rows in (play.hits, play.misses))
+    if len(hits) >= FEW_HITS:  # one wrong flag of either kind must not decide
         low = np.quantile(hits, 0.9, method="lower")
-        radius = (low + np.clip(misses[min(2, len(misses) - 1)], low, 1.5 * low)) / 2
-    else:
-        usual = np.median(proposal.distances(play, play.firsts))
-        radius = min(GUESSED_RADIUS * usual, misses[0]) if play.has_flag else GUESSED_RADIUS * usual
+        high = max(low, misses[:FEW_HITS][-1])
+        is_exact = low < high / 100  # as on a grid
+        return float(low + (high if is_exact else min(high, 1.5 * low))) / 2
+    guess = GUESSED_RADIUS * np.median(proposal.distances(play, play.firsts))
+    return float(np.clip(misses[0], guess / 4, guess) if play.has_flag else guess)
+
+
+def _found(play: FlatPlay, proposal: _Proposal, layout: GoalMap) -> Found:
     achieved, desired = np.transpose(proposal.pairs).tolist()
     mapping = replace(
         layout,
         achieved=tuple(achieved),
         desired=() if proposal.is_offset else tuple(desired),
-        radius=float(f"{radius:.2g}"),
+        radius=float(f"{_radius(play, proposal):.2g}"),
         aim=AIM if is_object(play, proposal.pairs) else 1.0,
         shift=tuple(proposal.shift.tolist()) if proposal.shift.any() else (),
     )
     explained = [proposal.number] if proposal.number else []
     explained += [candidates.of_success(play).name] * _explains_success(play, proposal)
     reason = f"The distance to a goal in these entries explains {' and '.join(explained)}"
-    guessed = ", though its radius is a guess" * (len(hits) < FEW_HITS)
+    guessed = ", though its radius is a guess" * (len(play.hits) < FEW_HITS)
     return Found(mapping, f"{reason}{guessed}.", play)

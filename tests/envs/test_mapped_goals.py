@@ -31,6 +31,7 @@ from her.app.goal_mapping import as_setting
 from her.core.data import Episodes, Observation
 from her.core.spec import Entry, GoalMap
 from her.envs.mapped_goals import MappedGoals
+from her.goals.clipped import Clipped
 from her.probe.radius import RadiusCheck
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -57,6 +58,7 @@ def named(name):
         ("Sparse", HAND, ()),
         ("Needle", HAND, ()),
         ("Noisy", HAND, ()),
+        ("Grid", HAND, ()),
         ("Fingertip", HAND | {"shift": [0, -0.12]}, ()),
         ("Shuffled", {"achieved": [1, 3], "desired": [0, 5]}, ()),
         ("Nested", {"achieved": ["robot.hand"], "desired": ["scene.target"]}, ()),
@@ -151,6 +153,16 @@ def test_a_relabelled_transition_is_the_one_that_the_environment_gives_for_that_
         )
         assert inputs.raw(replayed) == pytest.approx(inputs.raw(true), abs=1e-6)
         assert batch.r[i] == info["is_success"] - 1
+
+
+def test_the_curriculum_clips_a_goal_to_what_has_been_achieved():
+    seen = {100: [[0, 0], [1, 0]], 3000: [[0, 0], [2, 0.5]]}
+    context = SimpleNamespace(
+        rng=np.random.default_rng(0), achieved_goals=lambda n: np.array(seen[n])
+    )
+    real = np.tile([1.5, 3.0], (20, 1))
+    goals = Clipped(Clipped.Settings(), context).goals(Observation(real, real, real))
+    assert np.unique(goals, axis=0).tolist() == [[1, 0], [1.5, 0.5]]
 
 
 def test_the_environments_own_reward_is_logged():
