@@ -205,6 +205,26 @@ class Lured(Constants):
         return bool(self.hand.min() == 1)
 
 
+class Door(Position):
+    """The reward is for a door's angle. Its handle passes the goal's y long before it is open."""
+
+    def reset(self, *, seed=None, options=None):
+        self.angle = 0.0
+        return super().reset(seed=seed)
+
+    def react(self):
+        self.angle += 0.02 * (self.hand[0] > 0.5)
+
+    def observe(self):
+        return np.r_[self.hand, self.decoy[1] + np.sin(self.angle), self.decoy[1] + 0.9]
+
+    def succeeds(self):
+        return self.angle > 2
+
+    def reward(self, action):
+        return self.angle
+
+
 class Spring(Position):
     """The hand is to be brought to the origin, from which a force drives it away."""
 

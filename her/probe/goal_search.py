@@ -164,6 +164,11 @@ def _fits(play: FlatPlay, proposal: _Proposal) -> bool:
         return False
     if not proposal.number:
         return proposal.misfit <= FOR_SUCCESS
+    if len(proposal.pairs) == 1:  # each coordinate of a door's handle is some function of any other
+        distances = proposal.distances(play, play.misses)
+        left = residual([play.numbers[proposal.number][play.misses]])(distances)
+        if np.square(left).mean() > FOR_ROBOTS * distances.var():  # so ask for a multiple of it
+            return False
     if not is_object(play, proposal.pairs):
         return proposal.misfit <= FOR_ROBOTS
     noise = _median_step(play, proposal.pairs) ** 2 / proposal.distances(play, play.misses).var()

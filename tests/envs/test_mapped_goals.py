@@ -75,7 +75,7 @@ def test_goals_are_found(name, goals, hidden):
     assert (as_setting(mapping), mapping.hidden) == (goals | {"radius": radius}, hidden)
 
 
-@pytest.mark.parametrize("name", ["Constants", "Lured", "Spring", "OwnFrame"])
+@pytest.mark.parametrize("name", ["Constants", "Lured", "Door", "Spring", "OwnFrame"])
 def test_no_goals_are_invented(name):
     found = read(name)
     assert (found.settings.env.goal, found.spec.g_width) == ("none", 0)
