@@ -73,6 +73,16 @@ class Fingertip(Position):
         return -self.distance()
 
 
+class Lagging(Position):
+    """It judges a tool that trails the hand, which the previous frame is more like."""
+
+    def observe(self):
+        return np.r_[self.hand, self.last, self.goal]
+
+    def distance(self):
+        return norm(0.4 * self.hand + 0.6 * self.last - self.goal)
+
+
 class Shuffled(Position):
     def observe(self):
         return super().observe()[[4, 0, 2, 1, 3, 5]]

@@ -476,7 +476,7 @@ class EnvSpec:
             "info": entries(state["info"]),
         }
         if mapping := state.get("goal_map"):
-            lists = {name: entries(mapping[name]) for name in ("observation", "info")}
-            pairs = {"previous": tuple(map(tuple, mapping["previous"]))}
-            nested["goal_map"] = GoalMap(**frozen(mapping) | lists | pairs)
+            inner: State = {name: entries(mapping[name]) for name in ("observation", "info")}
+            inner["previous"] = tuple(map(tuple, mapping["previous"]))
+            nested["goal_map"] = GoalMap(**frozen(mapping) | inner)
         return cls(**frozen(state) | nested)

@@ -57,6 +57,19 @@ class FlatPlay:
         return (self.deviations <= AT_REST * spread).mean(axis=0) >= 0.9
 
     @cached_property
+    def newer(self) -> dict[int, int]:
+        """For each moving entry that is always what another one just was, that other."""
+        moving = np.flatnonzero((self.after != self.before).any(axis=0)).tolist()
+        by_values = {self.before[:, i].tobytes(): i for i in reversed(moving)}
+        found = {i: by_values.get(self.after[:, i].tobytes()) for i in moving}
+        return {older: newer for older, newer in found.items() if newer is not None}
+
+    @cached_property
+    def current(self) -> Array:
+        """Whether each entry is neither padding nor part of an earlier frame."""
+        return self.after.any(axis=0) & ~np.isin(np.arange(self.after.shape[1]), [*self.newer])
+
+    @cached_property
     def has_flag(self) -> bool:
         return not np.isnan(self.success).all()
 

@@ -65,9 +65,9 @@ def two_terms(play: FlatPlay, evidence: Evidence) -> list[Pairs]:
 
     Once the number is regressed out of both, their residuals are opposed.
     """
-    is_used, candidates = play.after.any(axis=0), neighbouring(play, as_offsets=True)
+    candidates = neighbouring(play, as_offsets=True)
     for k in range(2, USUAL_WIDTH + 1):
-        both = itertools.combinations(runs(is_used, k), 2)
+        both = itertools.combinations(runs(play.current, k), 2)
         candidates += [tuple(zip(a, b, strict=True)) for a, b in both if a[-1] < b[0]]
     rows, misfit = evidence.rows, misfits(play, candidates, evidence)
     likely = [candidates[i] for i in misfit.argsort()[:AT_ONCE] if misfit[i] < 1]
@@ -105,15 +105,18 @@ def residual(columns: list[Array]) -> Callable[[Array], Array]:
 
 def neighbouring(play: FlatPlay, as_offsets: bool) -> list[Pairs]:
     """Every run of entries as an offset, or paired with every run of entries that are at rest."""
-    is_used, varies = play.after.any(axis=0), np.ptp(play.starts, axis=0) > 0
+    varies = np.ptp(play.starts, axis=0) > 0
+    may_be_goal = play.resting & (play.current | ~play.after.any(axis=0))
+    may_be_goal[ZERO] = False
     if as_offsets:
         widths = range(2, USUAL_WIDTH + 1)
-        return [tuple((i, ZERO) for i in run) for k in widths for run in runs(is_used, k)]
+        return [tuple((i, ZERO) for i in run) for k in widths for run in runs(play.current, k)]
     return [
         tuple(zip(achieved, desired, strict=True))
         for k in range(1, MOST_WIDTH + 1)
-        for desired in runs(play.resting & (is_used if k <= USUAL_WIDTH else varies), k)
-        for achieved in runs(is_used, k)
+        for desired in runs(may_be_goal & (varies | (k <= USUAL_WIDTH)), k)
+        if play.current[list(desired)].any()
+        for achieved in runs(play.current, k)
         if not set(achieved) & set(desired)
     ]
 

@@ -22,7 +22,8 @@ def with_inputs(mapping: GoalMap, play: FlatPlay) -> GoalMap:
     free[[*mapping.achieved, *mapping.desired]] = False
     hidden = free & _depend_on_the_goal(mapping, play)
     visible = free & ~hidden
-    previous = _previous(play, visible, [] if mapping.is_offset else list(mapping.achieved))
+    shown = {*np.flatnonzero(visible), *(() if mapping.is_offset else mapping.achieved)}
+    previous = tuple((i, j) for j, i in play.newer.items() if visible[j] and i in shown)
     visible[[older for _, older in previous]] = False
     return replace(
         mapping,
@@ -105,15 +106,6 @@ def _explained(values: Array, causes: Array) -> Array:
     left, variance = residual([np.ones(len(causes)), *causes.T])(values), values.var(axis=0)
     varies = np.ptp(values, axis=0) > 0
     return varies * (1 - left.var(axis=0) / np.where(varies, variance, 1))
-
-
-def _previous(play: FlatPlay, visible: Array, achieved: list[int]) -> tuple[tuple[int, int], ...]:
-    """The pairs (newer, older) in which the older entry is always what the newer one just was."""
-    moving = np.flatnonzero((play.after != play.before).any(axis=0)).tolist()
-    sources = [i for i in moving if visible[i] or i in achieved]
-    newer = {play.before[:, i].tobytes(): i for i in reversed(sources)}
-    pairs = ((newer.get(play.after[:, i].tobytes()), i) for i in moving if visible[i])
-    return tuple((source, older) for source, older in pairs if source is not None)
 
 
 def _effector(mapping: GoalMap, play: FlatPlay, visible: Array) -> tuple[int, ...]:

@@ -59,6 +59,7 @@ def named(name):
         ("Needle", HAND, ()),
         ("Noisy", HAND, ()),
         ("Grid", HAND, ()),
+        ("Lagging", HAND, ()),
         ("Fingertip", HAND | {"shift": [0, -0.12]}, ()),
         ("Shuffled", {"achieved": [1, 3], "desired": [0, 5]}, ()),
         ("Nested", {"achieved": ["robot.hand"], "desired": ["scene.target"]}, ()),
