@@ -180,7 +180,7 @@ class Misleading(Push):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.puck = self.hand + self.np_random.uniform(-0.25, 0.25, 2)
+        self.puck = self.hand + self.np_random.uniform(-0.6, 0.6, 2)
         self.goal = self.puck + self.np_random.uniform(-0.4, 0.4, 2)
         return self.observe(), {}
 
@@ -192,7 +192,7 @@ class Lenient(Misleading):
     """The flag has a wide radius, and is never set in the probe."""
 
     def succeeds(self):
-        return bool(self.np_random_seed >= 2**29 and self.distance() <= 0.2)
+        return bool(self.np_random_seed >= 2**29 and self.distance() <= 0.16)
 
 
 class Constants(Position):

@@ -47,10 +47,9 @@ class GoalFromInfo(MappedGoals):
         )
         super().__init__(env, mapping)
         self._key, self.goal_tasks = key, tasks
-        assert isinstance(self.observation_space, gym.spaces.Dict)
+        goal = gym.spaces.Box(-np.inf, np.inf, (len(entries),), np.float64)
         self.observation_space = gym.spaces.Dict(
-            observation=space,
-            **{name: self.observation_space[name] for name in ("achieved_goal", "desired_goal")},
+            observation=space, achieved_goal=goal, desired_goal=goal
         )
 
     def reset(  # type: ignore[override]

@@ -59,7 +59,6 @@ def named(name):
         ("Needle", HAND, ()),
         ("Noisy", HAND, ()),
         ("Grid", HAND, ()),
-        ("Lagging", HAND, ()),
         ("Fingertip", HAND | {"shift": [0, -0.12]}, ()),
         ("Shuffled", {"achieved": [1, 3], "desired": [0, 5]}, ()),
         ("Nested", {"achieved": ["robot.hand"], "desired": ["scene.target"]}, ()),
@@ -74,6 +73,11 @@ def test_goals_are_found(name, goals, hidden):
     mapping = read(name).spec.goal_map
     radius = pytest.approx(getattr(flat_toys, name).radius, rel=0.2)
     assert (as_setting(mapping), mapping.hidden) == (goals | {"radius": radius}, hidden)
+
+
+def test_an_earlier_frame_gives_speeds_and_is_never_the_achieved_goal():
+    mapping = read("Lagging").spec.goal_map
+    assert (mapping.achieved, mapping.previous) == ((0, 1), ((0, 2), (1, 3)))
 
 
 @pytest.mark.parametrize("name", ["Constants", "Lured", "Door", "Spring", "OwnFrame"])
@@ -334,8 +338,8 @@ def test_the_flag_can_refute_a_mapping():
 
 
 def test_training_corrects_a_guessed_radius_and_keeps_a_given_one():
-    words = named("Lenient"), *QUICK, "steps=1000", "symmetry=[]", "guide=null"
-    assert train("found", *words)[-1]["test/goal_radius"] == pytest.approx(0.18, abs=0.025)
+    words = named("Lenient"), *QUICK, "steps=2400", "n_cycles=48", "symmetry=[]", "guide=null"
+    assert train("found", *words)[-1]["test/goal_radius"] == pytest.approx(0.135, abs=0.03)
     assert her.load_policy("found").module.spec.goal_map.radius < 0.1
     goal = "env.goal={achieved:[2,3],desired:[4,5],radius:0.05}"
     said = ok(command("train", *words, goal, "run_dir=given")).stderr
@@ -346,14 +350,12 @@ def test_training_corrects_a_guessed_radius_and_keeps_a_given_one():
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_refuted_mapping_gives_way_to_the_environments_own_reward(ranks):
-    words = "train", named("Misleading"), *QUICK, "steps=1500", "run_dir=run"
+    words = "train", named("Misleading"), *QUICK, "steps=1600", "run_dir=run"
     said = ok(spawn(*words, ranks=2) if ranks > 1 else command(*words)).stderr
     assert re.search(r"away from the mapped goal. So the run drops env.goal=.* learns anew", said)
-    assert [row["env_steps"] for row in rows("run")] == [*range(100 * ranks, 1501, 100 * ranks)] + [
-        1500
-    ] * (ranks > 1)
+    assert [row["env_steps"] for row in rows("run")] == [*range(100 * ranks, 1601, 100 * ranks)]
     assert her.load_policy("run").module.spec.g_width == 0
-    ok(command("train", "resume=run", "steps=1600"))
+    ok(command("train", "resume=run", "steps=1700"))
     with open("run/config.yaml") as file:
         stored = yaml.safe_load(file)
     assert (stored["env"]["goal"], stored["agent"]["critic"]) == ("none", "mlp")

@@ -142,9 +142,9 @@ def test_native_kernels_are_for_runs_that_stay_on_the_cpu(facts, device):
     assert (settings["device"], settings["kernels"] == "native") == (device, device == "cpu")
 
 
-def test_no_auto_is_left_but_those_of_the_search_and_the_critic():
+def test_no_auto_is_left_but_those_of_the_searches_and_the_critic():
     left = [key for key, value in decided(PUSH, device="auto").items() if value == "auto"]
-    assert sorted(left) == ["agent.critic", "guide", "image_shift", "symmetry"]
+    assert sorted(left) == ["agent.critic", "env.goal", "guide", "image_shift", "symmetry"]
 
 
 class Heir(her.GoalTask):
