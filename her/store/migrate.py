@@ -60,6 +60,8 @@ SETTINGS: State = {
         "max_action_change": None,
         "privileged_keys": [],
         "real": False,
+        "goal": "none",
+        "success_at": "last",
     },
 }
 
