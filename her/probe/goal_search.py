@@ -80,10 +80,11 @@ def is_object(play: FlatPlay, pairs: Pairs) -> bool:
     """
     achieved = [i for i, _ in pairs]
     change = (play.after - play.before)[:, achieved]
-    unexplained = residual([np.ones(len(change)), *play.u.T, *play.before[:, achieved].T])(change)
-    power, step = np.square(change).sum(axis=1).mean(), _median_step(play, pairs)
-    if np.square(unexplained).sum(axis=1).mean() < power / 2:
+    place = [np.ones(len(change)), *play.before[:, achieved].T]  # which explains how it settles
+    blind, seeing = (np.square(residual(x)(change)).sum() for x in (place, [*place, *play.u.T]))
+    if seeing < blind / 2:
         return False
+    power, step = np.square(change).sum(axis=1).mean(), _median_step(play, pairs)
     usual = np.median(np.linalg.norm(offsets(play, pairs, play.firsts), axis=1))
     deviation = np.quantile(np.linalg.norm(play.deviations[:, achieved], axis=1), 0.25)
     return bool(step**2 < power / 25 or deviation <= 0.02 * usual + step)
