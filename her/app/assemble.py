@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ from her.kernels import library
 from her.probe.autos import why_no_kernels
 from her.probe.resolve import applied
 from her.probe.tolerance import changes_reward
+from her.rollout.test_worker import TestWorker
 from her.settings.schema import Settings
 from her.store.probe_log import ProbeLog
 from her.store.run_folder import RunFolder
@@ -71,7 +73,7 @@ def assemble(
         probe_log.write(problem.tap.takes)
         if not resumed:
             problem.tap.takes = problem.tap.takes + probe_log.earlier()
-    if resumed:
+    if resumed and not resumed.starts_over:
         check_fit(resumed.spec, problem.spec)
     resources.enter_context(library.using(_kernels(problem)))
     algorithm = make_algorithm(problem)
@@ -107,6 +109,11 @@ def make_algorithm(problem: Problem) -> Algorithm:
 
 def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
     given, goals, task = problem.settings, problem.situation.facts.goals, problem.task.goal_task
+
+    def unheld_tester() -> TestWorker:
+        unheld = replace(problem, spec=replace(problem.spec, action_repeat=1))
+        return TestWorker(unheld.test_collector(unheld.pool(1, workers=0)), problem.parallel)
+
     return Trials(
         keys=[guess.on_trial for guess in problem.decisions if guess.on_trial],
         algorithm=algorithm,
@@ -114,11 +121,14 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
         seed=given.seed,
         episode_length=problem.situation.facts.episode_length,
         success_radius=goals.largest_radius if goals else 0.0,
-        ignored_entries=goals.ignored_entries if goals else [],
+        ignored_entries=given.ignored_goal_entries,
         has_costs=lambda: bool(task and task.inferred.has_costs),
         changes_reward=lambda ag, g: bool(
             task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)
         ),
+        radius_check=task.radius_check if task else None,
+        training_length=problem.training_spec.horizon,
+        unheld_tester=functools.cache(unheld_tester),
     )
 
 

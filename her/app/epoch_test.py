@@ -41,7 +41,7 @@ def make_epoch_test(tested: Problem, training: Problem, algorithm: Algorithm) ->
         for count in (given.n_test_rollouts, given.n_confirm_rollouts)
     )
     size = max(1, tested.parallel.share(min(TEST_ENVS, short or STAGE)))
-    collector = tested.collector(tested.shared_pool(size), keep_frames=False)
+    collector = tested.test_collector(tested.shared_pool(size))
     tester = TestWorker(collector, tested.parallel)
 
     def follow_training() -> None:

@@ -1,7 +1,10 @@
 """Whether a run relabels goals, and whether that can help."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from her.app import goal_mapping
 from her.app.problem import Problem
 from her.core.data import Array, Observation
 from her.core.needs import HINDSIGHT, Need
@@ -10,6 +13,7 @@ from her.envs.spaces import Keys
 from her.probe.goal_wrappers import wrapper_that_hides_goals
 
 SEARCH_EPISODES, SEARCH_STEPS = 200, 20_000  # the most to play in search of a moving goal
+MAPPED_STEPS = 1000  # fewer, since mapping the goals took play with held actions already
 
 
 def why_off(problem: Problem) -> str | None:
@@ -24,10 +28,9 @@ def unused_goals(problem: Problem) -> str | None:
     env = problem.env
     if not problem.situation.has(Need.GOAL_REWARD_ALONE) or problem.spec.ag_width:
         return None
-    add_keys = (
-        "Wrap it so that the observation is a dictionary with 'desired_goal' and 'achieved_goal', "
-        "and give it a compute_reward for them."
-    )
+    if problem.settings.is_chosen("env.goal"):  # the user has turned it off
+        return None
+    add_keys = "Say where they lie, as in 'env.goal={achieved:[0,1],desired:[2,3],radius:0.1}'."
     if wrapper := wrapper_that_hides_goals(env, Keys()):
         return f"the wrapper {wrapper} removes the goals from the observation. Leave it out."
     shapes = {entry.name: entry.shape for entry in problem.spec.observations.o}
@@ -41,17 +44,27 @@ def unused_goals(problem: Problem) -> str | None:
         if "goal" in entry.name.lower():
             return (
                 f"the observation has '{entry.name}', but no 'desired_goal' and 'achieved_goal'. "
-                "Name the two with env.goal_key and env.achieved_key."
+                "Name the two with env.goal_key and env.achieved_key, or map them with env.goal."
             )
     for key in (*problem.play.reset_keys, *map(str, problem.play.infos[0])):
         if key.lower().endswith("goal"):
-            wrapper = f"{{name:'her.ext:GoalFromInfo',key:{key},entries:[0,1],radius:1}}"
-            fix = f'Name its entries and the radius of success, as in "env.wrappers=[{wrapper}]".'
-            fix = fix if key in problem.play.reset_keys else add_keys
+            mapping = f"'env.goal={{achieved:[0,1],desired:info.{key},radius:1}}'"
+            fix = f"Name the achieved goal and the radius of success, as in {mapping}."
+            fix = fix if key in problem.play.reset_keys else f"Give it in reset's info too. {fix}"
             return f"the goal is in info['{key}'], where the policy cannot see it. {fix}"
     if env.has_wrapper_attr("compute_reward"):
         return f"the environment has a compute_reward, but its observation has no goals. {add_keys}"
     return None
+
+
+def suggested_goals(problem: Problem) -> str | None:
+    """A mapping for `env.goal` that the run does not take by itself. The search takes some time."""
+    env, spec, given = problem.env, problem.spec, problem.settings
+    if spec.ag_width or given.is_chosen("env.goal"):
+        return None
+    if goal_mapping.why_no_search(env, spec, given, problem.task):
+        return None
+    return goal_mapping.suggestion(env, spec, given.env)
 
 
 def goals_differ_in_form(problem: Problem) -> bool:
@@ -97,8 +110,10 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
             held[:] = spec.actions.random(rng, 1)
         return held
 
+    most_steps = MAPPED_STEPS if spec.goal_map else SEARCH_STEPS
+    problem = replace(problem, spec=problem.training_spec)
     collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
-    while played < SEARCH_EPISODES and steps < SEARCH_STEPS and moving < 10:
+    while played < SEARCH_EPISODES and steps < most_steps and moving < 10:
         (episode,) = collector.collect_episodes(act, 1)
         moving += bool(moved(problem, episode.ag[:-1], episode.ag[1:]).any())
         played, steps = played + 1, steps + len(episode)

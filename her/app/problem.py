@@ -124,6 +124,11 @@ class Problem:
         options.setdefault("age", self.age)
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
+    def test_collector(self, pool: Pool) -> StepCollector:
+        """Where a success at any step counts, an episode ends with its first."""
+        until_success = self.settings.env.success_at == "any"
+        return self.collector(pool, keep_frames=False, until_success=until_success)
+
     def training_collector(self, local: int = 0, pool: Pool | None = None) -> StepCollector:
         given = self.settings.env
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
@@ -131,6 +136,8 @@ class Problem:
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
         options["crashes"] = make_crashes(self.situation, self.spec, self.play)
         options["glitches"] = self.play.glitches
+        # Hindsight learns more from a new start than from a stay at the goal that does not count.
+        options["until_success"] = bool(self.spec.goal_map) and given.success_at == "any"
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

@@ -22,6 +22,7 @@ from her.tasks.goal import GoalTask
 from her.training.ageing import FOLLOWING
 from her.training.algorithm import Algorithm
 
+WIDEST_NAME = 40  # in a table; longer ones push their own text to the right
 UNSEEDED = (
     "The same seed gives different episodes, so runs will neither repeat nor resume exactly. Call "
     "super().reset(seed=seed) and draw from self.np_random. If starts or goals get harder as an "
@@ -118,6 +119,14 @@ def readings(problem: Problem) -> dict[str, str]:
             f"agrees with step on {profile.agreement:.0%} of steps; "
             f"{profile.batch_problem or 'agrees with itself on batches'}"
         )
+    if task and spec.goal_map:
+        del lines["compute_reward"]
+        lines["reward range"] = (
+            f"sparse: 1 within {spec.goal_map.aim * spec.goal_map.radius:.3g} of the goal; "
+            "the environment's own is only logged"
+        )
+    if spec.vocabulary and not spec.success_key:
+        lines["success"] += ", so an ending that pays"
     lines |= _vector(problem)
     if problem.settings.env.real:
         lines["instances"] = "one, which runs on the clock"
@@ -282,6 +291,9 @@ def _vector(problem: Problem) -> dict[str, str]:
 
 def _hindsight(problem: Problem) -> str:
     reason = why_off(problem)
+    key = problem.situation.value("task.hindsight_key")
+    if key and not reason and not problem.play.steps.ag.any():
+        return f"on where a step's info has '{key}', which random play never showed"
     return f"off, because {reason}" if reason else "on"
 
 
@@ -289,6 +301,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
     """Which figure to read, as far as random play tells. The end of the run says more."""
     if not (problem.spec.success_key or problem.task.goal_task):
         return {}
+    if problem.settings.env.success_at == "any":
+        return {"success": "counts at any step, and a test episode ends there"}
     play, won = problem.play, problem.play.steps.success == 1
     if replaces_goals(won, (play.steps.g != play.before.g).any(axis=1)):
         return {"success": "counts at any step, since reached goals are replaced"}
@@ -296,8 +310,8 @@ def _success_columns(problem: Problem) -> dict[str, str]:
 
 
 def table(lines: dict[str, str]) -> str:
-    width = max(map(len, lines)) + 2
-    return "\n".join(f"{name:<{width}}{text}" for name, text in lines.items())
+    width = max(len(name) for name in lines if len(name) <= WIDEST_NAME)
+    return "\n".join(f"{name:<{width}}  {text}" for name, text in lines.items())
 
 
 def _short(bounds: tuple[float, ...]) -> str:

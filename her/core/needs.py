@@ -18,6 +18,7 @@ class Need(Enum):
         "It needs an environment with goals.",
     )
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
+    PLACES = "the observation shows only the way to its goal", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
     FEW_ENTRIES = "the observation and the goal have more than 256 entries", "Leave it out."
     REWARD_WITHOUT_INFO = "compute_reward reads info", "Leave it out."

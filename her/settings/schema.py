@@ -40,6 +40,21 @@ FOR_A_MODEL = (
 )
 
 
+Entries = list[Natural | str] | str  # indices into the flat observation, or dotted names
+
+
+class GoalSettings(Section):
+    achieved: Entries = []
+    desired: Entries = []
+    offset: Entries = []
+    radius: Positive
+    aim: Annotated[float, Field(gt=0, le=1)] = 1.0
+    shift: list[float] = []
+    hidden: Entries = "auto"
+    previous: list[tuple[Natural, Natural]] | Auto = "auto"
+    effector: Entries = "auto"
+
+
 class EnvSettings(Section):
     preset: str | None = None
     id: str | None = None
@@ -62,7 +77,7 @@ class EnvSettings(Section):
     shortcut: Annotated[bool, OPERATIONAL] = True
     max_path_length: PathLength | None = None
     train_path_length: Annotated[PathLength | None, Uses(Need.ONLINE, Need.GRADIENTS)] = None
-    action_repeat: Annotated[PathLength, Requires(Need.REPLAY, off=(1,))] = 1
+    action_repeat: Annotated[PathLength | Auto, Requires(Need.REPLAY, off=(1, "auto"))] = "auto"
     action_scale: Annotated[
         float, Field(gt=0, le=1), Requires(Need.CONTINUOUS, Need.NO_RECORDINGS, off=(1,))
     ] = 1.0
@@ -76,11 +91,22 @@ class EnvSettings(Section):
     image_keys: list[str] | Auto = "auto"
     goal_key: str = "desired_goal"
     achieved_key: str = "achieved_goal"
+    goal: Annotated[GoalSettings | Literal["auto", "none"], Earlier("none")] = "auto"
     success_key: str | None = None
+    success_at: Annotated[
+        Literal["auto", "last", "any"],
+        Earlier("last"),
+        Requires(Need.SIMULATED, off=("auto", "last")),
+    ] = "auto"
     render: Annotated[bool, OPERATIONAL] = False
     render_kwargs: Annotated[
         dict[str, Any], Unused(lambda s: not s.env.render, "env.render is false")
     ] = {}
+
+    @property
+    def repeat(self) -> int:
+        """`action_repeat`, which is 1 until a run has chosen more."""
+        return 1 if self.action_repeat == "auto" else self.action_repeat
 
 
 class MirrorSettings(Section):
@@ -173,7 +199,7 @@ class Settings(Section):
         Literal["auto", "graph", "none"],
         Requires(
             *(Need.REPLAY, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD, Need.ANY_GOAL),
-            *(Need.SEES_ACHIEVED, Need.SIMULATED),
+            *(Need.PLACES, Need.SEES_ACHIEVED, Need.SIMULATED),
             off=("none",),
         ),
     ] = "auto"
@@ -266,6 +292,7 @@ class OtherEnv(Section):
     max_path_length: PathLength | None = None
     kwargs: dict[str, Any] = {}
     real: bool | None = None
+    success_at: Literal["last", "any"] | None = None
 
 
 class EvaluateSettings(Section):

@@ -4,13 +4,16 @@ Training's own episodes are looked at after every cycle. Evidence that takes epi
 gathered at longer and longer intervals.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from her.core.data import Array, Episode, State
+from her.probe.radius import RadiusCheck
 from her.probe.tolerance import lengths
+from her.replay.buffer import split_rows
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
@@ -23,7 +26,8 @@ FEW, MANY = 3, 10  # of those episodes
 P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
 PROGRESS = 0.65  # a distance must fall below this share of what it was at the last look
-COMPARED_STEPS = 500
+COMPARED_STEPS, ROWS = 500, 1000
+CLEARLY = 6  # of `EPISODES`
 POOR_MODEL, MODEL_STEPS = 0.75, 3000  # a model's error is too large, after so many steps
 
 
@@ -40,6 +44,9 @@ class Trials:
     ignored_entries: list[int]  # of the goal
     has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
+    radius_check: RadiusCheck | None
+    training_length: int  # the steps after which training's episodes are cut
+    unheld_tester: Callable[[], TestWorker]  # makes one whose policy decides at every step
 
     def look(self, memory: State) -> tuple[str, str] | None:
         """The key that is refuted, if any, and the evidence. `memory` is saved with the run."""
@@ -47,16 +54,21 @@ class Trials:
             return "agent", "Training has met a penalty or a crash, which a servo ignores."
         if "model" in self.keys and self.has_costs():
             return "model", "Training has met a penalty or a crash, which a model may overlook."
+        if "env.goal" in self.keys and self.radius_check and self.radius_check.objection:
+            return "env.goal", self.radius_check.objection
         checks = {  # each with the factor by which the updates grow from one look to the next
             "planner": (self._waypoints_mislead, 1.5),
             "agent": (self._servo_fails, 2),
             "model": (self._model_fails, 1.2),
             "gamma": (self._short_sight_fails, 2),
             "ignored_goal_entries": (self._ignored_entries_matter, 2),
+            "env.action_repeat": (self._holding_overshoots, 2),
+            "env.train_path_length": (self._successes_come_late, 2),
+            "curriculum": (self._goals_have_been_reached, 2),
         }
         updates = self.algorithm.updates
         fewest = max(FEWEST_UPDATES, UPDATES_PER_STEP * self.episode_length)
-        for key in self.keys:
+        for key in filter(checks.__contains__, self.keys):
             (check, growth), own = checks[key], memory.setdefault(key, {"due": fewest})
             if updates >= own["due"]:
                 own["due"] = max(growth * updates, updates + fewest)
@@ -150,6 +162,58 @@ class Trials:
         if not any(self.tester.parallel.gather(self.changes_reward(ag, g))):
             return None
         return "The entries that compute_reward seemed to ignore do change it in later states."
+
+    def _holding_overshoots(self, memory: State) -> str | None:
+        """If training comes near its goals and misses them, try the policy without holding."""
+        near = FAR * self.success_radius
+        if not self._mostly_fails(lambda d: d.min() < min(near, d[0] / 3)):
+            return None
+        greedy, seeds = self.algorithm.actor.greedy, self._seeds()[:EPISODES]
+        if (won := _won(self.tester.play(greedy, seeds)).sum()) > EPISODES - CLEARLY:
+            return None
+        won_unheld = _won(self.unheld_tester().play(greedy, seeds)).sum()
+        if won_unheld < won + CLEARLY:
+            return None
+        return (
+            f"Deciding at every step, the policy solved {won_unheld} of {EPISODES} episodes. "
+            f"Holding its actions, it solved {won}."
+        )
+
+    def _successes_come_late(self, memory: State) -> str | None:
+        """If training's episodes are cut while they still gain on their goals, play whole ones."""
+        gain = self.success_radius / 2
+        if not self._mostly_fails(lambda d: d[-1] + gain < d[: 3 * len(d) // 4 + 1].min()):
+            return None
+        episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds()[:EPISODES])
+        late = sum(int(np.argmax(e.success == 1)) >= self.training_length for e in episodes)
+        if late < CLEARLY:
+            return None
+        return f"The policy solved {late} of {EPISODES} episodes only after training's would end."
+
+    def _mostly_fails(self, in_this_way: Callable[[Array], bool]) -> bool:
+        """Whether most of training's latest episodes fail so, judging by their distances to go.
+
+        Whole episodes are costly, so these trials play none until training gives cause.
+        """
+        buffer = self.algorithm.buffer
+        assert buffer
+        latest = buffer.between(buffer.rows_added - min(buffer.rows_held, ROWS), buffer.rows_added)
+        own = [
+            not (rows["success"][:-1] == 1).any()
+            and in_this_way(lengths(rows["ag"][1:] - rows["g"][:-1], self.ignored_entries))
+            for rows in split_rows(latest)
+        ]
+        failed = list(itertools.chain(*self.tester.parallel.gather(own)))
+        return sum(failed) > len(failed) / 2
+
+    def _goals_have_been_reached(self, memory: State) -> str | None:
+        buffer, rng = self.algorithm.buffer, np.random.default_rng(self.algorithm.updates)
+        assert buffer
+        positions = buffer.draw(rng, COMPARED_STEPS)
+        ag, g = buffer.column("ag", positions + 1), buffer.column("g", positions)
+        nearest = np.linalg.norm(g[:, None] - ag, axis=2).min(axis=1)
+        share = np.mean(self.tester.parallel.gather((nearest < self.success_radius / 2).mean()))
+        return f"By now the object has been at {share:.0%} of the goals." if share > 0.9 else None
 
     def _distances(self, episode: Episode) -> Array:
         """From the goal, at the start and after each step."""
