@@ -25,25 +25,42 @@ PRETRAINED = Path(__file__).with_name("pretrained")
 class Policy:
     """Maps the environment's own observation, single or batched, to an action in its own units."""
 
-    def __init__(self, actor: Actor) -> None:
-        self._actor = actor
+    def __init__(self, actor: Actor, keeps_moving: bool = False) -> None:
+        """`keeps_moving` says whether the robot follows its last action between episodes."""
+        self._actor, self._keeps_moving = actor, keeps_moving
         self._info: dict[str, Any] = {}  # the latest value of each key, if the goal is among them
-        self.reset()
+        self._carry = Carry(actor.spec, 0, repeat=1)
 
-    def reset(self, mask: Array | None = None) -> None:
+    def reset(self, mask: Array | None = None, last_action: Any = None) -> None:
         """Call this when an episode begins. A policy that remembers earlier steps forgets them.
 
         For batches, `mask` says in which rows an episode begins.
+
+        Under `env.max_action_change`, the next action is within the bound of `last_action`. As in
+        training, that is by default the idle one, or the policy's last if it is a real robot's.
         """
         spec = self._actor.spec
-        if mask is None:
-            self._carry = Carry(spec, 0, repeat=1)
-        elif len(self._carry) and (
-            spec.observations.images or spec.has_memory or spec.holds_actions
-        ):
+        u = self._as_u(last_action) if last_action is not None and spec.actions.max_change else None
+        if u is not None:
+            self._make_room(len(u))
+        mask = np.ones(len(self._carry), bool) if mask is None else np.asarray(mask, bool)
+        if len(self._carry) and (spec.observations.images or spec.has_memory or spec.holds_actions):
             if np.shape(mask) != (len(self._carry),):
                 raise HerError(f"The mask must have one flag for each of {len(self._carry)} rows.")
-            self._carry.begin(np.asarray(mask, bool))
+            self._carry.begin(mask, self._keeps_moving)
+        if u is not None:
+            self._carry.took(u[mask], mask)
+
+    def _as_u(self, action: Any) -> Array:
+        actions, given = self._actor.spec.actions, np.asarray(action, float)
+        if actions.shape not in (given.shape, given.shape[1:]) or not np.isfinite(given).all():
+            raise HerError(f"last_action must be finite, with the shape {actions.shape} per row.")
+        return actions.from_env(given.reshape(-1, actions.width), np.inf)
+
+    def _make_room(self, rows: int) -> None:
+        if len(self._carry) != rows:
+            spec = self._actor.spec
+            self._carry = Carry(spec, rows, spec.action_repeat // self.action_repeat)
 
     def __call__(
         self,
@@ -59,8 +76,7 @@ class Policy:
         spec = self._actor.spec
         self._info |= info or {}
         seen, batch = self.read(observation, skill)
-        if len(self._carry) != len(seen.o):
-            self._carry = Carry(spec, len(seen.o), spec.action_repeat // self.action_repeat)
+        self._make_room(len(seen.o))
         rows = np.arange(len(seen.o))
         seen = seen._replace(o=self._carry.stacked(seen.o, rows))
         u = self._carry.act(self._decide, seen, rows)
@@ -158,7 +174,8 @@ def load_policy(
     """
     saved = read_policy(run, checkpoint)
     with guarding_imports(saved, run, trust):
-        return Policy(without_privileged(load_actor(saved, member)).eval())
+        actor = without_privileged(load_actor(saved, member)).eval()
+    return Policy(actor, keeps_moving=bool(saved["settings"]["env"].get("real")))
 
 
 def guarding_imports(

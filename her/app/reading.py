@@ -306,7 +306,8 @@ def _tap(env: Env, given: EnvSettings) -> Tap | None:
     """Any single environment may turn out to be a real robot."""
     if isinstance(env, FirstOf) or not isinstance(env, gym.Env):
         return None
-    allowed = partial(allowed_actions, given) if given.real or given.max_action_change else None
+    has_limits = given.real or given.max_action_change or given.action_scale < 1
+    allowed = partial(allowed_actions, given) if has_limits else None
     return Tap(env, allowed, given.repeat, given.real)
 
 

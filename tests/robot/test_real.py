@@ -68,6 +68,13 @@ def test_an_environment_with_one_connection_is_found_to_be_real():
     assert "env.real=true" in refusal(her("train", *ROBOT, "env.real=false"))
 
 
+@pytest.mark.slow
+def test_the_probe_that_finds_a_robot_keeps_to_the_scale():
+    train("run", *ROBOT, "steps=200", "env.workers=0", "env.action_scale=0.25")
+    assert 0.2 < np.abs(actions()).max() <= 0.25
+    assert stored() * 0.25 == pytest.approx(actions(), abs=1e-6)
+
+
 @pytest.mark.learning
 def test_it_learns_and_its_own_greedy_episodes_show_that():
     common = "env.id=robots:Robot-v0", "env.real=true", "steps=2000", "warmup_steps=200"
