@@ -25,7 +25,7 @@ FEW_HITS, ENOUGH_HITS = 3, 6  # episodes with a success: to refute a proposal, a
 # The largest misfits: of a number that equals a distance, of one that follows an object's, of one
 # that follows a robot's, of a distance that may lack a shift, and of successes.
 EXACT, FOR_OBJECTS, FOR_ROBOTS, ROUGH, FOR_SUCCESS = 1e-6, 2e-3, 0.05, 0.3, 0.02
-GUESSED_RADIUS = 0.25  # of the distance at which episodes usually begin
+GUESSED_RADIUS, AT_THE_GOAL = 0.25, 0.06  # of the distance at which episodes usually begin
 AIM = 0.65  # for an object; see `GoalMap.aim`
 FITTED_ROWS = 700
 
@@ -220,7 +220,10 @@ def _is_confirmed(play: FlatPlay, proposal: _Proposal) -> bool:
         return False
     if proposal.is_offset and _drives_the_motion(play, proposal):
         return False
-    needs_no_success = is_object(play, proposal.pairs) or not play.has_flag
+    # If the object has been at its goal and failed, success takes more, such as a tool.
+    usual = np.median(proposal.distances(play, play.firsts))
+    was_in_vain = proposal.distances(play, play.misses).min() < AT_THE_GOAL * usual
+    needs_no_success = not play.has_flag or (is_object(play, proposal.pairs) and not was_in_vain)
     return bool(proposal.number and needs_no_success) or _explains_success(play, proposal)
 
 
@@ -282,7 +285,7 @@ def _radius(play: FlatPlay, proposal: _Proposal) -> float:
         is_exact = low < high / 100  # as on a grid
         return float(low + (high if is_exact else min(high, 1.5 * low))) / 2
     guess = GUESSED_RADIUS * np.median(proposal.distances(play, play.firsts))
-    return float(np.clip(misses[0], guess / 4, guess) if play.has_flag else guess)
+    return float(min(misses[0], guess) if play.has_flag else guess)
 
 
 def _found(play: FlatPlay, proposal: _Proposal, layout: GoalMap) -> Found:
