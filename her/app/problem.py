@@ -126,8 +126,8 @@ class Problem:
 
     def test_collector(self, pool: Pool) -> StepCollector:
         """Where a success at any step counts, an episode ends with its first."""
-        until_success = self.settings.env.success_at == "any"
-        return self.collector(pool, keep_frames=False, until_success=until_success)
+        within = math.inf if self.settings.env.success_at == "any" else None
+        return self.collector(pool, keep_frames=False, until_success_within=within)
 
     def training_collector(self, local: int = 0, pool: Pool | None = None) -> StepCollector:
         given = self.settings.env
@@ -136,8 +136,9 @@ class Problem:
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
         options["crashes"] = make_crashes(self.situation, self.spec, self.play)
         options["glitches"] = self.play.glitches
-        # Hindsight learns more from a new start than from a stay at the goal that does not count.
-        options["until_success"] = bool(self.spec.goal_map) and given.success_at == "any"
+        if (mapping := self.spec.goal_map) and given.success_at == "any":
+            # A new start teaches more than a stay at the goal, once the learned reward has paid.
+            options["until_success_within"] = mapping.aim * mapping.radius
         return StepCollector(pool, self.training_spec, self.task, self.rng("episodes"), **options)
 
 

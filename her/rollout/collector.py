@@ -61,7 +61,7 @@ class StepCollector:
         age: Age | None = None,
         keep_episodes: int = 100,
         keep_frames: bool = True,
-        until_success: bool = False,
+        until_success_within: float | None = None,
         on_frame: Callable[[Any], None] | None = None,
         render_kwargs: dict[str, Any] | None = None,
     ) -> None:
@@ -85,7 +85,7 @@ class StepCollector:
         self._carry = Carry(spec, len(pool), spec.action_repeat)
         if (taken := pool.taken()) is not None:
             self._carry.took(taken, np.arange(len(pool)))
-        self._keep_episodes, self._until_success = keep_episodes, until_success
+        self._keep_episodes, self._within = keep_episodes, until_success_within
         self._goals = np.zeros((len(pool), spec.g_width))  # for each slot's next action
         self._hook_set_goal = np.zeros(len(pool), bool)
         self._seeds = np.zeros(len(pool), np.int64)
@@ -197,8 +197,9 @@ class StepCollector:
         step = self._hooks.rewrite(before, given, t)
         for crash in self._crashes:  # after the hooks, which may take an early end for a success
             step = crash.applied_to(step)
-        if self._until_success:
-            step = step._replace(truncated=step.truncated | (step.success == 1))
+        if self._within is not None:  # a success that near its goal cuts the episode
+            near = np.linalg.norm(step.ag - before.g[:, : step.ag.shape[1]], axis=1) <= self._within
+            step = step._replace(truncated=step.truncated | (near & (step.success == 1)))
         changed = self._changed(goals, step.g)
         new = changed | ~self._hook_set_goal[slots]
         self._goals[slots[new], : step.g.shape[1]] = step.g[new]  # columns that a task added stay
