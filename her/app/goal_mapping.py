@@ -7,10 +7,9 @@ import gymnasium as gym
 
 from her.core import registry
 from her.core.errors import HerError
-from her.core.needs import Need
+from her.core.needs import MOST_ENTRIES, Need
 from her.core.nested import Nested
 from her.core.spec import EnvSpec, GoalMap, Observations
-from her.discovery.search import MOST_ENTRIES
 from her.envs import mapped_goals
 from her.envs.make import Env, declared_limit
 from her.envs.mapped_goals import INFO, columns, names

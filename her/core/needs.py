@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+MOST_ENTRIES = 256  # of an observation and a goal together, for searches and for the model
+
 
 class Need(Enum):
     """Each has the words for its absence, and a fix. `her/probe/situation.py` finds what holds.
@@ -20,7 +22,10 @@ class Need(Enum):
     POINT_GOALS = "the goals are images or sentences, and not points", "Leave it out."
     PLACES = "the observation shows only the way to its goal", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
-    FEW_ENTRIES = "the observation and the goal have more than 256 entries", "Leave it out."
+    FEW_ENTRIES = (
+        f"the observation and the goal have more than {MOST_ENTRIES} entries",
+        "Leave it out.",
+    )
     REWARD_WITHOUT_INFO = "compute_reward reads info", "Leave it out."
     CONTINUOUS = "the actions are discrete", "Leave it out, and use agent=dqn."
     DISCRETE = "the actions are continuous", "Use agent=ddpg, td3 or sac."
