@@ -30,6 +30,10 @@ class Policy:
         self._actor, self._keeps_moving = actor, keeps_moving
         self._info: dict[str, Any] = {}  # the latest value of each key, if the goal is among them
         self._carry = Carry(actor.spec, 0, repeat=1)
+        self._first_u: Array | None = (
+            None  # from `reset`, for a batch of a size that is yet unknown
+        )
+        self._goals = np.zeros((0, 0))  # desired and achieved, at the last call
 
     def reset(self, mask: Array | None = None, last_action: Any = None) -> None:
         """Call this when an episode begins. A policy that remembers earlier steps forgets them.
@@ -41,7 +45,7 @@ class Policy:
         """
         spec = self._actor.spec
         u = self._as_u(last_action) if last_action is not None and spec.actions.max_change else None
-        if u is not None:
+        if u is not None and len(u) > 1:
             self._make_room(len(u))
         mask = np.ones(len(self._carry), bool) if mask is None else np.asarray(mask, bool)
         if len(self._carry) and (spec.observations.images or spec.has_memory or spec.holds_actions):
@@ -49,7 +53,8 @@ class Policy:
                 raise HerError(f"The mask must have one flag for each of {len(self._carry)} rows.")
             self._carry.begin(mask, self._keeps_moving)
         if u is not None:
-            self._carry.took(u[mask], mask)
+            self._carry.took(u[mask] if len(u) > 1 else u, mask[: len(self._carry)])
+        self._first_u = u if u is not None and len(u) == 1 else None
 
     def _as_u(self, action: Any) -> Array:
         actions, given = self._actor.spec.actions, np.asarray(action, float)
@@ -61,6 +66,9 @@ class Policy:
         if len(self._carry) != rows:
             spec = self._actor.spec
             self._carry = Carry(spec, rows, spec.action_repeat // self.action_repeat)
+            if self._first_u is not None:
+                self._carry.took(self._first_u, np.arange(rows))
+        self._first_u = None
 
     def __call__(
         self,
@@ -78,9 +86,22 @@ class Policy:
         seen, batch = self.read(observation, skill)
         self._make_room(len(seen.o))
         rows = np.arange(len(seen.o))
+        self._end_holds_at_a_leap(seen)
         seen = seen._replace(o=self._carry.stacked(seen.o, rows))
         u = self._carry.act(self._decide, seen, rows)
         return spec.actions.to_env(u if batch else u[0])
+
+    def _end_holds_at_a_leap(self, seen: Observation) -> None:
+        """A caller need not `reset`. A step moves less than the radius, and a new episode more."""
+        spec, before, self._goals = self._actor.spec, self._goals, np.hstack([seen.g, seen.ag])
+        if (
+            spec.holds_actions
+            and spec.goal_map
+            and not spec.has_memory
+            and before.shape == self._goals.shape
+        ):
+            leap = np.linalg.norm(self._goals - before, axis=1)
+            self._carry.begin(np.flatnonzero(leap > 2 * spec.goal_map.radius))
 
     def _decide(self, seen: Observation, rows: Array) -> Array:
         if not np.isfinite(u := self._actor.greedy(seen)).all():

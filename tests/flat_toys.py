@@ -1,5 +1,7 @@
 """Small environments without a goal dictionary. Some have goals, and some only seem to."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 
@@ -213,6 +215,63 @@ class Lured(Constants):
 
     def succeeds(self):
         return bool(self.hand.min() == 1)
+
+
+class Repelled(Push):
+    """The puck is to be kept away from that place."""
+
+    def reward(self, action):
+        return self.distance()
+
+    def succeeds(self):
+        return bool(self.distance() > 9)
+
+
+class Sideways(Repelled):
+    """The puck is to go right, and `info` has its distance from a place that does not matter."""
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"clearance": self.distance()}
+
+    def reward(self, action):
+        return self.puck[0]
+
+
+class Hazard(Sparse):
+    def reward(self, action):
+        return super().reward(action) - 10 * (norm(self.hand) < 0.35)
+
+
+class Upright(Position):
+    """It begins in success, and the task is to stay so."""
+
+    flag, steps = "success", 300
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand = np.zeros(2)
+        return self.observe(), {}
+
+    def succeeds(self):
+        return bool(norm(self.hand) < 0.3)
+
+    def reward(self, action):
+        return float(self.succeeds())
+
+
+class OnePort(Position):
+    """A robot: a second instance fails, in any process."""
+
+    taken = 0
+
+    def __init__(self):
+        Path("port").touch(exist_ok=False)
+        super().__init__()
+
+    def step(self, action):
+        OnePort.taken += 1
+        return super().step(action)
 
 
 class Door(Position):

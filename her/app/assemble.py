@@ -6,12 +6,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from her.app import goal_mapping
 from her.app.before_moving import check_network, check_suits_a_robot
 from her.app.epoch_test import make_epoch_test, read_test_problem
 from her.app.inheritance import acting_like, read_inheritance, read_parent
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
-from her.app.reading import Resumed, read_problem
+from her.app.reading import Origin, Resumed, read_problem
 from her.app.saved import check_fit
 from her.core import registry
 from her.core.components import Named
@@ -66,7 +67,7 @@ def assemble(
             check_network(parent.actor, settings)
     spare_task = copy.deepcopy(from_python.task) if settings.env.test_kwargs else None
     origin = parent.origin if parent else None
-    probe_log = _probe_log(folder, settings, resources) if folder else None
+    probe_log = _probe_log(folder, settings, origin, resources) if folder else None
     with probe_log.probing() if probe_log else contextlib.nullcontext():
         problem = read_problem(settings, parallel, resources, from_python, resumed, origin=origin)
     if probe_log and problem.tap:
@@ -85,11 +86,20 @@ def assemble(
 
 
 def _probe_log(
-    folder: Callable[[], RunFolder], settings: Settings, resources: contextlib.ExitStack
+    folder: Callable[[], RunFolder],
+    settings: Settings,
+    origin: Origin | None,
+    resources: contextlib.ExitStack,
 ) -> ProbeLog:
     """It is closed after the robot."""
-    shape_the_steps = {"env": {"id", "kwargs", "wrappers", "action_repeat"}, "task": {"name"}}
-    probe_log = ProbeLog(folder, settings.model_dump(mode="json", include=shape_the_steps))
+    if origin and settings.env.goal == "auto":
+        settings = applied(settings, [goal_mapping.inherited(origin.spec.goal_map)])
+    given = settings.env
+    shape_the_steps = given.model_dump(mode="json", include={"id", "kwargs", "wrappers", "goal"})
+    shape_the_steps |= {"repeat": given.repeat, "task": settings.task.name}
+    probe_log = ProbeLog(
+        folder, shape_the_steps | ({"goal": "none"} if given.goal == "auto" else {})
+    )
     return resources.enter_context(contextlib.closing(probe_log))
 
 

@@ -31,6 +31,8 @@ def check_suits_a_robot(settings: Settings) -> None:
 
     if Need.REPLAY not in registry.find("agent", settings.agent.name).provides:
         refuse("env.real", Need.REPLAY)
+    if settings.model is True and (settings.history > 1 or settings.env.max_action_change):
+        refuse("model", Need.NO_MEMORY)
     if settings.dataset:
         refuse("env.real", Need.ONLINE)
     if Need.OWN_GOALS in registry.find("curriculum", settings.curriculum.name).provides:

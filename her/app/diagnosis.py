@@ -28,7 +28,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
     notes = [_which_success(last), _cut_episodes(problem, last)]
     if task and task.inferred.estimates.drifted:
         notes.append(DISAGREEMENT)
-    if task and (check := task.radius_check) and not check.corrects:
+    if task and (check := task.radius_check):
         notes.append(_misfit_of_mapping(check))
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
         notes.append(_diverged(problem, buffer, history))

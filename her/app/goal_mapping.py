@@ -64,9 +64,12 @@ def why_no_search(env: Env, spec: EnvSpec, settings: Settings, task: Task) -> st
 def searched(env: Env, spec: EnvSpec, given: EnvSettings, parallel: Parallel) -> list[Decision]:
     """The decisions of `env.goal=auto`. Goals in `info` are not taken: a policy gets no `info`."""
     found = _search(env, given, _layout(env, given), spec) if parallel.rank == 0 else None
-    if not (outcome := parallel.broadcast(found and (found.mapping, found.reason))):
+    if not (outcome := parallel.broadcast(found and (*found[:2], found.play.has_penalties))):
         return [unmapped("no distance between entries explains its successes or its reward")]
-    mapping, reason = outcome
+    mapping, reason, has_penalties = outcome
+    if has_penalties:
+        typed = Decision({KEY: as_setting(mapping)}, "", Basis.GUESS).as_typed
+        return [unmapped(f"the reward has penalties, which '{typed}' would leave unlearned")]
     reason += " Reaching it replaces the environment's reward, unless env.goal=none."
     guess = Decision({KEY: as_setting(mapping)}, reason, Basis.GUESS, on_trial=KEY)
     why = "an object is left where the reward first pays, so that must be well within the radius"
@@ -103,23 +106,27 @@ def inherited(mapping: GoalMap | None) -> Decision:
     return Decision({KEY: setting}, "the policy in init_from has it", Basis.FACTS)
 
 
-def completed(env: Env, settings: Settings, parallel: Parallel) -> list[Decision]:
-    """The decisions for what the user's own mapping leaves `auto`."""
-    given = settings.env
-    mapping = read_mapping(env, given)
-    undecided = [name for name in INPUTS if mapping and getattr(given.goal, name) == "auto"]
-    if not (mapping and undecided):
-        return []
-    if given.real or given.max_action_change:
+def undecided(given: EnvSettings) -> list[str]:
+    """What the user's own mapping leaves `auto`. That is refused where actions must be gentle."""
+    keys = [name for name in INPUTS if getattr(given.goal, name, None) == "auto"]
+    if keys and (given.real or given.max_action_change):
         raise HerError(
             "Finding the entries that depend on the goal takes abrupt random actions. List them, "
             "as in env.goal.hidden=[] env.goal.previous=[] env.goal.effector=[]."
         )
+    return keys
+
+
+def completed(env: Env, given: EnvSettings, parallel: Parallel) -> list[Decision]:
+    """The decisions for what is `undecided`."""
+    mapping, keys = read_mapping(env, given), undecided(given)
+    if not (mapping and keys):
+        return []
     if parallel.rank == 0:
         player = _player(env, given, mapping, declared_limit(env) or STEPS, given.success_key)
         player.play_round()
         mapping = with_inputs(mapping, player.play_round())
-    return _input_decisions(parallel.broadcast(mapping), undecided)
+    return _input_decisions(parallel.broadcast(mapping), keys)
 
 
 def read_mapping(env: Env, given: EnvSettings) -> GoalMap | None:
@@ -161,6 +168,8 @@ def read_mapping(env: Env, given: EnvSettings) -> GoalMap | None:
                 f"env.goal.{name} has {width} entries, and the achieved goal {len(achieved)}. "
                 "Give both equally many."
             )
+    if len(set(achieved)) < len(achieved):
+        raise HerError("env.goal names an entry of the achieved goal twice. Correct one.")
     if set(achieved) & set(desired):
         raise HerError("env.goal has an entry in both `achieved` and `desired`. Correct one.")
     return mapped_goals.only_used_info(mapping)

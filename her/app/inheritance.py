@@ -61,10 +61,16 @@ def acting_like(parent: Parent, settings: Settings, parallel: Parallel) -> Setti
     values = {key: trained[key] for key in differ if not settings.is_chosen(key)}
     kept = Decision(values, f"{parent.name} has it", Basis.FACTS)
     if values and parallel.rank == 0:
-        log.warning(
-            "The run keeps %s from %s. Give other values to override.", kept.as_typed, parent.name
-        )
-    return applied(settings, [kept])
+        log.warning("The run keeps %s from %s.", kept.as_typed, parent.name)
+    settings, spec = applied(settings, [kept]), parent.actor.spec
+    both = {
+        "history": (spec.history, settings.history),
+        "env.action_repeat": (spec.action_repeat, settings.env.repeat),
+    }
+    for key, (trained_with, given) in both.items():
+        if given != trained_with:
+            raise HerError(f"The policy in init_from has {key}={trained_with}. Leave {key} out.")
+    return settings
 
 
 def _has_critic(agent: str) -> bool:

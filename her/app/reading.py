@@ -20,7 +20,7 @@ from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.spec import EnvSpec, GoalMap
 from her.core.validation import validate
-from her.envs.make import Env, Wrapped
+from her.envs.make import Env, EnvFactory, Wrapped
 from her.envs.mapped_goals import MappedGoals, WithMappedGoals
 from her.envs.shortcut import add_shortcut
 from her.envs.spaces import Keys, refuse_nested_goals
@@ -97,6 +97,7 @@ class _Opened(NamedTuple):
     env: Env
     mapping: GoalMap | None
     decisions: list[Decision]  # those that `settings` already hold
+    plain: tuple[EnvFactory, Env]  # without those wrappers
 
     def deciding(self, more: list[Decision]) -> "_Opened":
         return self._replace(settings=applied(self.settings, more), decisions=self.decisions + more)
@@ -118,7 +119,7 @@ def read_problem(
     if settings.env.real:
         _prepare_for_a_robot(parallel, resources)
     closer = resources.enter_context(contextlib.ExitStack())
-    opened = _open(settings, task, from_python, origin, parallel, closer)
+    opened = _open(settings, task, from_python, origin, closer)
     shortcut = add_shortcut(opened.env) if settings.env.shortcut else None  # the probe times steps
     if resumed:
         earlier = RunFolder(settings.resume or ""), resumed.spec
@@ -134,6 +135,10 @@ def read_problem(
     if opened.settings.env.goal == "auto":
         opened = _with_found_goals(opened, data.spec, may_guess, parallel)
         data, tap = _probed(opened, None, stream, parallel) if opened.mapping else (data, tap)
+    elif more := goal_mapping.completed(opened.plain[1], opened.settings.env, parallel):
+        opened = opened.deciding(more)  # only now is it known that this is no robot
+        opened = _wrapped(opened.settings, opened.task, opened.plain, opened.decisions)
+        data, tap = _probed(opened, None, stream, parallel)
     settings, task, env = opened.settings, opened.task, opened.env
     kept = None if resumed and resumed.starts_over else resumed
     spec = _spec(data.spec, opened, kept, origin, conflict)
@@ -252,7 +257,6 @@ def _open(
     task: Task,
     from_python: FromPython,
     origin: Origin | None,
-    parallel: Parallel,
     resources: contextlib.ExitStack,
 ) -> _Opened:
     make_env, env = open_environment(settings.env, from_python.make_env)
@@ -265,15 +269,22 @@ def _open(
         task = registry.build("task", settings.task)
     if origin and settings.env.goal == "auto":
         decisions.append(goal_mapping.inherited(origin.spec.goal_map))
-    decisions += goal_mapping.completed(env, settings, parallel)
     settings = applied(settings, decisions) if decisions else settings
+    goal_mapping.undecided(settings.env)  # a robot is refused before it moves
+    return _wrapped(settings, task, (make_env, env), decisions)
+
+
+def _wrapped(
+    settings: Settings, task: Task, plain: tuple[EnvFactory, Env], decisions: list[Decision]
+) -> _Opened:
+    make_env, env = plain
     if mapping := goal_mapping.read_mapping(env, settings.env):
         make_env, env = WithMappedGoals(make_env, mapping), MappedGoals(env, mapping)
     wrap = task.wrapper(env)
     if wrap and isinstance(env, FirstOf):
         raise HerError(f"task={settings.task.name} wraps single environments. Give it those.")
     env = wrap(env) if wrap else env
-    return _Opened(settings, task, Wrapped(make_env, wrap), env, mapping, decisions)
+    return _Opened(settings, task, Wrapped(make_env, wrap), env, mapping, decisions, plain)
 
 
 def _with_found_goals(
@@ -392,7 +403,9 @@ def _with_lasting_decisions(problem: Problem, resumed: Resumed | None) -> Proble
     new = [made for made in problem.decisions if made not in kept]
     stored = problem.stored
     if not stored.resume or (resumed and resumed.dropped):
-        stored = applied(stored, [made for made in new if made.basis is not Basis.START])
+        stored = applied(
+            stored, [made for made in problem.decisions if made.basis is not Basis.START]
+        )
     return replace(problem, stored=stored, decisions=kept + new)
 
 

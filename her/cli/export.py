@@ -27,11 +27,6 @@ def main(arguments: list[str]) -> None:
     with guarding_imports(saved, run, given.trust):
         actor = without_privileged(load_actor(saved, given.member))
     if given.out.suffix == ".c":
-        if actor.spec.goal_map:
-            raise HerError(
-                "This policy cannot be written as C: env.goal maps its goals. Export it as F.onnx "
-                "instead."
-            )
         export_c(actor, given.out)
         print(f"Wrote {given.out}. Its first lines say how to call it.")
         return

@@ -16,6 +16,7 @@ from her.discovery.steps import Steps
 WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
 LEAST_CORRELATION = 0.35
 DRIVEN = 0.6  # an action drives an entry if its correlation with the entry's change is higher
+GAIN, JOINED = 1.25, 5  # see `contacts`: factors of the earlier speed, and of the median step
 LEAST_WINDOWS = 4  # an entry that moves in fewer windows is linked only by exact relations
 
 
@@ -59,13 +60,20 @@ def onsets(steps: Steps, entry: int) -> Array:
 def contacts(steps: Steps, entries: Sequence[int] | Array) -> Array:
     """The `onsets` of these goal entries, without the steps in which an object only slides on.
 
-    Friction slows an object, so it has been touched only where it gains speed.
+    Friction slows an object, so it has been touched only where it clearly gains speed. A step that
+    is far longer than the others has a whole slide joined to it, and ends far from the effector.
     """
-    speed = np.linalg.norm(steps.change[:, steps.goal_entries], axis=1)
-    earlier = np.where(follows(steps.before, steps.after), np.roll(speed, 1), 0)
-    moving = np.unique(np.concatenate([onsets(steps, int(entry)) for entry in entries]))
-    touched = moving[speed[moving] >= earlier[moving]]
-    return touched if len(touched) else moving
+    is_known = follows(steps.before, steps.after) | (steps.rows["t"] == 0)
+    moving, touched = [], []
+    for entry in entries:
+        speed, rows = np.abs(steps.change[:, entry]), onsets(steps, int(entry))
+        earlier = np.where(steps.rows["t"] > 0, np.roll(speed, 1), 0)
+        moving.append(rows)
+        touched.append(rows[(is_known & (speed > GAIN * earlier))[rows]])
+    if not len(rows := np.unique(np.concatenate(touched))):
+        return np.unique(np.concatenate(moving))
+    length = np.linalg.norm(steps.change[rows][:, steps.goal_entries], axis=1)
+    return rows[length <= JOINED * np.median(length)]
 
 
 def driven_entries(steps: Steps, least: float = DRIVEN) -> Array:
@@ -177,5 +185,7 @@ def _simple_slopes(
     slope = slopes[gaps.argmin(axis=0)]
     rest = x - slope * at[:, None]
     is_centred = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)
+    # A policy may favour one side of the object, and seldom touch the other.
+    is_centred |= np.prod(np.quantile(rest, [0.05, 0.95], axis=0), axis=0) < 0
     unrelated = np.abs(correlations(rest, at)) < 0.85  # otherwise it is a position in another unit
     return slope, gaps.min(axis=0), is_centred & unrelated

@@ -63,6 +63,8 @@ def success_at(run: Situation) -> Outcome:
     is_flat = facts.mapped or not facts.goal_width
     is_long = facts.episode_length >= LONG_EPISODE and run.has(Need.SIMULATED)
     if is_flat and is_long and facts.success_key == "success":
+        if facts.random_success > 0.5:
+            return "last", "most random episodes succeed for a moment", Basis.FACTS
         reason = "suites with long episodes and info['success'] count it so; tests end there"
         return "any", reason, Basis.FACTS
     return "last", "nothing shows that a passing success counts", Basis.FACTS

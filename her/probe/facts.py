@@ -68,6 +68,7 @@ class Facts:
     goals: GoalFacts | None  # if the task learns from compute_reward
     mapped: MappedFacts | None = None
     success_key: str | None = None
+    random_success: float = 0.0  # the share of random episodes that succeed at some step
 
     @property
     def has_object(self) -> bool:
@@ -95,6 +96,7 @@ def measure(env: Env, spec: EnvSpec, play: ProbeData, sparse_at: float | None = 
         goals=goals,
         mapped=_mapped_facts(spec.goal_map, play) if spec.goal_map else None,
         success_key=spec.success_key,
+        random_success=len(set(play.episode[play.steps.success == 1])) / len(set(play.episode)),
     )
 
 

@@ -16,6 +16,7 @@ EPISODES, STEPS = 16, 60  # in a round, and the most of each
 HOLDS = 3, 10  # mean steps for which episodes hold a random action, in turn
 FIRST_SEED = 1000
 AT_REST = 0.15  # an entry at rest varies within an episode by less than this share of its spread
+PENALTY = 3  # a gap below the usual rewards of so many interquartile ranges shows one
 REWARD = "the reward"
 
 Steer = Callable[[Array, Array], Array]  # from the last two flat observations to an action
@@ -76,6 +77,16 @@ class FlatPlay:
     @cached_property
     def is_sparse(self) -> bool:
         return len(np.unique(self.numbers[REWARD])) <= 2
+
+    @property
+    def has_penalties(self) -> bool:
+        """Whether some failing steps are paid far less than the others, with nothing between."""
+        r = np.sort(self.numbers[REWARD][self.misses])
+        gap, (low, high) = (
+            np.diff(r[: len(r) // 2 + 1]).max(initial=0),
+            np.quantile(r, [0.25, 0.75]),
+        )
+        return bool(gap > PENALTY * (high - low))
 
     @cached_property
     def won(self) -> Array:

@@ -224,7 +224,24 @@ def _is_confirmed(play: FlatPlay, proposal: _Proposal) -> bool:
     usual = np.median(proposal.distances(play, play.firsts))
     was_in_vain = proposal.distances(play, play.misses).min() < AT_THE_GOAL * usual
     needs_no_success = not play.has_flag or (is_object(play, proposal.pairs) and not was_in_vain)
-    return bool(proposal.number and needs_no_success) or _explains_success(play, proposal)
+    is_enough = proposal.number and needs_no_success and not _reward_objects(play, proposal)
+    return bool(is_enough) or _explains_success(play, proposal)
+
+
+def _reward_objects(play: FlatPlay, proposal: _Proposal) -> bool:
+    """Whether the place may be one to avoid: the reward grows with the distance, or it follows the
+    achieved goal in a fixed direction far better than it follows the distance.
+    """
+    rows = np.setdiff1d(play.misses, play.firsts)
+    gain = play.numbers[REWARD][rows] - play.numbers[REWARD][rows - 1]
+    farther = proposal.distances(play, rows) - proposal.distances(play, rows - 1)
+    if proposal.number == REWARD:
+        return bool(gain @ farther > np.linalg.norm(gain) * np.linalg.norm(farther) / 2)
+    moved = (play.after - play.before)[rows][:, [i for i, _ in proposal.pairs]]
+    by_direction, by_distance = (
+        np.square(residual(x)(gain)).sum() for x in ([*moved.T], [farther])
+    )
+    return bool(by_direction < by_distance / 4)
 
 
 def _drives_the_motion(play: FlatPlay, proposal: _Proposal) -> bool:

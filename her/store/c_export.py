@@ -82,13 +82,15 @@ def _plain_network(actor: Actor) -> MLP:
     spec, net = actor.spec, actor.net.as_mlp()
     obstacles = {
         "it reads images": spec.observations.images,
+        "env.goal maps its goals": spec.goal_map,
         "it reads sentences": spec.vocabulary,
         "it takes a skill, or other columns that its task adds to the goal": spec.task_goal_width,
         "its goals go through an encoder": not actor.encoder.passes_through,
         "its network is no plain MLP": not (net and net.plain_parameters()),
     }
     for cause in filter(obstacles.get, obstacles):
-        raise HerError(f"This policy cannot be written as C: {cause}. Export it as F.onnx instead.")
+        fix = "Load it with her.load_policy" if spec.has_memory else "Export it as F.onnx"
+        raise HerError(f"This policy cannot be written as C: {cause}. {fix} instead.")
     assert net
     return net
 

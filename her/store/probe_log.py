@@ -65,7 +65,9 @@ class ProbeLog:
             self._own.append(path)
 
     def earlier(self) -> list[Take]:
-        """Those of the runs that never started."""
+        """Those of the runs that never started, unless one got as far as its journal."""
+        if self._files() and any(self._run().episodes.glob("*.npz")):
+            return []
         saved = [archive.load(path, KIND) for path in self._files() if path not in self._own]
         if saved:
             log.warning(
@@ -84,8 +86,9 @@ class ProbeLog:
             return
         self.write(self._takes)
         if self._own:
+            key = "resume" if self._run().holds_run() else "run_dir"
             log.warning(
-                f"The probe's steps are in {self._folder}. A run with run_dir={self._run().path} "
+                f"The probe's steps are in {self._folder}. A run with {key}={self._run().path} "
                 "learns from them. If you change the driver's readings, delete them first."
             )
 

@@ -36,6 +36,8 @@ class RealTimePriority:
         """Make it in the thread that it is for."""
         self._since, self._computed = time.perf_counter(), time.thread_time()
         self._is_raised = False
+        # A priority that the user gave, as with chrt, stays as it is.
+        self._may_change = sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER
 
     def review(self) -> None:
         """The thread calls this often."""
@@ -44,7 +46,7 @@ class RealTimePriority:
             return
         sleeps = computed - self._computed < MOST_BUSY * (now - self._since)
         self._since, self._computed = now, computed
-        if sleeps != self._is_raised and sys.platform == "linux":
+        if sleeps != self._is_raised and self._may_change:
             self._is_raised = sleeps
             policy = (os.SCHED_FIFO if sleeps else os.SCHED_OTHER) | os.SCHED_RESET_ON_FORK
             with contextlib.suppress(OSError):

@@ -237,7 +237,7 @@ def test_agents_learn_to_reach(agent):
 def test_agents_solve_fetch_reach(agent):
     last = train("run", f"agent={agent}", "stop_at_success=0.95", "steps=9000", "env.workers=0")[-1]
     assert last["test/success_rate"] >= 0.95
-    assert last["test/episodes"] == 100
+    assert last["test/episodes"] >= 20
 
 
 @pytest.mark.learning

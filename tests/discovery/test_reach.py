@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import problem
 
+from her.discovery.axes import contacts, onsets
 from her.discovery.movement import TaskScale
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps
@@ -36,3 +37,13 @@ def test_the_gripper_and_its_reach_are_found_and_slides_are_left_out():
 
 def test_a_few_contacts_are_not_enough():
     assert reach_in(5)[0] is None
+
+
+@pytest.mark.slow
+def test_the_steps_in_which_a_puck_only_slides_are_no_contacts():
+    episodes, scale = reach_in(30)[1], TaskScale(radii=[0.05] * 3, episode_length=50)
+    dtype = row_type(problem("FetchSlide-v4").spec)
+    steps = Steps([to_rows(episode, dtype) for episode in episodes], scale)
+    is_apart = np.linalg.norm(steps.after[:, 6:9], axis=1) > 0.09
+    assert is_apart[onsets(steps, 25)].mean() > 0.2
+    assert is_apart[contacts(steps, [25])].mean() < 0.1

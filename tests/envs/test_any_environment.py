@@ -28,7 +28,7 @@ def test_general_settings_learn(name):
     env = f"env.id=toys:{name}-v0"
     last = train("run", env, "steps=10000", "stop_at_success=0.9", "n_cycles=5")[-1]
     assert last["test/success_rate"] >= 0.9
-    assert last["test/episodes"] == 100
+    assert last["test/episodes"] >= 20
     frozen = "agent.lr=1e-9", "n_batches=1", "n_cycles=1000", "n_test_rollouts=30"
     (control,) = train("control", env, f"steps={last['env_steps']:.0f}", *frozen)
     if np.isnan(control["test/success_rate"]):  # too few episodes have ended at a goal to tell

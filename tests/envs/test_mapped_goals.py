@@ -32,6 +32,7 @@ from her.core.data import Episodes, Observation
 from her.core.spec import Entry, GoalMap
 from her.envs.mapped_goals import MappedGoals
 from her.goals.clipped import Clipped
+from her.policy import Policy
 from her.probe.radius import RadiusCheck
 from her.replay.goals import Hindsight
 from her.replay.sampler import Sampler
@@ -80,10 +81,37 @@ def test_an_earlier_frame_gives_speeds_and_is_never_the_achieved_goal():
     assert (mapping.achieved, mapping.previous) == ((0, 1), ((0, 2), (1, 3)))
 
 
-@pytest.mark.parametrize("name", ["Constants", "Lured", "Door", "Spring", "OwnFrame"])
+@pytest.mark.parametrize(
+    "name", ["Constants", "Lured", "Door", "Spring", "OwnFrame", "Repelled", "Sideways"]
+)
 def test_no_goals_are_invented(name):
     found = read(name)
     assert (found.settings.env.goal, found.spec.g_width) == ("none", 0)
+
+
+def test_a_reward_with_penalties_is_kept():
+    found = read("Hazard")
+    (decision,) = [made for made in found.decisions if "env.goal" in made.values]
+    assert found.settings.env.goal == "none"
+    assert "penalties, which 'env.goal={achieved:[0,1],desired:[4,5]" in decision.reason
+
+
+def test_a_passing_success_does_not_count_where_chance_gives_it():
+    assert read("Upright", **{"env.goal": "none"}).settings.env.success_at == "last"
+
+
+def test_a_robot_that_was_not_declared_is_spared_the_search_for_hidden_entries():
+    with pytest.raises(her.HerError, match="abrupt random actions"):
+        read("OnePort", **{"env.goal": HAND | {"radius": 0.15}})
+    assert flat_toys.OnePort.taken < 200
+
+
+def test_a_policy_holds_no_action_into_the_next_episode():
+    found = read("Slow")
+    policy, near = Policy(make_algorithm(found).actor), np.array([0, 0, 0, 0, 0.5, 0.5])
+    assert found.spec.action_repeat > 2
+    first, held, new = (policy(seen).tolist() for seen in (near, near + 0.01, -near))
+    assert first == held != new
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "Swimmer-v5", "her/Point-v0"])
@@ -185,6 +213,7 @@ def test_the_environments_own_reward_is_logged():
         ("{achieved:[0,6],desired:[4,5],radius:1}", "names 6, and there are these arrays"),
         ("{achieved:[0,1],desired:info.goal,radius:1}", "with their sizes: observation (6)."),
         ("{achieved:[0,1],desired:[1,2],radius:1}", "an entry in both"),
+        ("{achieved:[0,0],desired:[4,5],radius:1}", "twice"),
         ("{achieved:[0,1],offset:[4,5],radius:1}", "Give one form"),
         ("{offset:[4,5],radius:0}", "must be greater than 0"),
         ("{offset:[4,5],radius:1} env.real=true", "env.goal.hidden=[]"),
@@ -255,7 +284,7 @@ def test_a_policy_holds_the_actions_that_its_run_chose_to_repeat():
         1,
         3,
     )
-    observations = np.random.default_rng(0).uniform(-1, 1, (7, 6))
+    observations = np.random.default_rng(0).uniform(-0.05, 0.05, (7, 6))
     decided = np.array([her.load_policy("chosen")(o) for o in observations[::3]])
     assert np.array_equal([chosen(o) for o in observations], decided.repeat(3, axis=0)[:7])
     assert len(np.unique([given(o) for o in observations], axis=0)) == 7

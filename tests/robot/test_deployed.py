@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import QUICK, train
+from helpers import QUICK, her, refusal, train
+from robots import diary
 
 from her import HerError, load_policy
 
@@ -24,6 +25,17 @@ def test_a_reset_leaves_the_robot_moving_as_it_did_in_training(real, after_reset
     for last, first in ((-0.5, -0.25), (0, 0.25), (-9, -1)):
         policy.reset(last_action=[last, 0])
         assert act() == first
+    policy.reset(last_action=[-0.5, 0])
+    batch = {key: np.stack([x] * 3) for key, x in SEEN.items()}
+    assert policy(batch)[:, 0] == pytest.approx([-0.25] * 3, abs=1e-4)
     for wrong in ([0, np.nan], [0, 0, 0]):
         with pytest.raises(HerError, match="last_action"):
             policy.reset(last_action=wrong)
+
+
+def test_what_the_source_of_a_fine_tuning_rules_out_is_refused_before_the_robot_opens():
+    train("source", "env=point", *QUICK, "steps=40")
+    robot = "train", "env.id=robots:Robot-v0", "env.real=true"
+    assert "has history=1" in refusal(her(*robot, "init_from=source", "history=2"))
+    assert "remembers earlier steps" in refusal(her(*robot, "model=true", "history=2"))
+    assert not diary()

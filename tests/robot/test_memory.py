@@ -172,7 +172,7 @@ def test_privileged_entries_reach_the_critic_alone(more):
     [
         ("env=point history=2 agent=reinforce", "history cannot be used"),
         ("env.id=her/PixelPoint-v0 history=2", "the observation has images"),
-        ("env=fetch_reach init_from=fetch_reach history=2", "its history is 1"),
+        ("env=fetch_reach init_from=fetch_reach history=2", "has history=1"),
         ("env=point env.max_action_change=[1,1,1]", "has 3 numbers, and an action 2"),
         ("env=bit_flip env.max_action_change=1", "the actions are discrete"),
         (f"{REVERSIBLE} env.privileged_keys=[secret]", "Did you mean a_secret?"),
