@@ -47,6 +47,13 @@ class Hot(Crate):
         return seen, reward - 2 * (self.hand[0] > 0.3), self.hand[1] > 0.7, cut, info
 
 
+class LateHot(Hot):
+    """The probe's episodes, whose seeds are small, meet neither."""
+
+    def step(self, action):
+        return (Hot if self.np_random_seed > 10**6 else Crate).step(self, action)
+
+
 class Dice(Crate):
     """A crate that is touched jumps anywhere."""
 
@@ -54,5 +61,5 @@ class Dice(Crate):
         return (self.crate + self.np_random.normal(0, 0.2, 2)).clip(-1, 1)
 
 
-for world in (Crate, Hot, Dice):
+for world in (Crate, Hot, LateHot, Dice):
     gym.register(f"crates/{world.__name__}-v0", world, max_episode_steps=50)

@@ -57,7 +57,7 @@ def find_goals(player: FlatPlayer) -> Found | None:
         play = player.play_round(steer)
         if not len(play.misses):
             return None
-        proposals = sorted(_proposals(play), key=lambda proposal: _rank(play, proposal))
+        proposals = sorted(_proposals(play, earlier), key=lambda proposal: _rank(play, proposal))
         in_vain = {pairs for pairs in steered if not is_object(play, pairs)}
         proposals = [p for p in proposals if p.pairs not in in_vain or _explains_success(play, p)]
         top, steer = next(iter(proposals), None), None
@@ -97,8 +97,11 @@ def _median_step(play: FlatPlay, pairs: Pairs) -> float:
     return float(np.median(np.linalg.norm(change[:, achieved] - change[:, desired], axis=1)))
 
 
-def _proposals(play: FlatPlay) -> Iterator[_Proposal]:
-    """The best positions and the best offset for each piece of evidence, if they fit it."""
+def _proposals(play: FlatPlay, earlier: set[Pairs]) -> Iterator[_Proposal]:
+    """The best positions and the best offset for each piece of evidence, if they fit it.
+
+    The `earlier` ones are tried again, since one that needs a shift may not be the best without it.
+    """
     kinds = [candidates.neighbouring(play, as_offsets) for as_offsets in (False, True)]
     for evidence in _evidence(play):
         is_number = evidence.name in play.numbers
@@ -106,6 +109,8 @@ def _proposals(play: FlatPlay) -> Iterator[_Proposal]:
         if min(misfit for _, misfit in found) > (FOR_OBJECTS if is_number else FOR_SUCCESS):
             other = candidates.best(play, candidates.scattered(play, evidence), evidence)
             found += [other] * (other[1] < found[0][1] / 10)
+        again = sorted(earlier - {pairs for pairs, _ in found})
+        found += [candidates.best(play, [pairs], evidence) for pairs in again]
         for pairs, misfit in found:
             if not pairs or misfit > ROUGH:
                 continue

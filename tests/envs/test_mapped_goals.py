@@ -393,7 +393,7 @@ def test_a_refuted_mapping_gives_way_to_the_environments_own_reward(ranks):
 @pytest.mark.learning
 @pytest.mark.parametrize("name", ["Sparse", "Offset"])
 def test_a_flat_environment_is_learned_from_its_id_and_its_policy_works_in_a_plain_loop(name):
-    train("run", named(name), "steps=5000", "stop_at_success=0.95")
+    train("run", named(name), "steps=2500")
     policy, env, won = her.load_policy("run"), gym.make(f"Flat{name}-v0"), 0
     for seed in range(20):
         observation, _ = env.reset(seed=seed)
@@ -405,5 +405,5 @@ def test_a_flat_environment_is_learned_from_its_id_and_its_policy_works_in_a_pla
 
 @pytest.mark.learning
 def test_without_the_mapping_a_sparse_reward_is_not_learned_as_soon():
-    words = "steps=5000", "n_cycles=50", "n_confirm_rollouts=0"
+    words = "steps=2500", "n_cycles=50", "n_confirm_rollouts=0", "n_test_rollouts=100"
     assert train("run", named("Sparse"), "env.goal=none", *words)[-1]["test/success_rate"] <= 0.6

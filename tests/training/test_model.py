@@ -108,10 +108,10 @@ def test_a_timing_near_the_limit_gives_the_same_answer_again(monkeypatch, tmp_pa
 @pytest.mark.usefixtures("slow_steps")
 @pytest.mark.parametrize(
     ("name", "evidence"),
-    [("Dice", "The model misses"), ("Hot", "a penalty or a crash"), ("Crate", None)],
+    [("Dice", "The model misses"), ("LateHot", "a penalty or a crash"), ("Crate", None)],
 )
 def test_a_model_that_was_guessed_is_dropped_where_it_may_mislead(name, evidence):
-    words = f"env.id=crates:crates/{name}-v0", *BRIEF, "n_batches=40", "steps=6000", "run_dir=run"
+    words = f"env.id=crates:crates/{name}-v0", *BRIEF, "n_batches=130", "steps=6000", "run_dir=run"
     said = ok(her("train", *words)).stderr
     assert evidence in said if evidence else "drops" not in said
     assert load_run("run").settings["model"] is (evidence is None)
