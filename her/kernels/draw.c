@@ -3,9 +3,10 @@
  * Random numbers are used in the same order as there, so both give the same result. */
 #include "kernels.h"
 
-/* A NumPy bit generator. `next` gives a number from 0 up to 1. */
+/* A NumPy bit generator. */
 typedef struct {
-    double (*next)(void *state);
+    double (*next_double)(void *state); /* from 0 up to 1 */
+    uint32_t (*next_uint32)(void *state);
     void *state;
 } Random;
 
@@ -22,10 +23,15 @@ typedef struct {
     Queue steps, priority_steps;
 } Buffer;
 
-static double uniform(const Random *random) { return random->next(random->state); }
+static double uniform(const Random *random) { return random->next_double(random->state); }
 
+/* An integer from 0 up to `limit`, by the method of Lemire 2019, which Generator.integers uses. */
 static int64_t below(const Random *random, int64_t limit) {
-    return (int64_t)(uniform(random) * (double)limit);
+    if (limit == 1) return 0;
+    uint64_t product;
+    do product = random->next_uint32(random->state) * (uint64_t)limit;
+    while ((uint32_t)product < limit && (uint32_t)product < (1ll << 32) % limit);
+    return (int64_t)(product >> 32);
 }
 
 /* No index goes around the ring twice. */

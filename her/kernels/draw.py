@@ -17,7 +17,7 @@ class Queue(Protocol):
 
 
 class _Random(ctypes.Structure):
-    _fields_ = (("next", ctypes.c_void_p), ("state", ctypes.c_void_p))
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("next_double", "next_uint32", "state"))
 
 
 class _Queue(ctypes.Structure):
@@ -70,5 +70,6 @@ class NativeBuffer:
 
 def _random(rng: np.random.Generator) -> object:
     interface = rng.bit_generator.ctypes
-    next_double = ctypes.cast(interface.next_double, ctypes.c_void_p)
-    return ctypes.byref(_Random(next_double, interface.state))
+    functions = interface.next_double, interface.next_uint32
+    addresses = (ctypes.cast(function, ctypes.c_void_p) for function in functions)
+    return ctypes.byref(_Random(*addresses, interface.state))

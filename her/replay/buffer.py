@@ -67,11 +67,6 @@ def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
     )
 
 
-def below(rng: np.random.Generator, limits: Array) -> Array:
-    """A random integer from 0 up to each limit, drawn as the kernels draw it."""
-    return (rng.random(len(limits)) * limits).astype(np.int64)
-
-
 class _Queue:
     """Row positions, first in and first out, from which to draw uniformly."""
 
@@ -88,7 +83,7 @@ class _Queue:
         self.size -= count
 
     def draw(self, rng: np.random.Generator, n: int) -> Array:
-        picks = self.first + below(rng, np.full(n, self.size))
+        picks = self.first + rng.integers(self.size, size=n)
         return self.items.take(picks, mode="wrap").astype(np.int64)
 
 

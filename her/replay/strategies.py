@@ -9,7 +9,7 @@ from her.core.components import Component, Count, Section, Share
 from her.core.data import Array
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.replay.buffer import EpisodeBuffer, below
+from her.replay.buffer import EpisodeBuffer
 
 
 class SampledSteps:
@@ -74,7 +74,7 @@ class Future(GoalStrategy):
     def choose(self, steps: SampledSteps, rng: np.random.Generator) -> Array:
         window = self.settings.window
         last = np.minimum(steps.length, steps.t + window) if window else steps.length
-        return steps.t + 1 + below(rng, last - steps.t)
+        return rng.integers(steps.t + 1, last + 1)
 
 
 class Geometric(GoalStrategy):

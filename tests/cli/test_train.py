@@ -74,7 +74,7 @@ def test_what_a_run_shows_and_leaves():
         ("env=point dataset=nothing-v0", "no Minari dataset"),
         ("env=point init_from=fetch_reach", "does not fit"),
         ("env=fetch_reach init_from=fetch_reach env.action_scale=0.5", "its range of actions"),
-        ("env=fetch_reach init_from=fetch_reach env.action_repeat=2", "action_repeat is 1"),
+        ("env=fetch_reach init_from=fetch_reach env.action_repeat=2", "has env.action_repeat=1"),
         ("env=fetch_slide task.coasting.target=[3,4]", "must be equally long"),
         ("env=fetch_slide task.coasting.target=[3,4,25]", "names entry 25"),
         ("env=point task.coasting.radius=1", "task.coasting.effector is missing"),

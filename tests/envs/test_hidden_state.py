@@ -100,15 +100,17 @@ def test_tests_and_relabelling_use_the_tolerance_of_training(name, kwargs, radiu
 
 @pytest.mark.slow
 def test_a_resume_and_an_evaluation_keep_the_tolerance():
-    """Barely trained, a policy ends within 0.6 of a fifth of its goals, and within 0.1 of few."""
+    """Barely trained, a policy comes within 0.6 of far more goals than it does within 0.1."""
     short = *SHORT, "n_test_rollouts=50", "env.num_envs=1", "env.id=odd_toys:Tightens-v0"
     result = ok(her("train", *short, "steps=400", "run_dir=run"))
     assert "tests follow training's" in result.stderr
     assert rows("run")[0]["test/any_step_success_rate"] > 0.15
     assert read_policy("run")["env_steps"] == 400  # and not the first, whose test was easiest
-    assert evaluate("run=run", "episodes=100")["any_step_success_rate"] < 0.15
+    never_tightens = "env.kwargs={start:1000000,end:2000000}"
+    wide = evaluate("run=run", "episodes=100", never_tightens)["any_step_success_rate"]
+    assert evaluate("run=run", "episodes=100")["any_step_success_rate"] < wide / 2
     ok(her("train", "resume=run", "steps=500"))
-    assert rows("run")[-1]["test/any_step_success_rate"] < 0.15
+    assert rows("run")[-1]["test/any_step_success_rate"] < wide / 2
     assert read_policy("run")["age"]["env.env.age"] >= 500
 
 

@@ -17,6 +17,8 @@ static double next(void *state) {
     return (double)(*x >> 11) / 0x1p53;
 }
 
+static uint32_t next_uint32(void *state) { return (uint32_t)(next(state) * 0x1p32); }
+
 static uint64_t seed = 1;
 
 static float *zeros(int count) { return calloc(count, sizeof(float)); }
@@ -41,7 +43,7 @@ static void sample(void) {
     const int32_t steps[5] = {0, 1, 0, 3, 4}, priority[5] = {4};
     const Buffer buffer = {(const char *)rows, 5, sizeof(Row), 0, 8, 16, 8,
                            {steps, 3, 4}, {priority, 0, 1}};
-    const Random random = {next, &seed};
+    const Random random = {next, next_uint32, &seed};
     double lots[N], goals[N], x[3 * N], scratch[9];
     int64_t positions[N];
     draw_positions(&buffer, &random, N, 0.3, lots, positions);

@@ -144,7 +144,8 @@ def test_native_kernels_are_for_runs_that_stay_on_the_cpu(facts, device):
 
 def test_no_auto_is_left_but_those_of_the_searches_and_the_critic():
     left = [key for key, value in decided(PUSH, device="auto").items() if value == "auto"]
-    assert sorted(left) == ["agent.critic", "env.goal", "guide", "image_shift", "symmetry"]
+    of_tests = {"n_test_rollouts", "n_confirm_rollouts"}  # each test decides for itself
+    assert set(left) == {"agent.critic", "env.goal", "guide", "image_shift", "symmetry"} | of_tests
 
 
 class Heir(her.GoalTask):

@@ -8,6 +8,7 @@ from helpers import ROOT, batch, her, problem
 
 from her.app.knowledge import make_symmetries, make_translations
 from her.core.validation import validate
+from her.replay.augmentation import Augmentation
 from her.replay.symmetry import Symmetry
 from her.settings.schema import Settings
 
@@ -81,7 +82,7 @@ def test_declared_translations_hold_in_the_simulator():
     def pair(translation, points, actions):
         o, origin = path(env, points, actions), np.zeros((1, 3))
         zeros = {"o": 0 * o[:1], "o2": 0 * o[:1], "g": origin, "ag": origin, "ag2": origin}
-        shift = translation(batch(1, **zeros), rng)
+        shift = Augmentation([translation], (25, 3, 4))(batch(1, u=np.zeros((1, 4)), **zeros), rng)
         return o + shift.o, path(env, points + shift.g, actions)
 
     for translation in translations:

@@ -11,12 +11,16 @@ from typing import Annotated
 
 import numpy as np
 import pytest
+import torch
 from helpers import ENVIRON, TESTS, curve, her, ok, refusal, rows, spawn
 
 import her as package
 from her import ext, load_policy, load_run
+from her.core.data import Observation
 from her.core.needs import Earlier
 from her.core.nested import dotted
+from her.nn.encoders import Images, View
+from her.nn.vision import Vision
 from her.policy import pretrained_names, read_policy
 from her.settings.stored import from_stored, with_components
 from her.store.run_folder import RunFolder
@@ -167,3 +171,19 @@ def test_a_setting_that_is_added_later_has_its_earlier_value_in_a_stored_run(mon
     monkeypatch.setattr(Growing, "Settings", Later)
     ok(her("train", "resume=run", "steps=200"))
     assert load_run("run").settings["agent"]["weight"] == 0
+
+
+@pytest.fixture(autouse=True)
+def _goal_images_shifted_twice(monkeypatch):
+    """As in the references. Today's runs encode a goal once, with one shift for the whole step."""
+    encode, read_step = Vision.encode_inputs, Vision.read_step
+
+    def read_twice(self, batch, rng):
+        if not self.goal_camera:
+            return read_step(self, batch, rng)
+        both = Observation(batch.o, batch.g, batch.ag), Observation(batch.o2, batch.g, batch.ag2)
+        views = [View(self.read_images(seen), rng.random((len(batch), 2))) for seen in both]
+        return Images(*views, torch.from_numpy(batch.ag.copy()))
+
+    monkeypatch.setattr(Vision, "read_step", read_twice)
+    monkeypatch.setattr(Vision, "encode_inputs", lambda *given: encode(*given[:4]))
