@@ -21,7 +21,7 @@ typedef float unaligned __attribute__((vector_size(sizeof(vec)), aligned(4)));
 
 INLINE void add_tile(Rows y, Gathered a, Rows b, int64_t inner, int64_t r, int height, int64_t c,
                      int width) {
-    vec sums[4][2] = {0};
+    vec sums[6][2] = {0};
     for (int64_t j = 0; j < inner; j++) {
         const unaligned *row = (const unaligned *)(b.at + b.rows[j] + c);
         for (int i = 0; i < height; i++)
@@ -35,6 +35,7 @@ INLINE void add_tile(Rows y, Gathered a, Rows b, int64_t inner, int64_t r, int h
 INLINE void add_strip(Rows y, Gathered a, Rows b, int64_t rows, int64_t inner, int64_t c,
                       int width) {
     int64_t r = 0;
+    for (; r + 6 <= rows; r += 6) add_tile(y, a, b, inner, r, 6, c, width);
     for (; r + 4 <= rows; r += 4) add_tile(y, a, b, inner, r, 4, c, width);
     for (; r < rows; r++) add_tile(y, a, b, inner, r, 1, c, width);
 }

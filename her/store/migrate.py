@@ -47,6 +47,7 @@ SETTINGS: State = {
     "pool": "auto",
     "network": "mlp",
     "history": 1,
+    "model": False,
     "env": {
         "image_keys": [],
         "vector": False,
