@@ -17,6 +17,7 @@ WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
 LEAST_CORRELATION = 0.35
 DRIVEN = 0.6  # an action drives an entry if its correlation with the entry's change is higher
 GAIN, JOINED = 1.25, 5  # see `contacts`: factors of the earlier speed, and of the median step
+SLOPES = np.array([0.0, 1.0, -1.0])  # of an offset, of a position, and of one with the other sign
 LEAST_WINDOWS = 4  # an entry that moves in fewer windows is linked only by exact relations
 
 
@@ -179,10 +180,9 @@ def _simple_slopes(
     """
     moving = steps.after[contacts(steps, [anchor])]
     x, at = moving[:, entries], moving[:, anchor]
-    slopes = np.array([0.0, 1.0, -1.0])
-    gaps = np.median(np.abs(x - slopes[:, None, None] * at[:, None]), axis=1)
+    gaps = np.median(np.abs(x - SLOPES[:, None, None] * at[:, None]), axis=1)
     gaps[0, ~is_driven] /= 2  # favour slope 0, or a velocity may pass for a position
-    slope = slopes[gaps.argmin(axis=0)]
+    slope = SLOPES[gaps.argmin(axis=0)]
     rest = x - slope * at[:, None]
     is_centred = np.abs(rest.mean(axis=0)) <= 1.5 * rest.std(axis=0)
     # A policy may favour one side of the object, and seldom touch the other.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from her.core.data import Array
-from her.discovery.axes import DRIVEN, Axis, contacts, correlations
+from her.discovery.axes import DRIVEN, SLOPES, Axis, contacts, correlations
 from her.discovery.reach import find_effector
 from her.discovery.steps import Steps
 from her.rollout.exploration import Guide
@@ -11,6 +11,8 @@ from her.rollout.exploration import Guide
 SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
 CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
+# A slope fitted to one or two pushes may lead away from the object, and so from more contacts.
+FEWEST_FOR_SLOPE = 3  # windows with a contact. With fewer, the nearest of the `SLOPES` is taken
 ALONE = 0.75  # an action drives an entry alone if it has this share of all squared effects on it
 WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
 
@@ -73,6 +75,9 @@ def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) ->
             anchor, slope = steps.o_width, 0.0
             if axis and entry in axis.entries:
                 anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])
+                if len(np.unique(steps.window[contact])) < FEWEST_FOR_SLOPE:
+                    x, at = steps.after[contact][:, [entry, anchor]].T
+                    slope = SLOPES[np.abs(x - SLOPES[:, None] * at).mean(axis=1).argmin()].item()
             rest = steps.after[:, entry] - slope * steps.after[:, anchor]
             base = float(np.median(rest[contact]))
             spread = np.median(np.abs(rest[contact] - base)) / np.abs(rest - base).mean()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from helpers import problem
 
-from her.discovery.axes import contacts, onsets
+from her.discovery.axes import Axis, contacts, onsets
+from her.discovery.guide import _along_axes
 from her.discovery.movement import TaskScale
 from her.discovery.reach import find_reach
 from her.discovery.steps import Steps
@@ -47,3 +48,14 @@ def test_the_steps_in_which_a_puck_only_slides_are_no_contacts():
     is_apart = np.linalg.norm(steps.after[:, 6:9], axis=1) > 0.09
     assert is_apart[onsets(steps, 25)].mean() > 0.2
     assert is_apart[contacts(steps, [25])].mean() < 0.1
+
+
+@pytest.mark.slow
+def test_a_guide_takes_no_fitted_slope_from_a_single_push():
+    episodes, scale = reach_in(12)[1], TaskScale(radii=[0.05] * 3, episode_length=50)
+    dtype = row_type(problem("FetchSlide-v4").spec)
+    steps = Steps([to_rows(episode, dtype) for episode in episodes], scale)
+    contact = contacts(steps, [25, 26])
+    wild = Axis(1, np.array([1, 7]), 26, np.zeros(2), np.full(2, 14.0), slope_is_sure=False)
+    found = _along_axes(steps, [wild], contact[:1], share=0.4)
+    assert found.slope[found.action.index(1)] == {1: 1, 7: 0}[found.entry[found.action.index(1)]]
