@@ -30,9 +30,7 @@ class Policy:
         self._actor, self._keeps_moving = actor, keeps_moving
         self._info: dict[str, Any] = {}  # the latest value of each key, if the goal is among them
         self._carry = Carry(actor.spec, 0, repeat=1)
-        self._first_u: Array | None = (
-            None  # from `reset`, for a batch of a size that is yet unknown
-        )
+        self._first_u: Array | None = None  # from `reset`, until the batch's size is known
         self._goals = np.zeros((0, 0))  # desired and achieved, at the last call
 
     def reset(self, mask: Array | None = None, last_action: Any = None) -> None:
@@ -93,13 +91,11 @@ class Policy:
 
     def _end_holds_at_a_leap(self, seen: Observation) -> None:
         """A caller need not `reset`. A step moves less than the radius, and a new episode more."""
-        spec, before, self._goals = self._actor.spec, self._goals, np.hstack([seen.g, seen.ag])
-        if (
-            spec.holds_actions
-            and spec.goal_map
-            and not spec.has_memory
-            and before.shape == self._goals.shape
-        ):
+        spec = self._actor.spec
+        if not (spec.holds_actions and spec.goal_map) or spec.has_memory:
+            return
+        before, self._goals = self._goals, np.hstack([seen.g, seen.ag])
+        if before.shape == self._goals.shape:
             leap = np.linalg.norm(self._goals - before, axis=1)
             self._carry.begin(np.flatnonzero(leap > 2 * spec.goal_map.radius))
 

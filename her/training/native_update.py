@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from her.agents.base import Losses, Transitions
-from her.core.data import Array
 from her.core.registry import keeps_methods
 from her.kernels import library
 from her.kernels.actor_critic import FIGURES, NativeActorCritic, native_weights
@@ -82,15 +81,16 @@ class NativeUpdate:
             torch.cat(pieces, out=self._encoder_gradient)
         return figures
 
-    def run(self, batches: Transitions, plans: list[list[float]]) -> dict[str, Array]:
+    def run(self, batches: Transitions, plans: list[list[float]]) -> dict[str, Tensor]:
         """Whole updates, if it `runs_many`. Returns each figure's values. See updates.c."""
         plan, is_dqn = np.array(plans), self._agent.kernel == "dqn"
         arrays = [*batches[:-1], self._target_noise(batches), None, None]
         penalty = 0.0 if is_dqn else self._agent.settings.action_penalty
         more = self._weights, len(plan), plan.ctypes.data, penalty
         table = self._kernel.call("run_updates", arrays, batches.value_range, len(plan), *more)
-        critic_loss, mean_q, actor_loss, _ = table.numpy().T
-        of_actor = {} if is_dqn else {"actor_loss": actor_loss[plan[:, 1] > 0]}
+        critic_loss, mean_q, actor_loss, _ = table.unbind(dim=1)
+        with_actor = [] if is_dqn else np.flatnonzero(plan[:, 1]).tolist()
+        of_actor = {"actor_loss": actor_loss[with_actor]} if with_actor else {}
         return {"critic_loss": critic_loss, "mean_q": mean_q} | of_actor
 
     def _target_noise(self, batch: Transitions) -> Tensor | None:

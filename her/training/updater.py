@@ -75,7 +75,7 @@ class Updater:
         if has_native_update(agent):
             pairs = [(target.flat, self._sources[name]) for name, target in self._targets.items()]
             self.native = NativeUpdate(agent, self._gradients, self.optimizers, pairs)
-        self._figures: dict[str, list[Tensor | float]] = defaultdict(list)
+        self._figures: dict[str, list[Tensor]] = defaultdict(list)
         self.fine_tuning: FineTuning | None = None
         waiting = {t.module: name for name, t in agent.trained.items() if t.waits_for_critic}
         self._held = waiting.get(agent.actor.net) if agent.context.encoder.passes_through else None
@@ -86,7 +86,7 @@ class Updater:
         if self.native and self.native.runs_many and not self._needs_python_between_updates:
             rows = [[*rates.values(), *shares.values()] for rates, shares in plans]
             for name, values in self.native.run(batches, rows).items():
-                self._figures[name] += values.tolist()
+                self._figures[name].append(values)
             return
         images = iter(images)
         for batch, plan in zip(batches.split(count), plans, strict=True):
@@ -155,7 +155,7 @@ class Updater:
     def pop_figures(self) -> dict[str, list[float]]:
         """Each figure's values since the last call. They stay on the device until then."""
         figures, self._figures = self._figures, defaultdict(list)
-        return {name: list(map(float, values)) for name, values in figures.items() if values}
+        return {name: torch.hstack(values).tolist() for name, values in figures.items()}
 
     def weights_are_finite(self) -> bool:
         return all(optimizer.flat.isfinite().all() for optimizer in self.optimizers.values())
