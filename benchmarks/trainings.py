@@ -24,18 +24,27 @@ def her(*arguments: str) -> str:
     return done.stdout
 
 
-def train(folder: Path, settings: list[str]) -> None:
-    """Start a run, go on with it, or find it finished. A run with other settings is refused."""
+def run(*arguments: str) -> None:
+    print("her train", *arguments, file=sys.stderr)
+    if "Stopped by" in her("train", *arguments):
+        sys.exit("The run was stopped. The same command goes on with it.")
+
+
+def is_started(folder: Path, settings: list[str]) -> bool:
+    """A folder that holds a run with other settings is refused."""
     record, asked = folder.with_name(f"{folder.name}.txt"), shlex.join(settings)
-    started, finished = (folder / "config.yaml").exists(), folder / "finished"
+    started = (folder / "config.yaml").exists()
     if started and record.exists() and record.read_text() != asked:
         sys.exit(f"{folder} holds a run of {record.read_text()}. For {asked}, give another --out.")
     if not started:
         folder.parent.mkdir(parents=True, exist_ok=True)
         record.write_text(asked)
+    return started
+
+
+def train(folder: Path, settings: list[str]) -> None:
+    """Start a run, go on with it, or find it finished."""
+    started, finished = is_started(folder, settings), folder / "finished"
     if not finished.exists():
-        print(f"training {folder}", file=sys.stderr)
-        arguments = [f"resume={folder}"] if started else [*settings, f"run_dir={folder}"]
-        if "Stopped by" in her("train", *arguments):
-            sys.exit("The run was stopped. The same command goes on with it.")
+        run(*([f"resume={folder}"] if started else [*settings, f"run_dir={folder}"]))
         finished.touch()

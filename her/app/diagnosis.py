@@ -32,7 +32,7 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
         notes.append(_misfit_of_mapping(check))
     if not last.get("test/any_step_success_rate", math.nan) >= LEARNED:
         notes.append(_diverged(problem, buffer, history))
-        if task and buffer:
+        if task and buffer and not problem.spec.objects:
             notes.append(_unhelpful_goals(problem, buffer))
         if reason := unused_goals(problem):
             notes.append(f"Hindsight was off: {reason}")

@@ -102,8 +102,8 @@ def _from_training(name: str, policy: State, problem: Problem) -> State:
     if not training or trained["task"]["name"] != given.task.name:
         return {}
     own = training["ranks"][0]["algorithm"]
-    findings = own.get("search", {})
-    if EnvSpec.from_state(latest["members"][0]["spec"]).o_width != problem.spec.o_width:
+    findings, spec = own.get("search", {}), problem.spec.for_networks
+    if EnvSpec.from_state(latest["members"][0]["spec"]).for_networks.o_width != spec.o_width:
         findings = {}  # they name privileged entries that this run lacks
     found = {"planner": own.get("planner", {}), "search": findings}
     if trained["agent"]["name"] == given.agent.name and "buffers" in own:
@@ -125,7 +125,7 @@ def _latest_rows(folder: RunFolder, training: State, problem: Problem) -> Array 
         size += len(rows)
         while size > MOST_ROWS and len(kept) > 1:
             size -= len(kept.popleft())
-    dtype = row_type(problem.spec)
+    dtype = row_type(problem.spec.for_networks)
     if not kept or any(kept[0].dtype[name].shape != dtype[name].shape for name in ("o", "info")):
         return None
     return np.concatenate(kept).astype(dtype)

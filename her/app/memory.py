@@ -34,14 +34,15 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
     size, horizon, dtype = (
         int(problem.settings.buffer_size),
         problem.spec.horizon,
-        row_type(problem.spec),
+        row_type(problem.spec.for_networks),
     )
     usual = problem.spec.episode_length
     if size < usual:
         raise HerError(f"buffer_size={size} cannot hold one episode. Make it {usual} or more.")
-    row_bytes = EpisodeBuffer.bytes_per_row(dtype) + problem.spec.observations.frame_bytes
+    views = problem.spec.views_per_step  # rows are counted here as if all of a step's were one
+    row_bytes = views * EpisodeBuffer.bytes_per_row(dtype) + problem.spec.observations.frame_bytes
     free = free_memory(problem.parallel.ranks_on_host) - sum(_learning_bytes(problem).values())
-    most_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS)
+    most_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS // views)
     capacity = max(_rows(size, usual), horizon + 1)
     if capacity > most_rows:
         fits = 0.8 * most_rows * horizon / (horizon + 1)
@@ -59,7 +60,7 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
             _rows(most_buffer_steps(problem.situation), usual),
         )
         capacity = max(roomy, capacity) if roomy <= 0.8 * most_rows else capacity
-    return EpisodeBuffer(dtype, capacity, problem.spec.observations)
+    return EpisodeBuffer(dtype, views * capacity, problem.spec.observations)
 
 
 def _rows(steps: int, horizon: int) -> int:

@@ -52,7 +52,7 @@ def make_observers(
     if on_test:
         yield _Callback(on_test, algorithm)
     if algorithm.search:
-        yield _Findings(algorithm.search, folder, verbose)
+        yield _Findings(algorithm.search, None if problem.spec.objects else folder, verbose)
     if algorithm.planner:
         yield GraphPicture(algorithm.planner.graph, folder.path)
 
@@ -65,15 +65,18 @@ def _may_drift_unseen(problem: Problem) -> bool:
 
 
 class _Findings(Observer):
-    """Keeps a search's symmetries in the run folder, and names its findings when they change."""
+    """Keeps a search's symmetries in the run folder, and names its findings when they change.
 
-    def __init__(self, search: Search, folder: RunFolder, verbose: bool) -> None:
+    Those of an object's view get no `folder`, since no setting could take them.
+    """
+
+    def __init__(self, search: Search, folder: RunFolder | None, verbose: bool) -> None:
         self._search, self._folder, self._verbose = search, folder, verbose
-        self._written: dict[str, State] | None = None if folder.symmetries.exists() else {}
+        self._written: dict[str, State] | None = None if folder and folder.symmetries.exists() else {}
 
     def cycle(self, progress: int) -> None:
         search = self._search
-        if search.symmetries != self._written:
+        if self._folder and search.symmetries != self._written:
             self._folder.write_symmetries(search.as_settings())
             self._written = search.symmetries
         if self._verbose:

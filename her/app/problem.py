@@ -12,6 +12,7 @@ import numpy as np
 from her.app.knowledge import make_crashes
 from her.core import registry
 from her.core.components import Component, Section
+from her.core.data import Observation
 from her.core.spec import EnvSpec
 from her.envs.age import Age
 from her.envs.make import Env, EnvFactory, Wrapped
@@ -27,6 +28,7 @@ from her.rollout.collector import StepCollector
 from her.settings.schema import Settings
 from her.system.parallel import Parallel
 from her.tasks.base import Task
+from her.tasks.placing import Placing
 from her.training.algorithm import Algorithm
 
 
@@ -59,6 +61,7 @@ class Problem:
     age: Age = field(default_factory=dict)  # training's, once tests must follow it
     tap: Tap | None = None  # has what the probe did with a real robot
     close_env: Callable[[], None] = lambda: None  # before `resources` would, and only once
+    placing: Placing | None = None  # what is learned in place of `task`, if there are objects
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     @property
@@ -69,6 +72,16 @@ class Problem:
     @property
     def gamma(self) -> float:
         return float(self.settings.gamma)
+
+    @property
+    def learned(self) -> "Problem":
+        """The problem that the networks and the buffer are for: with objects, one object's."""
+        if not self.placing:
+            return self
+        before, steps, of = self.play.before, self.play.steps, self.placing.views.of
+        steps = steps._replace(**of(Observation(*steps[:3]))._asdict())
+        play = replace(self.play, before=of(before), steps=steps)
+        return replace(self, spec=self.spec.for_networks, task=self.placing, play=play, placing=None)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """One independent stream for each purpose and rank."""
@@ -134,7 +147,8 @@ class Problem:
         on_frame = (lambda frame: None) if given.render and self.parallel.rank == 0 else None
         pool = pool or self.pool(self.num_envs, self.workers, local, bool(self.shortcut))
         options: dict[str, Any] = {"on_frame": on_frame, "render_kwargs": given.render_kwargs}
-        options["crashes"] = make_crashes(self.situation, self.spec, self.play)
+        options["endings"] = make_crashes(self.situation, self.spec, self.play)
+        options["endings"] += [self.placing.strays] if self.placing else []
         options["glitches"] = self.play.glitches
         if (mapping := self.spec.goal_map) and given.success_at == "any":
             # A new start teaches more than a stay at the goal, once the learned reward has paid.

@@ -10,7 +10,7 @@ import gymnasium as gym
 import torch
 from pydantic import TypeAdapter
 
-from her.app import goal_mapping
+from her.app import goal_mapping, objects
 from her.app.environment import allowed_actions, for_sentences, open_environment
 from her.app.goal_mapping import KEY
 from her.app.problem import FromPython, Problem
@@ -48,15 +48,17 @@ from her.system.parallel import Parallel
 from her.system.signals import interrupting_signals
 from her.system.step_times import is_slow
 from her.tasks.base import Task, TaskContext
+from her.tasks.placing import Placing
 from her.training.ageing import CANNOT_FOLLOW
 
 # What a resumed run takes from its spec, since an unseeded environment may show less now.
 KEPT_ON_RESUME = (
     *("horizon", "seen_length", "success_key", "o_dtype", "ag_in_o", "goal_spread"),
-    *("nonpositive_values", "holds_actions"),
+    *("nonpositive_values", "holds_actions", "objects"),
 )
 # A policy keeps its inputs, though a sensor's noise may now hide that `o` has a copy of `ag`.
 KEPT_FROM_ORIGIN = "ag_in_o", "holds_actions"
+STORED_WITH = {KEY, objects.KEY, "env.action_repeat"}  # transitions depend on these
 ONE_INSTANCE = Decision(
     {"env.real": True}, "a second instance fails, in another process too", Basis.FACTS
 )
@@ -78,7 +80,7 @@ class Resumed(NamedTuple):
     @property
     def starts_over(self) -> bool:
         """Whether the stored transitions rest on the dropped guess, and so are of no more use."""
-        return bool(self.dropped and self.dropped.values.keys() & {KEY, "env.action_repeat"})
+        return bool(self.dropped and self.dropped.values.keys() & STORED_WITH)
 
 
 class Origin(NamedTuple):
@@ -112,8 +114,11 @@ def read_problem(
     may_guess: bool = True,
     earlier: tuple[RunFolder, EnvSpec] | None = None,
     origin: Origin | None = None,
+    played: EnvSpec | None = None,
 ) -> Problem:
-    """Every rank gets what rank 0 found. `earlier` is a run in this very environment."""
+    """Every rank gets what rank 0 found. `earlier` is a run in this very environment, and `played`
+    the spec of a policy that is only to be played here.
+    """
     task, settings = _task(settings, from_python.task)
     gpu = claim_gpu(settings.device, parallel.rank_on_host)
     if settings.env.real:
@@ -156,12 +161,21 @@ def read_problem(
     machine = Machine(parallel.rank, parallel.size, parallel.cores(), gpu, kernels, seconds, slow)
     had_critic = bool(origin and origin.had_critic)
     asked = Situation(settings, facts, machine, frozenset(task.provides), had_critic)
+    if not kept:
+        scene, trained = objects.Scene(asked, env, spec, data), origin.spec if origin else played
+        made = objects.decide(scene, trained, may_guess) if parallel.rank == 0 else (None, [])
+        found_objects, more = parallel.broadcast(made)
+        opened, spec = opened.deciding(more), replace(spec, objects=found_objects)
+        settings, asked = opened.settings, replace(asked, settings=opened.settings)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.
     situation, decisions = resolve(asked, may_guess and not settings.env.real)
     if (repeat := situation.settings.env.repeat) != spec.action_repeat:
         spec = replace(spec, action_repeat=repeat, holds_actions=True)
-    undone = undoing(decisions, asked) | {KEY: "none"}
-    found = [replace(d, fallback=undone) if d.on_trial else d for d in opened.decisions]
+    undone = undoing(decisions, asked)
+    found = [
+        replace(d, fallback=undone | {d.on_trial: "none"}) if d.on_trial else d
+        for d in opened.decisions
+    ]
 
     problem = Problem(
         situation=situation,
@@ -383,6 +397,9 @@ def _set_up(problem: Problem) -> Problem:
     )
     if task.goal_task and task.goal_task.radius_check:
         task.goal_task.radius_check.corrects = KEY in settings.fitted
+    if spec.objects and task.goal_task and (goals := problem.situation.facts.goals):
+        placing = Placing(task.goal_task, spec.objects, goals, problem.play, problem.parallel)
+        problem = replace(problem, placing=placing)
     holds = {
         Need.ANY_GOAL: task.has_goals and not spec.task_goal_width,
         Need.RELABELS: task.relabeller(Hindsight()) is not None,

@@ -38,6 +38,7 @@ from her.replay.sampler import Sampler
 from her.replay.strategies import GoalStrategy, NoHindsight, SampledSteps
 from her.rollout.exploration import Exploration
 from her.rollout.learner import EpisodeLearner
+from her.rollout.lifting import Lifting
 from her.system import torch_rng
 from her.training.ageing import Ageing
 from her.training.algorithm import Algorithm
@@ -62,23 +63,24 @@ class ReplayMaker(AlgorithmMaker):
 
 
 def make_offline(problem: Problem, dataset: str) -> Offline:
-    given, strategy = problem.settings, _strategy(problem)
-    episodes = recorded_episodes(problem, dataset)
+    given, learned, search = problem.settings, problem.learned, make_search(problem)
+    strategy, episodes = _strategy(learned), recorded_episodes(problem, dataset)
     updater = _updater(problem, OfflineCloning(given.bc_alpha))
     buffer = _filled(problem, episodes)
-    sources = _sources(problem, updater.agent, buffer, strategy, int(given.batch_size))
+    sources = _sources(learned, updater.agent, buffer, strategy, int(given.batch_size), search)
     if planner := make_planner(problem, updater.policy):
         planner.plan_from(episodes)
     cycle = Cycle(None, int(given.n_batches), given.sample_rows)
-    return Offline(updater, problem.task, sources, cycle, {"strategy": strategy}, planner)
+    return Offline(updater, learned.task, sources, cycle, {"strategy": strategy}, planner, search)
 
 
 def make_off_policy(problem: Problem) -> OffPolicy:
-    given, parallel, strategy = problem.settings, problem.parallel, _strategy(problem)
+    given, parallel, learned = problem.settings, problem.parallel, problem.learned
+    strategy = _strategy(learned)
     batch_size, buffer, search = int(given.batch_size), make_buffer(problem), make_search(problem)
     shown = math.ceil(given.demo_share * batch_size) if given.demos else 0
     updater = _updater(problem, FilteredCloning(shown, given.demo_weight) if shown else None)
-    sources = _sources(problem, updater.agent, buffer, strategy, batch_size - shown, search)
+    sources = _sources(learned, updater.agent, buffer, strategy, batch_size - shown, search)
     if given.demos:
         demos = _filled(problem, recorded_episodes(problem, given.demos))
         sources.append(Source(demos, sources[0].sampler, shown))
@@ -106,7 +108,7 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     if given.env.real:
         return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)
     collector = problem.training_collector(_local_envs(problem, agent.context, cycle))
-    if goals := make_curriculum_goals(problem, agent, buffer):
+    if goals := make_curriculum_goals(learned, agent, buffer):
         plug_ins["curriculum"] = goals.curriculum
     if planner := make_planner(problem, updater.policy):
         plug_ins["planner"] = planner
@@ -118,12 +120,22 @@ def make_off_policy(problem: Problem) -> OffPolicy:
         curriculum=goals,
         planner=planner,
         steer=steer,
+        views=updater.policy.views,
+        lifting=_lifting(problem),
     )
     task, ageing = problem.task, None
     if task.goal_task:
         inferred = task.goal_task.inferred
         ageing = Ageing(problem.age, collector.pool, problem.env, inferred, problem.play, parallel)
-    return OffPolicy(updater, task, sources, learner, cycle, plug_ins, planner, search, ageing)
+    return OffPolicy(updater, learned.task, sources, learner, cycle, plug_ins, planner, search, ageing)
+
+
+def _lifting(problem: Problem) -> Lifting | None:
+    """It is a kind of guide."""
+    objects = problem.spec.objects
+    if not (objects and objects.effector and any(objects.up) and problem.settings.guide == "auto"):
+        return None
+    return Lifting(objects, problem.num_envs, problem.rng("exploration"))
 
 
 def _check_action_repeat(problem: Problem) -> None:
@@ -140,12 +152,15 @@ def _check_action_repeat(problem: Problem) -> None:
 
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
-    choice, context = problem.settings.agent, replace(make_context(problem), cloning=cloning)
+    choice, context = problem.settings.agent, replace(make_context(problem.learned), cloning=cloning)
     make = functools.partial(registry.build, "agent", choice)
     if not registry.is_built_in(registry.find("agent", choice.name)):
         try_out(make, context)
     given = problem.settings
-    return Updater(make(context), given.polyak, given.policy_average, given.lr_halves_at)
+    updater = Updater(make(context), given.polyak, given.policy_average, given.lr_halves_at)
+    if problem.placing:  # the agent knows only views, and its policy takes whole observations
+        updater.policy.spec, updater.policy.views = problem.spec, problem.placing.views
+    return updater
 
 
 def _local_envs(problem: Problem, context: AgentContext, cycle: Cycle) -> int:
@@ -192,9 +207,9 @@ def _sources(
 
 def _filled(problem: Problem, episodes: list[Episode]) -> EpisodeBuffer:
     """Every rank holds all of a dataset."""
-    task = problem.task
-    rows = sum(len(episode) + 1 for episode in episodes)
-    buffer = EpisodeBuffer(row_type(problem.spec), rows, problem.spec.observations)
+    task, spec = problem.placing or problem.task, problem.spec.for_networks
+    rows = problem.spec.views_per_step * sum(len(episode) + 1 for episode in episodes)
+    buffer = EpisodeBuffer(row_type(spec), rows, spec.observations)
     task.observe_all(episodes)
     for start in range(0, len(episodes), STORED_AT_ONCE):
         batch = Episodes.stack(episodes[start : start + STORED_AT_ONCE])

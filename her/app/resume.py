@@ -157,7 +157,7 @@ def as_resumed(saved: State, ranks: int) -> Resumed:
         wrong = replace(guess, values={key: guess.values[key]}).as_typed
         dropped = Decision(guess.fallback, f"{evidence} So the run drops {wrong}.", Basis.TRIAL)
         decisions[i] = replace(guess, on_trial=None, fallback={})
-        if key == "env.goal":  # every other guess was about those goals
+        if key in ("env.goal", "objects"):  # every other guess was about those goals
             decisions = [replace(made, on_trial=None, fallback={}) for made in decisions]
         decisions.append(dropped)
         if key == "agent":  # the buffer and the statistics of the inputs serve the next one too

@@ -38,7 +38,10 @@ def reopen(
     from_python: FromPython = FromPython(),  # noqa: B008
     for_tests: bool = False,
 ) -> Problem:
-    """With `other`, the same task in another environment, or in this one with other arguments."""
+    """With `other`, the same task in another environment, or in this one with other arguments.
+
+    If that has another number of objects, `actor` is given their views.
+    """
     trained = from_stored(saved["settings"])
     settings = Settings(**{key: getattr(trained, key) for key in FOR_PLAYING})
     settings.env.image_keys = [entry.name for entry in actor.spec.observations.images]
@@ -63,9 +66,11 @@ def reopen(
     if isinstance(saved, PolicyFile) and not (other and (other.id or other.kwargs)):
         earlier = RunFolder(saved.path.parent.parent), actor.spec
     problem = read_problem(
-        settings, Parallel(), resources, from_python, may_guess=False, earlier=earlier
+        settings, Parallel(), resources, from_python, may_guess=False, earlier=earlier, played=actor.spec
     )
     check_fit(actor.spec, problem.spec)
+    if problem.placing and problem.spec.ag_width != actor.spec.ag_width:
+        actor.spec, actor.views = problem.spec, problem.placing.views
     try:
         problem.task.load(saved["task"])
         if settings.env.id == trained.env.id:
@@ -117,8 +122,9 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "list of images": [
                 (e.name, e.shape, e.dtype, e.stack) for e in spec.observations.images
             ],
-            "observation size": spec.o_width,
-            "goal size": spec.g_width,
+            "way with objects": "one at a time" if spec.objects else "all at once",
+            "observation size": spec.for_networks.o_width,
+            "goal size": spec.for_networks.g_width,
             "action size": spec.actions.width,
             "number of discrete actions": spec.actions.classes,
             "shape of a discrete action": spec.actions.shape if spec.actions.classes else (),

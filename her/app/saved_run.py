@@ -45,8 +45,10 @@ class Run:
     def q(self, observation: Any, action: Any, skill: int | Array | None = None) -> Any:
         """The latest critic's value of an action in the environment's own units, or of a batch."""
         actor = self.agent.actor
-        reader = Policy(actor)  # it holds any images
+        whole = load_actor(self._latest) if self._settings.objects != "none" else actor
+        reader = Policy(whole)  # it holds any images
         seen, batch = reader.read(observation, skill)
+        seen = whole.views.of(seen) if whole.views else seen
         expected = (*batch, *actor.spec.actions.shape)
         if np.shape(action) != expected:
             raise HerError(
@@ -77,7 +79,7 @@ class Run:
             registry.check_stored("agent", given.agent)
             actor = load_actor(self._latest)
             context = AgentContext(
-                spec=actor.spec,
+                spec=actor.spec.for_networks,
                 inputs=actor.inputs,
                 encoder=actor.encoder,
                 reward_range=tuple(shared["reward_range"]),

@@ -1,5 +1,7 @@
 """What a run searches its own experience for."""
 
+from dataclasses import replace
+
 from her.app.knowledge import make_symmetries, make_translations
 from her.app.problem import Problem
 from her.discovery.search import Search, SearchOptions
@@ -21,9 +23,9 @@ def make_search(problem: Problem) -> Search | None:
         reach=given.skip_coasting
         and not (run.why_unused("skip_coasting") or problem.task.coasting),
         is_object=is_object,
-        scale=goals.scale,
+        scale=replace(goals.scale, radii=[*spec.objects.radii]) if spec.objects else goals.scale,
         checked=checked,
     )
     if not (options.finds_anything or checked):
         return None
-    return Search(options, spec, problem.task.score, given.seed, problem.parallel)
+    return Search(options, spec, problem.learned.task.score, given.seed, problem.parallel)

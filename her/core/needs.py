@@ -63,6 +63,7 @@ class Need(Enum):
     RELATIVE_GOALS = "relative_goals is false", "Set relative_goals=true."
     NO_ENCODER = "the goals or the images go through an encoder", "Leave it out."
     NO_HISTORY = "a history needs every step", "Leave it out."
+    ONE_OBJECT = "the policy places several objects in turn", "Leave it out, or give objects=none."
     NO_MEMORY = "the policy remembers earlier steps or actions", "Leave it out."
     SIMULATED = "the environment is one real robot", "Leave it out."
     ONLINE = "offline training collects nothing", "Leave it out."

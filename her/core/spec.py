@@ -15,6 +15,7 @@ import numpy as np
 from her.core.data import Array, Observation, State
 from her.core.errors import HerError
 from her.core.frames import BLANK, Frames, find
+from her.core.objects import Objects
 
 
 @dataclass(frozen=True)
@@ -408,6 +409,27 @@ class EnvSpec:
     history: int = 1  # how many of its latest observations the policy sees
     goal_map: GoalMap | None = None  # makes what `observations` reads, of the environment's own
     holds_actions: bool = False  # whether a loaded policy does, since its run chose to repeat them
+    objects: Objects | None = None  # if the networks see one of several objects at a time
+
+    @property
+    def for_networks(self) -> "EnvSpec":
+        """The spec of what the networks see, and the buffer holds: with objects, of one's view."""
+        if not (objects := self.objects):
+            return self
+        o = tuple(Entry((name,), (width,)) for name, width in objects.view_widths.items() if width)
+        g, ag = ((Entry((f"{k}_goal",), (objects.goal_width,)),) for k in ("desired", "achieved"))
+        return replace(
+            self,
+            observations=Observations(o, g, ag),
+            info=(Entry(("others_moved",), ()),),
+            ag_in_o=self.ag_in_o and bool(objects.own[0]),
+            objects=None,
+        )
+
+    @property
+    def views_per_step(self) -> int:
+        """How many rows of a buffer a step takes."""
+        return len(self.objects) if self.objects else 1
 
     def probe_rng(self, seed: int) -> np.random.Generator:
         """For random actions. `default_rng(seed)` would repeat what `reset(seed=seed)` draws."""
@@ -479,4 +501,7 @@ class EnvSpec:
             inner: State = {name: entries(mapping[name]) for name in ("observation", "info")}
             inner["previous"] = tuple(map(tuple, mapping["previous"]))
             nested["goal_map"] = GoalMap(**frozen(mapping) | inner)
+        if objects := state.get("objects"):
+            tables = {name: tuple(map(tuple, objects[name])) for name in ("goals", "own", "gain")}
+            nested["objects"] = Objects(**frozen(objects) | tables)
         return cls(**frozen(state) | nested)

@@ -1,5 +1,7 @@
 """Finding a guide, which leads exploration to an object that is seldom touched."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from her.core.data import Array
@@ -11,8 +13,8 @@ from her.rollout.exploration import Guide
 SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
 CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
-# A slope fitted to one or two pushes may lead away from the object, and so from more contacts.
-FEWEST_FOR_SLOPE = 3  # windows with a contact. With fewer, the nearest of the `SLOPES` is taken
+# What is fitted to one or two pushes may lead away from the object, and so from more contacts.
+FEWEST_TOUCHES = 3  # windows with a contact
 ALONE = 0.75  # an action drives an entry alone if it has this share of all squared effects on it
 WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
 
@@ -22,37 +24,45 @@ def share_touched(steps: Steps) -> float:
     return len(np.unique(steps.window[steps.goal_moves])) / len(np.unique(steps.window))
 
 
-def find_guide(steps: Steps, axes: list[Axis]) -> Guide | None:
-    """None unless contacts are scarce, and happen only with an effector in a certain place."""
+def find_guide(steps: Steps, axes: list[Axis], effector: Sequence[int] = ()) -> Guide | None:
+    """None unless contacts are scarce, and happen only with an effector in a certain place.
+
+    The `effector`'s entries may be known already.
+    """
     touched = share_touched(steps)
     if not 0 < touched < ENOUGH:
         return None
     contact = contacts(steps, steps.goal_entries)
     share = SHARE * (1 - touched)
+    if effector:
+        return _to_the_object(steps, np.array(effector), contact, share)
     return _through_joints(steps, contact, share) or _along_axes(steps, axes, contact, share)
 
 
 def _through_joints(steps: Steps, contact: Array, share: float) -> Guide | None:
-    """Where several actions move the effector along one axis, they steer it together.
-
-    Their effects depend on the arm's pose, so they are measured near the object. The guide aims at
-    the object's centre, except along an axis on which all contacts lie to one side.
-    """
+    """Where several actions move the effector along one axis, they steer it together."""
     effector = find_effector(steps, contact)
-    if effector is None:
-        return None
+    guide = None if effector is None else _to_the_object(steps, effector, contact, share)
+    effects = np.square(guide.gain if guide else [[1]])
+    return None if (effects.max(axis=1) > ALONE * effects.sum(axis=1)).all() else guide
+
+
+def _to_the_object(steps: Steps, effector: Array, contact: Array, share: float) -> Guide | None:
+    """It aims at the object's centre, except along an axis on which all contacts lie to one side.
+
+    The actions' effects may depend on the arm's pose, so they are measured near the object.
+    """
     offset = steps.after[:, effector] - steps.after[:, steps.goal_entries]
     distance = np.linalg.norm(offset, axis=1)
     near = distance <= np.median(distance)
     gain = np.linalg.lstsq(steps.u[near], steps.change[near][:, effector], rcond=None)[0].T
-    if ((gain**2).max(axis=1) > ALONE * (gain**2).sum(axis=1)).all():
-        return None
     if np.linalg.matrix_rank(gain, WEAK * np.linalg.norm(gain, 2)) < len(effector):
         return None
     effects = np.linalg.norm(gain, axis=0)
     actions = np.flatnonzero(effects > WEAK * effects.max())
     base = np.median(offset[contact], axis=0)
-    base[np.abs(base) < 2 * offset[contact].std(axis=0)] = 0
+    is_known = len(np.unique(steps.window[contact])) >= FEWEST_TOUCHES
+    base *= is_known & (np.abs(base) >= 2 * offset[contact].std(axis=0))
     return Guide(
         action=actions.tolist(),
         entry=effector.tolist(),
@@ -75,7 +85,7 @@ def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) ->
             anchor, slope = steps.o_width, 0.0
             if axis and entry in axis.entries:
                 anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])
-                if len(np.unique(steps.window[contact])) < FEWEST_FOR_SLOPE:
+                if len(np.unique(steps.window[contact])) < FEWEST_TOUCHES:
                     x, at = steps.after[contact][:, [entry, anchor]].T
                     slope = SLOPES[np.abs(x - SLOPES[:, None] * at).mean(axis=1).argmin()].item()
             rest = steps.after[:, entry] - slope * steps.after[:, anchor]

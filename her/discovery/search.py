@@ -11,7 +11,7 @@ import numpy as np
 from her.core.components import Component
 from her.core.data import Array, Batch, Observation, State
 from her.core.spec import EnvSpec
-from her.discovery import proposals
+from her.discovery import proposals, views
 from her.discovery.axes import Axis, find_axes, find_owners
 from her.discovery.forms import from_setting, mirror_setting, transforms, translation_setting
 from her.discovery.guide import ENOUGH, find_guide, share_touched
@@ -64,6 +64,8 @@ class Search(Component):
     def __init__(
         self, options: SearchOptions, spec: EnvSpec, score: Score, seed: int, parallel: Parallel
     ) -> None:
+        self._objects, self._stored_width = spec.objects, spec.for_networks.o_width
+        self._spec = spec = views.searched_part(spec.for_networks) if spec.objects else spec
         self._options, self._score, self._seed, self._parallel = options, score, seed, parallel
         self._widths = spec.o_width, spec.ag_width, spec.actions.width
         self._names, self._news = Names(spec), list[str]()
@@ -86,6 +88,8 @@ class Search(Component):
         if parallel.rank == 0:
             earlier = self.findings()
             sample = [window for part in parts for window in part]
+            if objects := self._objects:
+                sample = [views.narrowed(rows, self._spec, objects.settling) for rows in sample]
             tested = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
             self._due = env_steps * 2 if tested else env_steps * 8 // 5
             new = {k: text for k, text in self.findings().items() if earlier.get(k) != text}
@@ -116,7 +120,8 @@ class Search(Component):
         return True
 
     def _renew_guide(self, steps: Steps, axes: list[Axis]) -> None:
-        earlier, self.guide = self.guide, find_guide(steps, axes)
+        effector = self._objects.effector if self._objects else ()
+        earlier, self.guide = self.guide, find_guide(steps, axes, effector)
         if earlier and not self.guide:
             touched = share_touched(steps)
             why = "so it is not needed" if touched >= ENOUGH else "and not from any one place"
@@ -138,7 +143,8 @@ class Search(Component):
             candidates = self._transforms(setting)
             if why := test.objection(*candidates):
                 return why
-            if len(left := proposals.left_behind(steps, owners, candidates[0])):
+            left = proposals.left_behind(steps, owners, candidates[0])
+            if len(left := left[left < len(self._objects.shared)] if self._objects else left):
                 return f"it leaves {self._names(left)} behind, which may be where something stands"
             return None
 
@@ -195,7 +201,8 @@ class Search(Component):
         self.reach = Coasting(**state["reach"]) if state.get("reach") else None
         self.symmetries = json.loads(state.get("symmetries", "{}"), object_hook=_with_int_keys)
         found = [from_setting(setting, self._widths) for setting in self.symmetries.values()]
-        self._augmentation = Augmentation(found, self._widths)
+        found = [views.widened(symmetry, self._stored_width) for symmetry in found]
+        self._augmentation = Augmentation(found, (self._stored_width, *self._widths[1:]))
 
 
 def _proposed(steps: Steps, axes: list[Axis], test: SymmetryTest) -> Iterator[tuple[str, State]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from her.nn.encoders import Encoder, View, make_encoder
 from her.nn.inputs import Inputs
 from her.nn.mlp import MLP, is_plain
 from her.nn.networks import MlpNetwork, Network, NetworkContext, make_network
+from her.nn.objects import ObjectViews
 from her.nn.vision import Vision
 from her.nn.waypoints import Waypoints
 from her.system import torch_rng
@@ -25,7 +27,7 @@ SHAPE_THE_INPUTS = ("relative_goals", "sees_goals", "sees_achieved", "entries")
 
 
 class Actor(nn.Module):
-    """Waypoints if there are any, inputs, encoder and network.
+    """Waypoints or the view of one object if there are any, inputs, encoder and network.
 
     For discrete actions the network scores each one. For continuous ones its first outputs are
     squashed by tanh, or clipped; the agent may use further outputs as it likes.
@@ -38,12 +40,15 @@ class Actor(nn.Module):
         self.spec, self.inputs, self.encoder, self.net = spec, inputs, encoder, net
         self.squash = squash
         self.waypoints: Waypoints | None = None
+        self.views = ObjectViews(spec.objects) if spec.objects else None
 
     @property
     def device(self) -> torch.device:
         return next(self.net.parameters()).device
 
     def forward(self, o: Tensor, g: Tensor, ag: Tensor, *images: Tensor) -> Tensor:
+        if self.views:
+            o, g, ag = self.views(o, g, ag)
         return self.head(
             self.outputs(o, self.waypoints(g, ag) if self.waypoints else g, ag, *images)
         )
@@ -73,6 +78,8 @@ class Actor(nn.Module):
         return mean.tanh() if self.squash else mean.clamp(-1, 1)
 
     def greedy(self, observation: Observation) -> Array:
+        if self.views:
+            observation = self.views.of(observation)
         if self.waypoints:
             observation = observation._replace(g=self.waypoints.of(observation.g, observation.ag))
         if library.active and is_plain(self.net, MlpNetwork) and is_plain(self.encoder, Encoder):
@@ -109,8 +116,9 @@ class Actor(nn.Module):
         load_weights(self, weights(other))
 
     def to_state(self) -> State:
+        spec = replace(self.spec, objects=self.views.objects) if self.views else self.spec
         return {
-            "spec": self.spec.to_state(),
+            "spec": spec.to_state(),
             "inputs": self.inputs.description,
             "encoder": self.encoder.description,
             "vision": self.encoder.vision_description,
@@ -123,7 +131,7 @@ class Actor(nn.Module):
     @classmethod
     def from_state(cls, state: State) -> "Actor":
         spec = EnvSpec.from_state(state["spec"])
-        inputs = Inputs(spec, **state["inputs"])
+        inputs = Inputs(spec.for_networks, **state["inputs"])
         with torch_rng.forked():  # initial weights must not use up the caller's
             sizes = {key: value for key, value in state["net"].items() if key != "network"}
             net = make_network(state["net"]["network"], NetworkContext(**sizes))

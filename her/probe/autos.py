@@ -74,6 +74,8 @@ def success_at(run: Situation) -> Outcome:
 def gamma(run: Situation) -> Outcome:
     given, length = run.settings, run.facts.episode_length
     length = min(length, given.env.train_path_length or length)
+    if not run.has(Need.ONE_OBJECT):  # each has its share of an episode
+        length = math.ceil(length / len(given.objects))
     value = float(np.clip(1 - given.env.repeat / (given.lookahead * length), 0.9, 0.99))
     reason = f"it looks {given.lookahead:g} of {length:,} steps ahead, within 0.9 to 0.99"
     return value, reason, Basis.FACTS
@@ -123,14 +125,14 @@ def symmetry(run: Situation) -> Outcome:
 
 @decides("guide")
 def guide(run: Situation) -> Outcome:
-    if reason := why_no_search(run) or run.why_not(Need.OBJECT):
+    if reason := why_no_search(run) or run.why_not(Need.ONLINE, Need.OBJECT):
         return None, reason, Basis.FACTS
     return "auto", "the run searches its own experience for a way to the object", Basis.FACTS
 
 
 def why_no_search(run: Situation) -> str | None:
     """The search models whole vectors of numbers, and discrete actions have no opposites."""
-    needs = Need.REPLAY, Need.ONLINE, Need.GOALS, Need.GOAL_REWARD_ALONE, Need.CONTINUOUS
+    needs = Need.REPLAY, Need.GOALS, Need.GOAL_REWARD_ALONE, Need.CONTINUOUS
     if reason := run.why_not(*needs, Need.NO_IMAGES, Need.FEW_ENTRIES):
         return reason
     return "input_entries is set" if run.settings.input_entries else None

@@ -29,7 +29,7 @@ FINER_REWARD: Nested = {
     "priority_share": 0.0,
 }
 SMALL_PENALTY = {"agent.action_penalty": 0.01}  # the default outweighs the last bit of distance
-FOR_GOALS = Need.GOAL_REWARD_ALONE, Need.REPLAY, Need.NEW_GOALS, Need.REPLAY_K
+FOR_GOALS = Need.GOAL_REWARD_ALONE, Need.REPLAY, Need.NEW_GOALS, Need.REPLAY_K, Need.ONE_OBJECT
 
 
 def _guess(

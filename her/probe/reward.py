@@ -33,6 +33,7 @@ class RewardProfile:
     usual_info: tuple[float, ...] = ()  # used where only the two goals are of interest
     best: float = 0.0  # the highest reward, which is the one at the goal if it `peaks`
     typical: float = -1.0  # the mean reward away from it
+    worst: float = -1.0  # the lowest that was seen
     sparse: bool = True
     ends_on_success: bool = False
     agreement: float = 1.0  # the share of steps at which it equals the reward of `step`
@@ -197,6 +198,7 @@ def _profile(env: Env, reward: GoalReward, play: ProbeData) -> RewardProfile:
         batch_problem=problem,
         best=float(best),
         typical=float(typical),
+        worst=float(worst),
         sparse=sparse,
         ends_on_success=_ends_on_success(env, reward, play),
         agreement=float(np.isclose(at_steps, play.steps.r, rtol=1e-4, atol=1e-6).mean()),

@@ -114,6 +114,7 @@ class Situation:
                 given.encoder or facts.image_sides or Need.SENTENCES in self.task_provides
             ),
             Need.NO_HISTORY: given.history == 1,
+            Need.ONE_OBJECT: given.objects in ("auto", "none"),
             Need.NO_MEMORY: given.history == 1 and not given.env.max_action_change,
             Need.SIMULATED: not given.env.real,
             Need.ONLINE: not given.dataset,

@@ -35,6 +35,7 @@ from her.envs.pool import Pool
 from her.rollout.crashes import Crash
 from her.rollout.glitches import Glitches
 from her.rollout.seeds import training_seeds
+from her.rollout.strays import Strays
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class StepCollector:
         hooks: Hooks,
         rng: np.random.Generator,
         *,
-        crashes: Sequence[Crash] = (),
+        endings: Sequence[Crash | Strays] = (),
         glitches: Glitches | None = None,
         age: Age | None = None,
         keep_episodes: int = 100,
@@ -68,14 +69,14 @@ class StepCollector:
         """With `on_frame`, the first environment is rendered after every step.
 
         Without `keep_frames`, episodes have the indices of their images, and not the images.
-        Any of the `crashes` terminates an episode. `glitches` repairs finished episodes. Each
+        Any of the `endings` may end an episode. `glitches` repairs finished episodes. Each
         episode begins at the `age` that its owner has put there by then.
         """
         self.pool = pool
         self.total_steps = 0
         self.total_episodes = 0
         self.epoch_episodes: deque[Episode] = deque(maxlen=keep_episodes)
-        self._spec, self._hooks, self._rng, self._crashes = spec, hooks, rng, crashes
+        self._spec, self._hooks, self._rng, self._endings = spec, hooks, rng, endings
         self._glitches, self._age = glitches, {} if age is None else age
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
@@ -195,8 +196,8 @@ class StepCollector:
             given = given._replace(o=self._carry.stacked(given.o, slots))
         goals = given.g.copy()
         step = self._hooks.rewrite(before, given, t)
-        for crash in self._crashes:  # after the hooks, which may take an early end for a success
-            step = crash.applied_to(step)
+        for ending in self._endings:  # after the hooks, which may take an early end for a success
+            step = ending.applied_to(step)
         if self._within is not None:  # a success that near its goal cuts the episode
             near = np.linalg.norm(step.ag - before.g[:, : step.ag.shape[1]], axis=1) <= self._within
             step = step._replace(truncated=step.truncated | (near & (step.success == 1)))

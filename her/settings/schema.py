@@ -37,6 +37,12 @@ ON_VECTORS = Requires(Need.CONTINUOUS, Need.NO_IMAGES)
 FOR_A_MODEL = (
     *(Need.REPLAY, Need.ONLINE, Need.CRITIC, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD_ALONE),
     *(Need.CONTINUOUS, Need.NO_IMAGES, Need.NO_MEMORY, Need.REWARD_WITHOUT_INFO, Need.FEW_ENTRIES),
+    Need.ONE_OBJECT,
+)
+FOR_OBJECTS = (
+    *(Need.GOALS, Need.POINT_GOALS, Need.PLACES, Need.FEW_ENTRIES, Need.REWARD_WITHOUT_INFO),
+    *(Need.NO_IMAGES, Need.REPLAY, Need.CRITIC, Need.GOAL_REWARD_ALONE, Need.UNCHANGED_REWARD),
+    *(Need.SEES_ACHIEVED, Need.NO_ENCODER, Need.NO_MEMORY, Need.SIMULATED),
 )
 
 
@@ -199,7 +205,7 @@ class Settings(Section):
         Literal["auto", "graph", "none"],
         Requires(
             *(Need.REPLAY, Need.GOALS, Need.POINT_GOALS, Need.GOAL_REWARD, Need.ANY_GOAL),
-            *(Need.PLACES, Need.SEES_ACHIEVED, Need.SIMULATED),
+            *(Need.PLACES, Need.SEES_ACHIEVED, Need.SIMULATED, Need.ONE_OBJECT),
             off=("none",),
         ),
     ] = "auto"
@@ -217,11 +223,17 @@ class Settings(Section):
     ignored_goal_entries: Annotated[list[Natural], FOR_HINDSIGHT, Requires(Need.POINT_GOALS)] = []
     priority_share: Annotated[Share, FOR_REPLAY] = 0.8
     skip_coasting: Annotated[
-        bool, FOR_COLLECTING, Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT, Need.NO_HISTORY)
+        bool,
+        FOR_COLLECTING,
+        Uses(Need.GOAL_REWARD_ALONE, Need.OBJECT, Need.NO_HISTORY, Need.ONE_OBJECT),
     ] = False
     model: Annotated[bool | Auto, Requires(*FOR_A_MODEL, off=(False, "auto")), Earlier(False)] = (
         "auto"
     )
+    objects: Annotated[list[list[Natural]] | Literal["auto", "none"], Earlier("none")] = "auto"
+    objects_alike: Annotated[
+        bool | Auto, Unused(lambda s: s.objects == "none", "the run has objects=none")
+    ] = "auto"
     n_step: Annotated[Count, Field(le=100), FOR_REPLAY] = 1
 
     gamma: Annotated[Annotated[float, Field(gt=0, lt=1)] | Auto, Uses(Need.DISCOUNT)] = "auto"

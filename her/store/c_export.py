@@ -83,6 +83,7 @@ def _plain_network(actor: Actor) -> MLP:
     obstacles = {
         "it reads images": spec.observations.images,
         "env.goal maps its goals": spec.goal_map,
+        "it places several objects in turn": spec.objects,
         "it reads sentences": spec.vocabulary,
         "it takes a skill, or other columns that its task adds to the goal": spec.task_goal_width,
         "its goals go through an encoder": not actor.encoder.passes_through,

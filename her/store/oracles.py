@@ -13,6 +13,7 @@ from her.envs.make import Registered
 
 ROWS = 1001  # per episode
 MAZE_NOISE, PLAN_NOISE, PLAN_SMOOTHING = 0.5, 0.1, 0.5
+MOST_STACKING = 0.25  # the chance that a cube is put on the other, which each episode draws
 
 Rows = Iterator[tuple[Array, Array]]
 """Observations, each with the action that is taken from it."""
@@ -39,11 +40,11 @@ def _procedure(env_id: str) -> tuple[Callable[[Any, int], Rows], dict[str, Any]]
         is_flat = len(env.observation_space.shape or ()) == 1
         if is_flat and isinstance(env.unwrapped, PointEnv):
             return _navigate, {}
-        if is_flat and isinstance(env.unwrapped, CubeEnv) and env.unwrapped._num_cubes == 1:
+        if is_flat and isinstance(env.unwrapped, CubeEnv) and env.unwrapped._num_cubes <= 2:
             return _play, {"mode": "data_collection"}
     raise HerError(
         f"There is no oracle for {env_id}. Choose one of OGBench's point mazes, such as "
-        "pointmaze-medium-v0, or cube-single-v0."
+        "pointmaze-medium-v0, or cube-single-v0 or cube-double-v0."
     )
 
 
@@ -71,15 +72,16 @@ def _navigate(maze: Any, seed: int) -> Rows:
 
 
 def _play(table: Any, seed: int) -> Rows:
-    """Put the cube in one random place after the other, along noisy plans."""
+    """Put a cube in one random place after the other, along noisy plans."""
     from ogbench.manipspace.oracles.plan.cube_plan import CubePlanOracle
 
     oracle = CubePlanOracle(env=table, noise=PLAN_NOISE, noise_smoothing=PLAN_SMOOTHING)
     observation, info = table.reset(seed=seed)
     oracle.reset(observation, info)
+    stacking = np.random.default_rng(seed).uniform(0, MOST_STACKING) * (table._num_cubes > 1)
     for _ in range(ROWS):
         action = np.clip(oracle.select_action(observation, info), -1, 1)
         yield observation, action
         observation, *_, info = table.step(action)
         if oracle.done:
-            oracle.reset(*table.set_new_target(p_stack=0))
+            oracle.reset(*table.set_new_target(p_stack=stacking))

@@ -1,5 +1,6 @@
 """Reaching goals, scored by the environment's own reward function."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from her.core.needs import Knowledge, Need, Requires, Uses
 from her.core.registry import keeps_methods
 from her.core.spec import EnvSpec
 from her.probe.estimates import GoalInference
+from her.probe.object_reward import share_placed
 from her.probe.radius import RadiusCheck
 from her.probe.reward import GoalReward, RewardProfile
 from her.replay.coasting import Coasting
@@ -79,7 +81,7 @@ class GoalTask(Task):
 
     def setup(self, spec: EnvSpec, context: TaskContext) -> EnvSpec:
         self.has_goals = self.metric_critic = bool(spec.ag_width)
-        self.radius_check = None
+        self.radius_check, self._objects = None, spec.objects
         if not self.has_goals:
             return spec
         self._sparse_at, self._dense_scale = self.settings.sparse_at, self.settings.dense_scale
@@ -173,36 +175,35 @@ class GoalTask(Task):
         return prepared, self.priority(episodes)
 
     def priority(self, episodes: Episodes) -> Array:
-        """[N, T]: the steps after which the achieved goal has yet to move out of their success
-        radius. Where an object mostly lies still, only these few have anything to teach.
-        """
-        steps, priority = episodes.steps, np.zeros(episodes.r.shape, bool)
-        final = episodes.last(episodes.ag[:, 1:]).repeat(episodes.length, axis=0)
-        priority[steps] = ~self.reached(final, episodes.ag[:, :-1][steps])
-        return priority
+        return yet_to_move(episodes, self.reached)
 
     def score(self, batch: Batch) -> Batch:
-        """r = (compute_reward + extra - best) / scale - crashed * gamma / (1 - gamma)
+        """r = (compute_reward - best) / scale, and then `with_costs`."""
+        if not self.has_goals:
+            return batch
+        known, computed = self.inferred.estimates, self.reward(batch.ag2, batch.g, batch.info)
+        if self._dense_scale is not None:
+            distance = np.linalg.norm(batch.ag2 - batch.g, axis=1)
+            r = -distance / (distance + self._dense_scale)
+        elif self._sparse_at is not None:
+            r = (computed >= self._sparse_at) - 1.0
+        else:
+            r = (computed - known.best) / known.scale
+        terminated = batch.crashed
+        if self.ends_on_success:
+            terminated = terminated | self.inferred.reached(batch.ag2, batch.g, computed)
+        return self.with_costs(batch, r, terminated)
+
+    def with_costs(self, batch: Batch, r: Array, terminated: Array) -> Batch:
+        """r + extra / scale - crashed * gamma / (1 - gamma), where `step` added the extra.
 
         A bonus that turns up in training could make values positive. They are then all lowered by
         the largest return B of bonuses so far, which changes no action's rank: a terminal step
         loses B, and any other (1 - gamma) B.
         """
-        if not self.has_goals:
-            return batch
         known, gamma = self.inferred.estimates, self._gamma
-        computed, extra = self.reward(batch.ag2, batch.g, batch.info), batch.r - batch.goal_r
-        if self._dense_scale is not None:
-            distance = np.linalg.norm(batch.ag2 - batch.g, axis=1)
-            r = -distance / (distance + self._dense_scale) + extra / known.scale
-        elif self._sparse_at is not None:
-            r = (computed >= self._sparse_at) - 1.0 + extra / known.scale
-        else:
-            r = (computed + extra - known.best) / known.scale
-        terminated = crashed = batch.crashed
-        r -= crashed * gamma / (1 - gamma)
-        if self.ends_on_success:
-            terminated = crashed | self.inferred.reached(batch.ag2, batch.g, computed)
+        r = r + (batch.r - batch.goal_r).astype(float) / known.scale
+        r -= batch.crashed * gamma / (1 - gamma)
         if known.bonus_return and self._nonpositive:
             r -= known.bonus_return * np.where(terminated, 1, 1 - gamma)
         return replace(batch, r=r, terminated=terminated)
@@ -218,7 +219,11 @@ class GoalTask(Task):
         return min(0.0, self.profile.step_scale * self.profile.typical + self.profile.step_offset)
 
     def assess(self, episodes: list[Episode]) -> Metrics:
-        return {"goal_radius": self.radius_check.radius} if self.radius_check else {}
+        figures = {"goal_radius": self.radius_check.radius} if self.radius_check else {}
+        if self._objects and episodes:
+            ag, g = np.array([(episode.ag[-1], episode.g[-1]) for episode in episodes]).swapaxes(0, 1)
+            figures["objects_placed"] = share_placed(self.reward, self._objects, ag, g)
+        return figures
 
     def state(self) -> State:
         checked = {"radius_check": self.radius_check.state()} if self.radius_check else {}
@@ -229,3 +234,14 @@ class GoalTask(Task):
             self.inferred.load(state)
         if self.radius_check and "radius_check" in state:
             self.radius_check.load(state["radius_check"])
+
+
+def yet_to_move(episodes: Episodes, reached: Callable[[Array, Array], Array]) -> Array:
+    """[N, T]: the steps after which the achieved goal has yet to move out of their success radius.
+
+    Where an object mostly lies still, only these few have anything to teach.
+    """
+    steps, priority = episodes.steps, np.zeros(episodes.r.shape, bool)
+    final = episodes.last(episodes.ag[:, 1:]).repeat(episodes.length, axis=0)
+    priority[steps] = ~reached(final, episodes.ag[:, :-1][steps])
+    return priority

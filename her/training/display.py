@@ -23,6 +23,8 @@ def outcome(row: Metrics) -> str:
         words = [f"success {row['test/any_step_success_rate']:.0%} at any step"]
     elif row.get("test/any_step_success_rate", 0) > success:
         words[0] += f" ({row['test/any_step_success_rate']:.0%} at any step)"
+    if "test/objects_placed" in row:
+        words.append(f"{row['test/objects_placed']:.0%} of objects placed")
     if "test/skill_accuracy" in row:
         words.append(f"skill accuracy {row['test/skill_accuracy']:.0%}")
     return ", ".join([*words, f"return {mean_return:.4g}"])

@@ -49,14 +49,16 @@ class FromReplay(Algorithm):
         cycle: Cycle,
         plug_ins: dict[str, Component],
         planner: Planner | None = None,
+        search: Search | None = None,
     ) -> None:
         """`plug_ins` are the components besides the agent and the task whose state is saved."""
         super().__init__()
         self.imagination = cast(Imagination | None, plug_ins.get("imagination"))
         self._plug_ins = {"agent": updater.agent, "task": task, **plug_ins}
+        self._plug_ins |= {"search": search} if search else {}
         self.updater, self.agent, self.task = updater, updater.agent, task
         self.actor, self.name = updater.policy, type(self.agent).__name__.lower()
-        self._sources, self._cycle, self.planner = sources, cycle, planner
+        self._sources, self._cycle, self.planner, self.search = sources, cycle, planner, search
         self._rng, self._parallel = self.agent.context.rng, self.agent.context.parallel
 
     @property
@@ -143,6 +145,9 @@ class Offline(FromReplay):
         return self.updates
 
     def cycle(self, remaining: int) -> None:
+        if self.search and not self.updates:  # the data never change, so one search is enough
+            with self.clock("search"):
+                self.search.run(self._sources[0].buffer, 0)
         self._learn(self.batches(min(self._cycle.n_batches, remaining)))
         self._log_losses()
 
@@ -164,12 +169,11 @@ class OffPolicy(FromReplay):
         search: Search | None = None,
         ageing: Ageing | None = None,
     ) -> None:
-        plug_ins = plug_ins | ({"search": search} if search else {})
-        plug_ins |= {"ageing": ageing} if ageing else {}
+        plug_ins = plug_ins | ({"ageing": ageing} if ageing else {})
         self._ageing = ageing
-        super().__init__(updater, task, sources, cycle, plug_ins, planner)
-        self.buffer, self.learner, self.search = sources[0].buffer, learner, search
-        self.running_rows = len(learner.collector.pool) * (self.actor.spec.horizon + 1)
+        super().__init__(updater, task, sources, cycle, plug_ins, planner, search)
+        self.buffer, self.learner, spec = sources[0].buffer, learner, self.actor.spec
+        self.running_rows = len(learner.collector.pool) * (spec.horizon + 1) * spec.views_per_step
 
     def cycle(self, remaining: int) -> None:
         """Collect, store and update. With overlap, the updates go on while environments step."""

@@ -45,6 +45,7 @@ class Trials:
     has_costs: Callable[[], bool]  # whether training has met a penalty, a bonus or a crash
     changes_reward: Callable[[Array, Array], bool]  # whether the ignored entries do, at these goals
     radius_check: RadiusCheck | None
+    against_objects: Callable[[], str | None]
     training_length: int  # the steps after which training's episodes are cut
     unheld_tester: Callable[[], TestWorker]  # makes one whose policy decides at every step
 
@@ -56,6 +57,8 @@ class Trials:
             return "model", "Training has met a penalty or a crash, which a model may overlook."
         if "env.goal" in self.keys and self.radius_check and self.radius_check.objection:
             return "env.goal", self.radius_check.objection
+        if "objects" in self.keys and (objection := self.against_objects()):
+            return "objects", objection
         checks = {  # each with the factor by which the updates grow from one look to the next
             "planner": (self._waypoints_mislead, 1.5),
             "agent": (self._servo_fails, 2),

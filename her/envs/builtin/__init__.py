@@ -16,3 +16,4 @@ gym.register("her/PictureGoals-v0", f"{__name__}.pictured:PictureGoals", max_epi
 gym.register("her/PointWall-v0", f"{__name__}.point_targets:PointWall", max_episode_steps=50)
 gym.register("her/PointTwoGoals-v0", f"{__name__}.point_targets:TwoGoals", max_episode_steps=20)
 gym.register("her/LanguageReach-v0", f"{__name__}.language:LanguageReach", max_episode_steps=12)
+gym.register("her/Pucks-v0", f"{__name__}.pucks:Pucks")

@@ -1,0 +1,227 @@
+"""From `objects` to the entries of each object, and the decisions behind them."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from her.core.data import Observation
+from her.core.errors import HerError
+from her.core.needs import Need
+from her.core.objects import ABSENT, Objects
+from her.core.spec import EnvSpec
+from her.discovery import objects as search
+from her.discovery.objects import Groups, Path, Play
+from her.envs.adapter import Adapter
+from her.envs.make import Env
+from her.probe.decision import Basis, Decision
+from her.probe.object_reward import ObjectReward, shared_tolerances
+from her.probe.play import ProbeData
+from her.probe.reward import GoalReward
+from her.probe.situation import Situation
+from her.settings.schema import FOR_OBJECTS
+from her.store.datasets import read_dataset
+from her.store.ogbench import read_npz
+import os
+KEY = "objects"
+FEWEST_ENTRIES = 4  # of a goal in which a run looks for objects
+STARTS, ROUND, STEPS, MOST_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
+HOLD = 4  # steps for which a random action lasts, on average
+RECORDED = 100  # episodes of a dataset
+AIM = float(os.environ.get("AIM", 0.8))
+# Settings that name entries of the whole observation or goal.
+FOR_THE_WHOLE = "input_entries", "ignored_goal_entries", "env.privileged_keys"
+
+
+@dataclass(frozen=True)
+class Scene:
+    """An environment in which to look for objects."""
+
+    run: Situation
+    env: Env
+    spec: EnvSpec
+    probe: ProbeData
+
+    @property
+    def reward(self) -> GoalReward:
+        assert self.probe.reward
+        return GoalReward(self.env, self.spec, self.probe.reward)
+
+
+def decide(
+    scene: Scene, trained: EnvSpec | None, may_guess: bool
+) -> tuple[Objects | None, list[Decision]]:
+    """`trained` is the spec of a policy that is to go on here, perhaps among more objects."""
+    run, spec, given = scene.run, scene.spec, scene.run.settings.objects
+    if trained and given == "auto":
+        found = trained.objects and _as_trained(scene, trained, trained.objects)
+        return found, [_decision(found, "the policy has it", Basis.FACTS)]
+    if given == "none":
+        return None, []
+    if given != "auto":
+        run.require(KEY, FOR_OBJECTS)
+        if reason := _why_whole(run):
+            raise HerError(f"objects cannot be used: {reason}. Give objects=none, or leave that out.")
+        found, _ = _search(scene, _checked(given, spec.ag_width))
+        return found, _likeness(run, found)
+    if reason := _why_no_search(scene, may_guess):
+        return None, [_decision(None, reason, Basis.FACTS)]
+    found, reason = _search(scene, _named(spec))
+    if not found:
+        return None, [_decision(None, reason, Basis.FACTS)]
+    reason += " The policy places them one at a time, unless objects=none."
+    return found, [replace(_decision(found, reason, Basis.GUESS), on_trial=KEY), *_likeness(run, found)]
+
+
+def _decision(found: Objects | None, reason: str, basis: Basis) -> Decision:
+    return Decision({KEY: found.as_setting if found else "none"}, reason, basis)
+
+
+def _likeness(run: Situation, found: Objects | None) -> list[Decision]:
+    if not found or run.settings.objects_alike != "auto":
+        return []
+    reason = "their entries or their movements differ, so the policy is told which is which"
+    reason = "nothing shows that they differ" if found.alike else reason
+    return [Decision({"objects_alike": found.alike}, reason, Basis.FACTS)]
+
+
+def _as_trained(scene: Scene, trained: EnvSpec, objects: Objects) -> Objects:
+    if (trained.o_width, trained.ag_width) == (scene.spec.o_width, scene.spec.ag_width):
+        radii, are_guessed = _radii(scene, objects.goals)
+        return replace(objects, radii=tuple(radii.tolist()), radii_are_guessed=are_guessed)
+    found, reason = _search(scene, _named(scene.spec)) if scene.probe.reward else (None, "")
+    if not (found and objects.alike):
+        reason = reason if objects.alike else "its own objects were not alike"
+        raise HerError(
+            f"The policy was trained on {len(objects)} objects, and cannot take this environment's: "
+            f"{reason or 'it has no goals'}. Use one like the one it was trained on."
+        )
+    return replace(found, alike=True, aim=objects.aim, effector=objects.effector)
+
+
+def _why_whole(run: Situation) -> str | None:
+    declared = [key for key in FOR_THE_WHOLE if run.value(key)]
+    declared += [key for key in run.declared_knowledge() if key != KEY]
+    if declared:
+        return f"{declared[0]} is set, which is about the whole goal or observation"
+    goals = run.facts.goals
+    return None if goals and goals.reward_peaks else "the reward does not peak at the goal"
+
+
+def _why_no_search(scene: Scene, may_guess: bool) -> str | None:
+    run, given = scene.run, scene.run.settings
+    if reason := run.why_not(*FOR_OBJECTS, Need.NEW_GOALS, Need.REPLAY_K) or _why_whole(run):
+        return reason
+    assert scene.probe.reward
+    is_named = bool(_named(scene.spec))
+    obstacles = {
+        "the goal has too few entries for several": not is_named
+        and scene.spec.ag_width < FEWEST_ENTRIES,
+        run.why_not(Need.OBJECT): not (is_named or run.has(Need.OBJECT)),
+        "this run makes no guesses": not (may_guess and given.fit_defaults),
+        "the tolerance changes as an instance gets older": scene.probe.reward.drifts,
+        "the run has a planner or a model": given.planner == "graph" or given.model is True,
+    }
+    return next(filter(obstacles.get, obstacles), None)
+
+
+def _named(spec: EnvSpec) -> Groups | None:
+    """A nested goal names its objects."""
+    entries = spec.observations.ag
+    names = [entry.path[:2] for entry in entries for _ in range(entry.width)]
+    groups = [[i for i, name in enumerate(names) if name == own] for own in dict.fromkeys(names)]
+    return groups if len(groups) > 1 else None
+
+
+def _checked(groups: Groups, width: int) -> Groups:
+    if len(groups) < 2 or not all(groups) or sorted(itertools.chain(*groups)) != [*range(width)]:
+        raise HerError(
+            f"objects must list two or more objects, which together have each of the goal's entries "
+            f"0 to {width - 1} once, as in objects=[[0,1],[2,3]]. For one object, give objects=none."
+        )
+    return groups
+
+
+def _search(scene: Scene, given: Groups | None) -> tuple[Objects | None, str]:
+    """Play until each object has moved often enough, and say what that showed."""
+    facts, spec, adapter = scene.run.facts.goals, scene.spec, Adapter(scene.env, scene.spec)
+    assert facts
+    starts = Observation(*map(np.array, zip(*map(adapter.reset, range(STARTS)), strict=True)))
+    linked = shared_tolerances(scene.reward, starts.g[0], spec.goal_spread)
+    dataset, paths = scene.run.settings.dataset, list[Path]()
+    for more in [_recorded(scene, dataset)] if dataset else _random_rounds(adapter):
+        paths += more
+        play = Play(paths, starts, facts.scale)
+        if not (groups := given or search.find_groups(play, linked)):
+            continue
+        touches = min(map(play.touches, groups))
+        if touches >= search.MANY:
+            groups = given or search.matched(play, groups)
+            break
+        is_in_order = given or search.matched(play, groups) == groups
+        if len(groups) > 1 and touches >= search.FEW and is_in_order:
+            break
+    adapter.reset(0)  # compute_reward is called as after a reset
+    steps = f"{sum(len(path.u) for path in paths):,} {'recorded' if dataset else 'random'} steps"
+    if not groups:
+        return None, f"{steps} did not move every entry of the goal; if it has several, list them"
+    if not given and (len(groups) == 1 or min(map(len, groups)) == 1):
+        return None, f"in {steps}, the goal's entries moved as one body"
+    how = "The goal names" if given else f"In {steps}, the goal's entries moved as"
+    return _objects(scene, play, groups), f"{how} {len(groups)} objects."
+
+
+def _objects(scene: Scene, play: Play, groups: Groups) -> Objects:
+    width, own = max(map(len, groups)), search.own_entries(play, groups)
+    goals = tuple((*group, *[ABSENT] * (width - len(group))) for group in groups)
+    radii, are_guessed = _radii(scene, goals)
+    alike = scene.run.settings.objects_alike
+    shared = sorted(set(range(scene.spec.o_width)).difference(*own))
+    effector = search.find_effector(play, groups, shared)
+    return Objects(
+        goals=goals,
+        own=tuple(map(tuple, own)),
+        shared=tuple(shared),
+        effector=tuple(effector),
+        gain=tuple(map(tuple, play.gain([shared[i] for i in effector]).tolist())),
+        alike=search.are_alike(play, groups) if alike == "auto" else alike,
+        up=tuple(search.upwards(play, groups, radii).tolist()),
+        settling=play.settling,
+        radii=tuple(radii.tolist()),
+        radii_are_guessed=are_guessed,
+        aim=AIM,
+    )
+
+
+def _radii(scene: Scene, goals: tuple[tuple[int, ...], ...]) -> tuple[np.ndarray, bool]:
+    goal = np.append(scene.probe.goals[0], 0)[list(goals[0])]
+    return ObjectReward(scene.reward, goals).radii(goal, scene.spec.goal_spread)
+
+
+def _random_rounds(adapter: Adapter) -> Iterator[Iterable[Path]]:
+    for first in range(0, MOST_ROUNDS * ROUND, ROUND):
+        yield [_random_path(adapter, seed) for seed in range(first, first + ROUND)]
+
+
+def _random_path(adapter: Adapter, seed: int) -> Path:
+    spec, rng = adapter.spec, adapter.spec.probe_rng(seed)
+    length = min(STEPS, spec.horizon)
+    u = spec.actions.random(rng, length + 1)[np.cumsum(rng.random(length) < 1 / HOLD)]
+    first = adapter.reset(seed)
+    o, ag = [first.o], [first.ag]
+    for action in u:
+        step = adapter.step(action)
+        o.append(step.o)
+        ag.append(step.ag)
+        if step.terminated or step.truncated:
+            break
+    return Path(np.array(o), np.array(ag), u[: len(o) - 1])
+
+
+def _recorded(scene: Scene, name: str) -> Iterable[Path]:
+    if name.lower().endswith(".npz"):
+        episodes, _ = read_npz(name, scene.spec, scene.env, scene.reward)
+    else:
+        episodes = read_dataset(name, scene.spec, scene.env).episodes
+    return [Path(e.o, e.ag, e.u) for e in episodes[:: -(-len(episodes) // RECORDED)]]

@@ -1,0 +1,70 @@
+"""The part of a policy that shows its network one object at a time."""
+
+import torch
+from torch import Tensor, nn
+
+from her.core.data import Array, Observation
+from her.core.objects import Objects
+
+import os
+NB=float(os.environ.get("NB",1))
+LEVELS = 4  # per radius. Goals on one level count as equally low
+
+
+class ObjectViews:
+    """Views, and whose turn it is. It has no memory, and always runs on the CPU.
+
+    It is the turn of a misplaced object: of those with the lowest goal, the one that is nearest to
+    it. So a stack is built from below, and an object that was knocked aside is put back first.
+    """
+
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        self._goals = torch.tensor(objects.goals)
+        self._columns = torch.tensor([objects.shared + own for own in objects.own]).long()
+        self._radii, self._up = (torch.tensor(x).double() for x in (objects.radii, objects.up))
+        self._identity = torch.eye(len(objects), dtype=torch.float64)
+
+    def goals(self, g: Tensor) -> Tensor:
+        """[..., goal] to [..., objects, an object's goal]"""
+        return nn.functional.pad(g.double(), (0, 1))[..., self._goals]
+
+    def observations(self, o: Tensor, ag: Tensor) -> Tensor:
+        """[..., objects, a view's observation]"""
+        places = self.goals(ag)
+        offsets = places[..., None, :, :] - places[..., None, :]  # from each object to each
+        nearest = (self.in_radii(offsets) + 1e30 * self._identity).argmin(dim=-1)
+        neighbour = (offsets * self._identity[nearest][..., None]).sum(dim=-2)
+        which = self._identity[:, : self.objects.view_widths["which"]]
+        entries, effector = o[..., self._columns], list(self.objects.effector)
+        offset = entries[..., effector] - places[..., : len(effector)]
+        neighbour = neighbour * NB
+        parts = entries, offset, neighbour, which.expand(*neighbour.shape[:-1], -1)
+        return torch.cat([part.to(o.dtype) for part in parts], dim=-1)
+
+    def in_radii(self, offsets: Tensor) -> Tensor:
+        """The lengths of offsets [..., an object's goal], where 1 is the edge of success."""
+        return (offsets / self._radii).square().sum(dim=-1).sqrt()
+
+    def turn(self, g: Tensor, ag: Tensor) -> Tensor:
+        """[N]: the object to work on. Once all are placed, it is the one that is farthest out."""
+        goals = self.goals(g)
+        distance = self.in_radii(goals - self.goals(ag))
+        height = (goals / self._radii * self._up).sum(dim=-1)
+        level = ((height - height.amin(dim=-1, keepdim=True)) * LEVELS).round()
+        order = 1 + level + distance / (1 + distance)
+        return order.where(distance > self.objects.aim, 1e9 - distance).argmin(dim=-1)
+
+    def __call__(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each row, the view of the object whose turn it is."""
+        chosen = self._identity[self.turn(g, ag)][..., None]
+        views = self.observations(o, ag), self.goals(g), self.goals(ag)
+        o, g, ag = ((view * chosen.to(view.dtype)).sum(dim=-2) for view in views)
+        return o, g, ag
+
+    def of(self, seen: Observation) -> Observation:
+        """The same, for arrays."""
+        return Observation(*(x.numpy() for x in self(*map(torch.tensor, seen))))
+
+    def turn_of(self, seen: Observation) -> Array:
+        return self.turn(torch.tensor(seen.g), torch.tensor(seen.ag)).numpy()
