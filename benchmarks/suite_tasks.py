@@ -54,6 +54,7 @@ TASKS = [
         100_000,
         published="4% after 3,000,000: TQC+HER in RL Zoo, on v1",
     ),
+    Task("several objects", "StrictStack", "changed:StrictStack-v0", 250_000, 2),
     metaworld("reach-v3", 40_000, 200_000),
     metaworld("push-v3", 80_000, 200_000),
     metaworld("pick-place-v3", 150_000, 600_000),

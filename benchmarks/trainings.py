@@ -1,6 +1,7 @@
 """Trainings that a benchmark keeps in folders, so that it can go on where it stopped."""
 
 import argparse
+import os
 import re
 import shlex
 import subprocess
@@ -18,7 +19,10 @@ def parse(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, list[str
 
 
 def her(*arguments: str) -> str:
-    done = subprocess.run([HER, *arguments], stdout=subprocess.PIPE, text=True)
+    """The environments in this folder can be named from anywhere."""
+    path = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(Path(__file__).parent)]))
+    environ = os.environ | {"PYTHONPATH": path}
+    done = subprocess.run([HER, *arguments], stdout=subprocess.PIPE, text=True, env=environ)
     if done.returncode:  # it has said why
         sys.exit(done.returncode)
     return done.stdout

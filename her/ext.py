@@ -14,6 +14,7 @@ from her.app.problem import AlgorithmMaker
 from her.core.components import Section as Settings
 from her.core.data import Array, Batch, Episode, Observation, Step
 from her.core.needs import Need
+from her.envs.disturbances import Latency, ObservationNoise
 from her.envs.goal_from_info import GoalFromInfo
 from her.envs.pixels import Pixels
 from her.envs.pool import Pool, PoolContext, PoolMaker
@@ -57,6 +58,7 @@ __all__ = [
     "GoalTask",
     "ImageContext",
     "ImageEncoder",
+    "Latency",
     "Logger",
     "LoggerContext",
     "Losses",
@@ -65,6 +67,7 @@ __all__ = [
     "NetworkContext",
     "Noise",
     "Observation",
+    "ObservationNoise",
     "Pixels",
     "Pool",
     "PoolContext",

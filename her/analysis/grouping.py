@@ -121,7 +121,7 @@ def _true_seeds(runs: list[Run]) -> dict[str, list[Run]]:
         cause,
         fix,
     )
-    return groups
+    return {name if len(seeds) > 1 else path(seeds[0]): seeds for name, seeds in groups.items()}
 
 
 def _repeats_a_seed(runs: list[Run]) -> bool:

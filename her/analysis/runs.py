@@ -91,4 +91,6 @@ def _settings(folder: RunFolder) -> State:
     for key in PLUG_INS:  # one with settings of its own is stored as a section
         if f"{key}.name" in settings:
             settings[key] = settings.pop(f"{key}.name")
+    if "task.class_name" in settings:  # of a Task object
+        settings["task.name"] = settings.pop("task.class_name")
     return settings

@@ -137,7 +137,7 @@ def _trials(problem: Problem, algorithm: Algorithm, tests: EpochTest) -> Trials:
             task and changes_reward(task.reward, given.ignored_goal_entries, ag, g)
         ),
         radius_check=task.radius_check if task else None,
-        against_objects=lambda: problem.placing and problem.placing.objection,
+        against_objects=lambda: problem.placing.objection if problem.placing else None,
         training_length=problem.training_spec.horizon,
         unheld_tester=functools.cache(unheld_tester),
     )

@@ -6,8 +6,9 @@ import numpy as np
 
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
-from her.core.data import Array, Metrics
-from her.core.success import GOALS_REACHED
+from her.app.what_it_saw import what_it_saw
+from her.core.data import Array, Episode, Metrics
+from her.core.success import GOALS_REACHED, counted_success
 from her.probe.estimates import DISAGREEMENT
 from her.probe.radius import RadiusCheck
 from her.replay.buffer import EpisodeBuffer
@@ -18,8 +19,10 @@ SAMPLE = 1000  # steps from the buffer
 FEW_EPISODES = 10  # fewer show nothing
 
 
-def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> list[str]:
-    """Notes for the user, on rank 0. `history` holds the rows of progress.csv."""
+def diagnose(
+    problem: Problem, algorithm: Algorithm, history: list[Metrics], tested: list[Episode]
+) -> list[str]:
+    """Notes for the user, on rank 0, from the rows of progress.csv and the last test's episodes."""
     if not algorithm.updates:
         return ["Nothing was learned, as updates wait for whole episodes. Raise steps."]
     if not history:
@@ -36,6 +39,9 @@ def diagnose(problem: Problem, algorithm: Algorithm, history: list[Metrics]) -> 
             notes.append(_unhelpful_goals(problem, buffer))
         if reason := unused_goals(problem):
             notes.append(f"Hindsight was off: {reason}")
+    wanted = max(LEARNED, problem.settings.stop_at_success or 0)
+    if not counted_success(last, "test/") >= wanted:
+        notes.append(what_it_saw(problem, algorithm, tested, history))
     return [note for note in notes if note]
 
 

@@ -4,10 +4,12 @@ import contextlib
 import logging
 import math
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from her.app import outcomes
 from her.app.filming import film, show
 from her.app.problem import FromPython, Problem
 from her.app.saved import reopen
@@ -15,6 +17,7 @@ from her.core import sentences
 from her.core.data import Act, Array, Episode, Observation, State
 from her.core.errors import HerError
 from her.core.imports import import_named_by_user
+from her.core.needs import Need
 from her.core.success import GOALS_REACHED, wilson_interval
 from her.envs import rendering
 from her.envs.robot_pool import RobotPool
@@ -23,13 +26,15 @@ from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
 from her.rollout.control import Record
 from her.rollout.seeds import evaluation_seeds
-from her.rollout.test_worker import summarise
+from her.rollout.test_worker import successes, summarise
 from her.settings.schema import EvaluateSettings
 from her.system.devices import for_small_networks
+from her.tasks.chosen_goal import ChosenGoal
 
 log = logging.getLogger(__name__)
 
 ENVS = 10
+TRIES = 10  # episodes that are filmed for each that is wanted, at most
 
 
 def evaluate(
@@ -40,11 +45,16 @@ def evaluate(
         raise HerError("Say which policy to evaluate, with either run=DIR or pretrained=NAME.")
     if given.video:
         rendering.check_video_path(Path(given.video))
+    elif given.video_of != "first":
+        raise HerError(f"video_of={given.video_of} needs a file. Add video={given.video_of}.mp4.")
+    outcomes.check_path("table", given.table, outcomes.TABLES)
+    outcomes.check_path("map", given.map, outcomes.PICTURES)
     path = given.run or pretrained_path(str(given.pretrained))
     saved = read_policy(path, given.checkpoint)
     with contextlib.ExitStack() as resources:
         resources.enter_context(for_small_networks(threads=1))
-        import_named_by_user(given.env.id)
+        for name in (given.env.id, *(wrapper.name for wrapper in given.env.wrappers)):
+            import_named_by_user(name)
         resources.enter_context(guarding_imports(saved, path, given.trust))
         actor = load_actor(saved, given.member)
         if given.env.id or given.env.kwargs:  # that environment may lack the privileged entries
@@ -57,22 +67,78 @@ def evaluate(
                 "differs, add planner=none."
             )
         problem = reopen(saved, actor, resources, given.env, from_python, for_tests=True)
-        seeds = _seeds(problem, given)
-        if given.video:
-            frames, fps = film(problem, actor.greedy, seeds[: given.video_episodes])
-            rendering.write_video(Path(given.video).expanduser(), frames, fps)
-        if given.render:
-            episodes = show(problem, actor.greedy, seeds)
-        else:
-            pool = problem.shared_pool(min(ENVS, len(seeds)))
-            act = _misinformed(problem, actor, seeds) if given.shuffle_instructions else None
-            collector = problem.test_collector(pool)
-            episodes = collector.collect_episodes(
-                act or (lambda seen, _: actor.greedy(seen)), seeds
-            )
-            if isinstance(pool, RobotPool):
-                episodes = _without_help(episodes, pool)
-        return _figures(problem, episodes, seeds) | ({"video": given.video} if given.video else {})
+        if given.map:
+            problem.situation.require("map", [Need.GOALS, Need.POINT_GOALS])
+        seeds, played = _seeds(problem, given), _with_goal(problem, given.goal)
+        if given.video:  # an environment that cannot render is refused before it is played
+            film(played, actor.greedy, seeds[:0])
+        episodes = _play(played, actor, seeds, given)
+        figures = _figures(problem, episodes, seeds)
+        figures["rows"] = outcomes.rows(problem, episodes, seeds)
+        if given.table:
+            outcomes.write_table(given.table, figures["rows"])
+        if given.map:
+            outcomes.write_map(given.map, problem, episodes)
+        if given.video and _write_video(given.video, played, actor, episodes, seeds, given):
+            figures["video"] = given.video
+        return figures | given.model_dump(include={"table", "map"}, exclude_none=True)
+
+
+def _play(problem: Problem, actor: Actor, seeds: Array, given: EvaluateSettings) -> list[Episode]:
+    if given.render:
+        return show(problem, actor.greedy, seeds)
+    pool = problem.shared_pool(min(ENVS, len(seeds)))
+    act = _misinformed(problem, actor, seeds) if given.shuffle_instructions else None
+    collector = problem.test_collector(pool)
+    episodes = collector.collect_episodes(act or (lambda seen, _: actor.greedy(seen)), seeds)
+    return _without_help(episodes, pool) if isinstance(pool, RobotPool) else episodes
+
+
+def _with_goal(problem: Problem, goal: list[float] | None) -> Problem:
+    if goal is None:
+        return problem
+    needs = Need.GOALS, Need.POINT_GOALS, Need.PLACES, Need.GOAL_REWARD_ALONE, Need.ANY_GOAL
+    problem.situation.require("goal", [*needs, Need.SINGLE_ENVIRONMENTS])
+    task, width = problem.task.goal_task, problem.spec.ag_width
+    assert task
+    if len(goal) != width:
+        raise HerError(
+            f"goal has {len(goal)} numbers, and the environment's {width}. Give {width}."
+        )
+    if not (task.profile.sparse or task.inferred.estimates.arrivals or problem.placing):
+        raise HerError(
+            "goal cannot be judged: the reward is dense, and training saw no success from which to "
+            "tell how near is enough. Give the goal to the environment, with env.reset_options."
+        )
+    return replace(problem, task=ChosenGoal(task, np.array(goal)))
+
+
+def _write_video(
+    name: str,
+    problem: Problem,
+    actor: Actor,
+    episodes: list[Episode],
+    seeds: Array,
+    given: EvaluateSettings,
+) -> bool:
+    """Episodes are played again. One that then ends otherwise is passed over."""
+
+    def is_wanted(episode: Episode) -> bool:
+        won = successes([episode])
+        return bool(won is not None and won[0] == (given.video_of == "successes"))
+
+    if given.video_of == "first":
+        frames, fps = film(problem, actor.greedy, seeds[: given.video_episodes])
+    else:
+        chosen = np.array([is_wanted(episode) for episode in episodes])
+        others = seeds[~chosen] if chosen.any() and not problem.play.is_seeded else seeds[:0]
+        tried = np.append(seeds[chosen], others)[: TRIES * given.video_episodes]
+        frames, fps = film(problem, actor.greedy, tried, 0, is_wanted, given.video_episodes)
+        if not frames:
+            log.warning("There were no %s to film, so %s is not written.", given.video_of, name)
+            return False
+    rendering.write_video(Path(name).expanduser(), frames, fps)
+    return True
 
 
 def _without_help(episodes: list[Episode], robot: RobotPool) -> list[Episode]:
@@ -120,6 +186,7 @@ def _figures(problem: Problem, episodes: list[Episode], seeds: Array) -> State:
         "mean_length": means["length"],
         "episodes": len(episodes),
         **problem.task.assess(episodes),
+        **{name: value for name, value in means.items() if name.startswith("info")},
     }
     if GOALS_REACHED in means:
         figures[GOALS_REACHED] = means[GOALS_REACHED]

@@ -23,21 +23,31 @@ MAX_FRAMES = 3000  # a video is held in memory until it is written
 
 
 def film(
-    problem: Problem, policy: Behaviour, seeds: Array, workers: int = 0
+    problem: Problem,
+    policy: Behaviour,
+    seeds: Array,
+    workers: int = 0,
+    wanted: Callable[[Episode], bool] | None = None,
+    count: int | None = None,
 ) -> tuple[list[Array], float]:
-    """Frames of one episode per seed, and their rate. In a subprocess, a crash does no harm."""
+    """Frames of one episode per seed, and their rate. In a subprocess, a crash does no harm.
+
+    With `wanted`, only up to `count` such episodes are kept, and each shows its seed.
+    """
     rendering.prepare_offscreen()
     frames: list[Array] = []
+    kept = 0
     with _pool(problem, "rgb_array", workers) as pool:
         for seed in seeds:
             raw: list[Array] = []
-            (episode,) = problem.collector(pool, on_frame=raw.append).collect_episodes(
-                lambda seen, _: policy(seen), [seed]
-            )
-            frames += [
-                rendering.captioned(f, _caption(problem, episode, t)) for t, f in enumerate(raw)
-            ]
-            if len(frames) >= MAX_FRAMES:
+            collector = problem.test_collector(pool, on_frame=raw.append)
+            (episode,) = collector.collect_episodes(lambda seen, _: policy(seen), [seed])
+            if wanted and not wanted(episode):
+                continue
+            name, kept = f"seed {seed} " * bool(wanted), kept + 1
+            captions = (name + _caption(problem, episode, t) for t in range(len(raw)))
+            frames += map(rendering.captioned, raw, captions)
+            if len(frames) >= MAX_FRAMES or kept == count:
                 break
     return frames, _fps(problem)
 

@@ -23,13 +23,13 @@ from her.probe.situation import Situation
 from her.settings.schema import FOR_OBJECTS
 from her.store.datasets import read_dataset
 from her.store.ogbench import read_npz
-import os
+
 KEY = "objects"
 FEWEST_ENTRIES = 4  # of a goal in which a run looks for objects
 STARTS, ROUND, STEPS, MOST_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
 HOLD = 4  # steps for which a random action lasts, on average
 RECORDED = 100  # episodes of a dataset
-AIM = float(os.environ.get("AIM", 0.8))
+AIM = 0.8  # see `Objects.aim`. The margin keeps a placed object placed under noise and nudges
 # Settings that name entries of the whole observation or goal.
 FOR_THE_WHOLE = "input_entries", "ignored_goal_entries", "env.privileged_keys"
 
@@ -62,7 +62,9 @@ def decide(
     if given != "auto":
         run.require(KEY, FOR_OBJECTS)
         if reason := _why_whole(run):
-            raise HerError(f"objects cannot be used: {reason}. Give objects=none, or leave that out.")
+            raise HerError(
+                f"objects cannot be used: {reason}. Give objects=none, or leave that out."
+            )
         found, _ = _search(scene, _checked(given, spec.ag_width))
         return found, _likeness(run, found)
     if reason := _why_no_search(scene, may_guess):
@@ -71,7 +73,10 @@ def decide(
     if not found:
         return None, [_decision(None, reason, Basis.FACTS)]
     reason += " The policy places them one at a time, unless objects=none."
-    return found, [replace(_decision(found, reason, Basis.GUESS), on_trial=KEY), *_likeness(run, found)]
+    return found, [
+        replace(_decision(found, reason, Basis.GUESS), on_trial=KEY),
+        *_likeness(run, found),
+    ]
 
 
 def _decision(found: Objects | None, reason: str, basis: Basis) -> Decision:
@@ -94,7 +99,7 @@ def _as_trained(scene: Scene, trained: EnvSpec, objects: Objects) -> Objects:
     if not (found and objects.alike):
         reason = reason if objects.alike else "its own objects were not alike"
         raise HerError(
-            f"The policy was trained on {len(objects)} objects, and cannot take this environment's: "
+            f"The policy was trained on {len(objects)} objects, and cannot take the ones here: "
             f"{reason or 'it has no goals'}. Use one like the one it was trained on."
         )
     return replace(found, alike=True, aim=objects.aim, effector=objects.effector)
@@ -137,8 +142,8 @@ def _named(spec: EnvSpec) -> Groups | None:
 def _checked(groups: Groups, width: int) -> Groups:
     if len(groups) < 2 or not all(groups) or sorted(itertools.chain(*groups)) != [*range(width)]:
         raise HerError(
-            f"objects must list two or more objects, which together have each of the goal's entries "
-            f"0 to {width - 1} once, as in objects=[[0,1],[2,3]]. For one object, give objects=none."
+            f"objects must list two or more objects, which together have each of the goal's "
+            f"entries 0 to {width - 1} once, as in objects=[[0,1],[2,3]]. For one, give none."
         )
     return groups
 
@@ -153,14 +158,9 @@ def _search(scene: Scene, given: Groups | None) -> tuple[Objects | None, str]:
     for more in [_recorded(scene, dataset)] if dataset else _random_rounds(adapter):
         paths += more
         play = Play(paths, starts, facts.scale)
-        if not (groups := given or search.find_groups(play, linked)):
-            continue
-        touches = min(map(play.touches, groups))
-        if touches >= search.MANY:
+        groups = given or search.find_groups(play, linked)
+        if groups and min(map(play.touches, groups)) >= search.MANY:
             groups = given or search.matched(play, groups)
-            break
-        is_in_order = given or search.matched(play, groups) == groups
-        if len(groups) > 1 and touches >= search.FEW and is_in_order:
             break
     adapter.reset(0)  # compute_reward is called as after a reset
     steps = f"{sum(len(path.u) for path in paths):,} {'recorded' if dataset else 'random'} steps"

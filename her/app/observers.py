@@ -72,7 +72,9 @@ class _Findings(Observer):
 
     def __init__(self, search: Search, folder: RunFolder | None, verbose: bool) -> None:
         self._search, self._folder, self._verbose = search, folder, verbose
-        self._written: dict[str, State] | None = None if folder and folder.symmetries.exists() else {}
+        self._written: dict[str, State] | None = (
+            None if folder and folder.symmetries.exists() else {}
+        )
 
     def cycle(self, progress: int) -> None:
         search = self._search

@@ -81,7 +81,9 @@ class Problem:
         before, steps, of = self.play.before, self.play.steps, self.placing.views.of
         steps = steps._replace(**of(Observation(*steps[:3]))._asdict())
         play = replace(self.play, before=of(before), steps=steps)
-        return replace(self, spec=self.spec.for_networks, task=self.placing, play=play, placing=None)
+        return replace(
+            self, spec=self.spec.for_networks, task=self.placing, play=play, placing=None
+        )
 
     def rng(self, purpose: str) -> np.random.Generator:
         """One independent stream for each purpose and rank."""
@@ -137,10 +139,10 @@ class Problem:
         options.setdefault("age", self.age)
         return StepCollector(pool, self.spec, self.task, rng or self.rng("episodes"), **options)
 
-    def test_collector(self, pool: Pool) -> StepCollector:
+    def test_collector(self, pool: Pool, **options: Any) -> StepCollector:
         """Where a success at any step counts, an episode ends with its first."""
         within = math.inf if self.settings.env.success_at == "any" else None
-        return self.collector(pool, keep_frames=False, until_success_within=within)
+        return self.collector(pool, keep_frames=False, until_success_within=within, **options)
 
     def training_collector(self, local: int = 0, pool: Pool | None = None) -> StepCollector:
         given = self.settings.env

@@ -129,7 +129,7 @@ def read_problem(
     if resumed:
         earlier = RunFolder(settings.resume or ""), resumed.spec
     stream = resumed.spec.probe_stream if resumed else EnvSpec.probe_stream
-    data, tap = _probed(opened, earlier, stream, parallel)
+    data, tap = _probed(opened, earlier, stream, parallel, learns=not played)
     conflict = _conflict(
         tap or opened.env, data, opened.make_env, opened.settings, parallel, resources
     )
@@ -166,7 +166,8 @@ def read_problem(
         made = objects.decide(scene, trained, may_guess) if parallel.rank == 0 else (None, [])
         found_objects, more = parallel.broadcast(made)
         opened, spec = opened.deciding(more), replace(spec, objects=found_objects)
-        settings, asked = opened.settings, replace(asked, settings=opened.settings)
+        facts = replace(facts, lifts_objects=bool(found_objects and found_objects.are_lifted))
+        settings, asked = opened.settings, replace(asked, settings=opened.settings, facts=facts)
     # A guess is tried in episodes of its own, and dropping it opens the environment anew.
     situation, decisions = resolve(asked, may_guess and not settings.env.real)
     if (repeat := situation.settings.env.repeat) != spec.action_repeat:
@@ -199,7 +200,12 @@ def read_problem(
 
 
 def probe(
-    env: Env, settings: Settings, task: Task, parallel: Parallel, **options: int
+    env: Env,
+    settings: Settings,
+    task: Task,
+    parallel: Parallel,
+    learns: bool = True,
+    **options: int,
 ) -> ProbeData:
     """Random play, with the `options` that `play` takes, and the reward if the task reads it."""
     given, reads_reward = settings.env, Need.GOAL_REWARD in task.provides
@@ -216,6 +222,7 @@ def probe(
         refuse_nested_goals(env.observation_space, keys)
     limit = min(filter(None, [given.max_path_length, task.time_limit]), default=None)
     data = play(env, keys, limit, budget=settings.steps if given.real else None, **options)
+    data = replace(data, is_learned_from=learns)
     refuse_wrapper_with_memory(env, data.spec)
     if isinstance(env, FirstOf):
         check_vector(env.batched, data.spec, env.reward_is_wrapped)
@@ -223,13 +230,17 @@ def probe(
 
 
 def _probed(
-    opened: _Opened, earlier: tuple[RunFolder, EnvSpec] | None, stream: int, parallel: Parallel
+    opened: _Opened,
+    earlier: tuple[RunFolder, EnvSpec] | None,
+    stream: int,
+    parallel: Parallel,
+    learns: bool = True,
 ) -> tuple[ProbeData, Tap | None]:
     settings, task, env = opened.settings, opened.task, opened.env
     tap = _tap(env, settings.env)
     if settings.env.real and earlier and (recorded := _recorded_probe(env, *earlier)):
         return _with_reward(env, recorded, settings, task, parallel), tap
-    return probe(tap or env, settings, task, parallel, stream=stream), tap
+    return probe(tap or env, settings, task, parallel, learns, stream=stream), tap
 
 
 def _recorded_probe(env: Env, run: RunFolder, spec: EnvSpec) -> ProbeData | None:
@@ -259,6 +270,10 @@ def _task(settings: Settings, given: Task | None) -> tuple[Task, Settings]:
     if given is None:
         return registry.build("task", settings.task), settings
     own, asked = getattr(given, "settings", None), settings.task.given
+    asked.pop("class_name", None)
+    if "from_python" in asked and not settings.resume:  # for the labels of plots
+        named = settings.task.model_dump() | {"class_name": type(given).__name__}
+        settings = settings.model_copy(update={"task": Named(**named)})
     if isinstance(own, Section) and asked.pop("from_python", False):
         given.settings = validate(type(own), own.model_dump() | asked, "task.")
         joined = settings.task.model_dump() | given.settings.model_dump(mode="json")

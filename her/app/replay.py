@@ -127,13 +127,15 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     if task.goal_task:
         inferred = task.goal_task.inferred
         ageing = Ageing(problem.age, collector.pool, problem.env, inferred, problem.play, parallel)
-    return OffPolicy(updater, learned.task, sources, learner, cycle, plug_ins, planner, search, ageing)
+    return OffPolicy(
+        updater, learned.task, sources, learner, cycle, plug_ins, planner, search, ageing
+    )
 
 
 def _lifting(problem: Problem) -> Lifting | None:
     """It is a kind of guide."""
     objects = problem.spec.objects
-    if not (objects and objects.effector and any(objects.up) and problem.settings.guide == "auto"):
+    if not (objects and objects.are_lifted and problem.settings.guide == "auto"):
         return None
     return Lifting(objects, problem.num_envs, problem.rng("exploration"))
 
@@ -152,7 +154,10 @@ def _check_action_repeat(problem: Problem) -> None:
 
 
 def _updater(problem: Problem, cloning: Cloning | None) -> Updater:
-    choice, context = problem.settings.agent, replace(make_context(problem.learned), cloning=cloning)
+    choice, context = (
+        problem.settings.agent,
+        replace(make_context(problem.learned), cloning=cloning),
+    )
     make = functools.partial(registry.build, "agent", choice)
     if not registry.is_built_in(registry.find("agent", choice.name)):
         try_out(make, context)

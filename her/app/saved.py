@@ -10,6 +10,7 @@ from typing import Any
 
 from her.app.problem import FromPython, Problem
 from her.app.reading import read_problem
+from her.core.components import Choice
 from her.core.data import State
 from her.core.errors import HerError
 from her.core.imports import importing_only
@@ -25,8 +26,9 @@ from her.system.parallel import Parallel
 # Playing needs none of the other settings, such as those that name the agent's code or a GPU.
 FOR_PLAYING = (
     *("env", "pool", "task", "seed", "steps", "gamma", "lookahead"),
-    *("frame_stack", "history"),
+    *("frame_stack", "history", "ignored_goal_entries"),
 )
+RESET_OPTIONS = "her.envs.disturbances:ResetOptions"
 MAPPED = "achieved", "desired", "hidden", "previous", "effector"  # these shape a policy's inputs
 
 
@@ -59,6 +61,10 @@ def reopen(
     if other:
         kept = settings.env.kwargs
         settings.env.id, settings.env.kwargs = other.id or settings.env.id, kept | other.kwargs
+        settings.env.wrappers = [*settings.env.wrappers, *other.wrappers]
+        if other.reset_options:
+            options = {"name": RESET_OPTIONS, "options": other.reset_options}
+            settings.env.wrappers.append(Choice.model_validate(options))
         settings.env.max_path_length = other.max_path_length or settings.env.max_path_length
     if "vocabulary" in settings.task.given and actor.spec.vocabulary:
         settings.task = settings.task.model_copy(update={"vocabulary": [*actor.spec.vocabulary]})
@@ -66,7 +72,13 @@ def reopen(
     if isinstance(saved, PolicyFile) and not (other and (other.id or other.kwargs)):
         earlier = RunFolder(saved.path.parent.parent), actor.spec
     problem = read_problem(
-        settings, Parallel(), resources, from_python, may_guess=False, earlier=earlier, played=actor.spec
+        settings,
+        Parallel(),
+        resources,
+        from_python,
+        may_guess=False,
+        earlier=earlier,
+        played=actor.spec,
     )
     check_fit(actor.spec, problem.spec)
     if problem.placing and problem.spec.ag_width != actor.spec.ag_width:

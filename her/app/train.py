@@ -130,7 +130,7 @@ def _train(
             trust = settings.trust or not settings.resume
             return result, problem.stored.model_copy(update=again | {"trust": trust})
         if first and not result.signal:
-            for text in diagnose(problem, algorithm, result.history):
+            for text in diagnose(problem, algorithm, result.history, loop.tested_episodes):
                 log.warning(text)
     return result, None
 

@@ -74,7 +74,9 @@ def _export(saved: State, run: str, out: str, given: DatasetSettings) -> None:
             "For whole episodes, add episodes=N."
         )
     if not given.episodes and actor.spec.objects:
-        raise HerError("This buffer holds one object at a time. For whole episodes, add episodes=N.")
+        raise HerError(
+            "This buffer holds one object at a time. For whole episodes, add episodes=N."
+        )
     with clean_stdout(), contextlib.ExitStack() as resources:
         problem = reopen(saved, actor, resources)
         if given.episodes:

@@ -1,27 +1,111 @@
 """`her evaluate`"""
 
 import json
+from pathlib import Path
+from typing import NamedTuple
 
 from her.cli.command import run_command
-from her.cli.overrides import Arguments, read_arguments, read_flat
+from her.cli.overrides import Arguments, key_of, read_arguments, read_flat
 from her.core.data import State
+from her.core.errors import HerError
 from her.core.success import GOALS_REACHED, wilson_interval
 from her.settings.schema import EvaluateSettings
+from her.system.files import atomic
 from her.system.watchdog import watched
+
+WRITTEN = "table", "map", "video"
+
+
+class _Job(NamedTuple):
+    values: dict[str, str]  # as they were typed
+    given: EvaluateSettings
+    figures: State
 
 
 def main(words: list[str]) -> None:
-    run_command(EvaluateSettings, read_arguments(words), _job)
+    arguments = read_arguments(words)
+    if arguments.is_sweep and not arguments.flags.keys() & {"--help", "--cfg", "--info"}:
+        from her.cli.hydra_app import launch
+
+        outcomes = launch(arguments, _sweep_job)
+        if jobs := [outcome for outcome in outcomes if isinstance(outcome, _Job)]:
+            _report_sweep(jobs)
+        for error in (outcome for outcome in outcomes if isinstance(outcome, HerError)):
+            raise error
+    else:
+        run_command(EvaluateSettings, arguments, _job)
 
 
 def _job(arguments: Arguments) -> None:
     given = read_flat(EvaluateSettings, arguments)
+    if "figure" in map(key_of, arguments.overrides):
+        raise HerError("figure compares the jobs of a --multirun. For one, give map=FILE.png.")
+    figures = _evaluate(given)
+    print(_as_json(figures) if given.as_json else _in_words(figures))
+
+
+def _evaluate(given: EvaluateSettings) -> State:
     from her.app.evaluate import evaluate
     from her.envs.make import clean_stdout
 
     with watched(), clean_stdout():
-        figures = evaluate(given)
-    print(json.dumps(figures) if given.as_json else _in_words(figures))
+        return evaluate(given)
+
+
+def _sweep_job(arguments: Arguments) -> _Job | HerError:
+    """A job that fails does not cost the others their results."""
+    try:
+        return _numbered_job(arguments)
+    except HerError as error:
+        return error
+
+
+def _numbered_job(arguments: Arguments) -> _Job:
+    """Maps and videos get the job's number, and all jobs share one table."""
+    from hydra.core.hydra_config import HydraConfig
+
+    from her.app import outcomes
+
+    given, number = read_flat(EvaluateSettings, arguments), HydraConfig.get().job.num
+    outcomes.check_path("table", given.table, outcomes.TABLES)
+    outcomes.check_path("figure", given.figure, outcomes.PICTURES)
+    own = given.model_copy(update={"table": None})
+    for key in ("map", "video"):
+        if name := getattr(given, key):
+            setattr(own, key, str(Path(name).with_stem(f"{Path(name).stem}-{number}")))
+    values = {key_of(word): _as_typed(word) for word in arguments.overrides}
+    return _Job(values, given, _evaluate(own))
+
+
+def _as_typed(override: str) -> str:
+    """Its value, without Hydra's quotes and escapes."""
+    return override.partition("=")[2].strip("'").replace("\\:", ":")
+
+
+def _report_sweep(jobs: list[_Job]) -> None:
+    from her.analysis.tables import as_markdown
+    from her.analysis.variants import Variant, draw_variants, summary
+    from her.app.outcomes import write_table
+
+    first, given, _ = jobs[0]
+    differ = [key for key in first if len({values[key] for values, _, _ in jobs}) > 1]
+    variants = [Variant({key: values[key] for key in differ}, f) for values, _, f in jobs]
+    path = Path(given.figure).expanduser()
+    with atomic(path) as file:
+        draw_variants(variants).savefig(file, format=path.suffix[1:].lower())
+    if given.table:  # the sweep's own `seed` must not hide those of the episodes
+        labelled = [({f"given {k}": v for k, v in values.items()}, f) for values, f in variants]
+        write_table(given.table, [label | row for label, f in labelled for row in f["rows"]])
+    if given.as_json:
+        print(*(_as_json(figures | {"given": values}) for values, figures in variants), sep="\n")
+        return
+    written = [figures[key] for _, figures in variants for key in WRITTEN if figures.get(key)]
+    written += filter(None, [given.table, given.figure])
+    print(as_markdown(summary(variants)), f"wrote {', '.join(written)}", sep="\n")
+
+
+def _as_json(figures: State) -> str:
+    return json.dumps({key: value for key, value in figures.items() if key != "rows"})
 
 
 def _in_words(figures: State) -> str:
@@ -37,9 +121,11 @@ def _in_words(figures: State) -> str:
         lines[0] = f"{success}, {lines[0]}"
         if figures["any_step_success_rate"] > figures["success_rate"]:
             lines.append(f"success at any step {figures['any_step_success_rate']:.1%}")
-    lines += [
-        f"{k.replace('_', ' ')} {v:.1%}" for k, v in figures.items() if k.endswith("accuracy")
-    ]
+    shares = (k for k in figures if k.endswith(("accuracy", "objects_placed")) and "/" not in k)
+    lines += [f"{key.replace('_', ' ')} {figures[key]:.1%}" for key in shares]
+    for key in (key.removeprefix("info/") for key in figures if key.startswith("info/")):
+        last, mean = figures[f"info/{key}"], figures[f"info_mean/{key}"]
+        lines.append(f"info['{key}'] {last:.4g} at the last step, {mean:.4g} over all steps")
     for name, group in (figures.get("instructions", {}) | figures.get("tasks", {})).items():
         lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {name}")
-    return "\n".join(lines + ([f"wrote {figures['video']}"] if "video" in figures else []))
+    return "\n".join(lines + [f"wrote {figures[key]}" for key in WRITTEN if figures.get(key)])

@@ -25,8 +25,11 @@ NO_SIDE_EFFECTS = [
 ]
 
 
-def launch(arguments: Arguments, job: Callable[[Arguments], Any]) -> None:
-    """Call `job` with the arguments; in a sweep, with those of each of its jobs."""
+def launch(arguments: Arguments, job: Callable[[Arguments], Any]) -> list[Any]:
+    """Call `job` with the arguments; in a sweep, with those of each of its jobs.
+
+    Returns what the jobs of a plain sweep gave.
+    """
     # Hydra knows none of our settings, so it could not remove one.
     removals = [w for w in arguments.overrides if w.startswith("~") and not is_for_hydra(w)]
     overrides = [_for_hydra(w, arguments) for w in arguments.overrides if w not in removals]
@@ -49,11 +52,15 @@ def launch(arguments: Arguments, job: Callable[[Arguments], Any]) -> None:
                 app.show_info(flags["--info"] or "all", None, overrides)
             elif "--cfg" in flags:
                 app.show_cfg(None, overrides, "hydra", flags.get("--package"), "--resolve" in flags)
+            elif arguments.is_sweep:
+                batches = app.multirun(None, one_job, overrides) or []
+                return [done.return_value for batch in batches for done in batch]
             else:
-                (app.multirun if arguments.is_sweep else app.run)(None, one_job, overrides)
+                app.run(None, one_job, overrides)
     except (HydraException, OmegaConfBaseException) as error:
         text = " ".join(str(error).split())
         raise HerError(text.split(" full_key:")[0].split(" Config search path:")[0]) from error
+    return []
 
 
 def _for_hydra(word: str, arguments: Arguments) -> str:

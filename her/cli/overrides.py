@@ -20,7 +20,17 @@ from her.settings.files import GROUPS, is_yaml
 
 S = TypeVar("S", bound=BaseModel)
 
-PATH_KEYS = ("run_dir", "resume", "init_from", "dataset", "demos", "run", "video", "out")
+PATH_KEYS: tuple[str, ...] = (
+    "run_dir",
+    "resume",
+    "init_from",
+    "dataset",
+    "demos",
+    "run",
+    "video",
+    "out",
+)
+PATH_KEYS += ("table", "map", "figure")
 SHORT_FLAGS = {"-m": "--multirun", "-c": "--cfg", "-p": "--package", "-i": "--info", "-h": "--help"}
 SHORT_FLAGS |= {"-cd": "--config-dir", "--hydra-help": "--help"}
 FLAGS_WITH_VALUES = ("--cfg", "--package", "--info", "--config-dir")

@@ -41,6 +41,7 @@ class Step(NamedTuple):
     terminated: Array
     truncated: Array
     info: Array  # the entries of `info` that the reward function reads
+    numbers: Array = np.zeros(0)  # those that are only logged: the spec's `logged`
 
 
 Act = Callable[[Observation, Array], Array]
@@ -63,6 +64,7 @@ class Episode:
     frames: Frames = field(default_factory=Frames)  # the images that `o`, `g` and `ag` name
     goal_r: Array | float = 0.0  # the part of `task_r` that is for the step's own goal alone
     crashed: bool = False  # it terminated in a failure, which is one under every goal
+    numbers: Metrics = field(default_factory=dict)  # of a test episode: figures of its `info`
 
     def __post_init__(self) -> None:
         if np.shape(self.goal_r) != np.shape(self.r):

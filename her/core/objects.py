@@ -7,6 +7,7 @@ import numpy as np
 from her.core.data import Array
 
 Entries = tuple[int, ...]
+CLEARANCE = 2.0  # strides
 ABSENT = -1  # pads the goal of an object that has fewer entries than others, and reads as zero
 
 
@@ -14,8 +15,9 @@ ABSENT = -1  # pads the goal of an object that has fewer entries than others, an
 class Objects:
     """The networks see one object at a time, in its *view*. A view's goal is that object's entries.
 
-    Its observation is the `shared` entries, the object's `own`, the offsets from it of the effector
-    and of the nearest other object, and, unless the objects are alike, which of them this is.
+    Its observation is the `shared` entries, the object's `own`, the effector's offset from it, the
+    offset of the other object that is nearest to the effector, and, unless the objects are alike,
+    which of them this is. Where no effector is known, this object takes its place.
     """
 
     goals: tuple[Entries, ...]  # of each object; the same position means the same for all
@@ -44,6 +46,27 @@ class Objects:
     @property
     def as_setting(self) -> list[list[int]]:
         return [[entry for entry in goal if entry != ABSENT] for goal in self.goals]
+
+    @property
+    def stride(self) -> float:
+        """How far a full action moves the effector."""
+        return float(np.linalg.norm(self.gain, axis=0).max())
+
+    @property
+    def are_lifted(self) -> bool:
+        """Whether some goals are off the floor, and there is an effector to take objects there."""
+        return bool(self.effector) and any(self.up)
+
+    @property
+    def clearance(self) -> float:
+        """An object may still be in the grip of an effector that is nearer than this."""
+        return CLEARANCE * self.stride if self.are_lifted else 0.0
+
+    @property
+    def offset_columns(self) -> slice:
+        """Where a view has the effector's offset from its object."""
+        start = len(self.shared) + len(self.own[0])
+        return slice(start, start + len(self.effector))
 
     @property
     def view_widths(self) -> dict[str, int]:

@@ -170,6 +170,10 @@ class Observations:
         return tuple(entry for entry in self.o + self.g + self.ag if entry.is_image)
 
     @property
+    def goals_are_nested(self) -> bool:
+        return any(len(entry.path) > 1 for entry in self.g)
+
+    @property
     def goals_are_images(self) -> bool:
         return any(entry.is_image for entry in self.g)
 
@@ -409,6 +413,7 @@ class EnvSpec:
     history: int = 1  # how many of its latest observations the policy sees
     goal_map: GoalMap | None = None  # makes what `observations` reads, of the environment's own
     holds_actions: bool = False  # whether a loaded policy does, since its run chose to repeat them
+    logged: tuple[str, ...] = ()  # the keys of `info` that hold one number each
     objects: Objects | None = None  # if the networks see one of several objects at a time
 
     @property
@@ -502,6 +507,8 @@ class EnvSpec:
             inner["previous"] = tuple(map(tuple, mapping["previous"]))
             nested["goal_map"] = GoalMap(**frozen(mapping) | inner)
         if objects := state.get("objects"):
-            tables = {name: tuple(map(tuple, objects[name])) for name in ("goals", "own", "gain")}
+            tables: State = {
+                name: tuple(map(tuple, objects[name])) for name in ("goals", "own", "gain")
+            }
             nested["objects"] = Objects(**frozen(objects) | tables)
         return cls(**frozen(state) | nested)

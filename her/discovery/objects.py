@@ -17,7 +17,9 @@ from her.discovery.reach import NEARER
 
 Groups = list[list[int]]  # the entries of each object
 
-TOGETHER = 0.65  # two entries are one object's if one moves in this share of the other's moves
+# Two entries are one object's if one moves in this share of the other's moves, and nearly as often
+# as any third does.
+TOGETHER, NEARLY = 0.4, 0.75
 FEW, MANY = 3, 8  # episodes in which an object moves: to tell it apart, and to compare it
 MOVES = 10  # and the steps, to tell it apart
 EXPLAINED = 0.2  # the share of an entry's variance among starts that its object explains
@@ -74,13 +76,14 @@ def _settling(paths: Sequence[Path], scale: TaskScale) -> int:
 
 
 def find_groups(play: Play, linked: Array) -> Groups | None:
-    """The goal's entries by object, given pairs that are `linked` anyway. None if play is too short.
+    """The goal's entries by object, given pairs that are `linked` anyway. None if it is too soon.
 
     An entry that seldom moves, such as a height, joins the object that it has moved with, or else
     the first that lacks entries.
     """
     moves, width = play.moves.astype(float), len(linked)
-    together = moves.T @ moves / moves.sum(axis=0).clip(min=1)[:, None] > TOGETHER
+    shares = moves.T @ moves / moves.sum(axis=0).clip(min=1)[:, None] * (1 - np.eye(width))
+    together = shares > np.maximum(TOGETHER, NEARLY * shares.max(axis=1, keepdims=True))
     is_known = (moves.sum(axis=0) >= MOVES) & [play.touches([i]) >= FEW for i in range(width)]
     if not is_known.any() or (play.is_placed & ~is_known).any():
         return None
@@ -121,12 +124,12 @@ def upwards(play: Play, goals: Groups, radii: Array) -> Array:
     resting, wanted = (x[:, goals].reshape(-1, len(radii)) for x in (play.at_rest, play.starts.g))
     floor = np.median(resting, axis=0)
     is_floor = np.quantile(np.abs(resting - floor), 0.8, axis=0) < radii / 8
-    is_left = (np.abs(wanted - floor) > radii / 4).mean(axis=0) > 0.1
+    is_left = (np.abs(wanted - floor) > radii / 4).mean(axis=0) > 0.05
     return np.sign((wanted - floor).mean(axis=0)) * (is_floor & is_left)
 
 
 def own_entries(play: Play, goals: Groups) -> Groups:
-    """Each object's entries of the observation, in matching order. Those without a match stay out."""
+    """Each object's entries of the observation, in matching order. Unmatched ones stay out."""
     owner = _owners_by_start(play.starts, goals)
     owner = np.where(owner < 0, _owners_by_motion(play, goals), owner)
     owned = _completed([np.flatnonzero(owner == k).tolist() for k in range(len(goals))], owner)
@@ -151,12 +154,12 @@ def find_effector(play: Play, goals: Groups, shared: list[int]) -> list[int]:
         return []
     at_contact, usually = np.median(gaps[begins], axis=0), np.median(gaps, axis=(0, 1))
     entries, effector = linear_sum_assignment(at_contact**2 / usually.clip(min=1e-30))
-    at_contact, usually = (np.linalg.norm(x[entries, effector]) for x in (at_contact, usually))
-    return effector.tolist() if at_contact < NEARER * usually else []
+    near, far = (np.linalg.norm(x[entries, effector]) for x in (at_contact, usually))
+    return effector.tolist() if near < NEARER * far else []
 
 
 def _owners_by_start(starts: Observation, goals: Groups) -> Array:
-    """Positions and offsets differ among starts as their own object's place does. -1 is no owner."""
+    """Positions and offsets differ among starts as their object's place does. -1 is no owner."""
 
     def unexplained(without: list[int]) -> Array:
         x = np.delete(_standard(starts.ag), without, axis=1)
@@ -175,7 +178,7 @@ def _owners_by_motion(play: Play, goals: Groups) -> Array:
         return sizes[steps].sum(axis=0) / max(steps.sum(), 1)
 
     alone = moving & (moving.sum(axis=0) == 1)
-    return _clear_owners(np.array([mean(steps) for steps in alone]), mean(~moving.any(axis=0)))
+    return _clear_owners(np.array([mean(steps) for steps in alone]), mean(moving.sum(axis=0) == 0))
 
 
 def _clear_owners(scores: Array, chance: Array | float) -> Array:

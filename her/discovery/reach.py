@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from her.core.data import Array
-from her.discovery.axes import driven_entries
+from her.discovery.axes import correlations, driven_entries
 from her.discovery.movement import follows
 from her.discovery.steps import Steps
 from her.replay.coasting import Coasting
@@ -13,6 +13,7 @@ FEWEST_CONTACTS = 60
 LOOSELY = 0.3  # actions correlate only this well with a tip, as their effects vary with the pose
 ON_ITS_OWN = 0.3  # an effector moves in over this share of the steps in which the object does not,
 AS_FAR = 0.7  # or moves in those at least this share of how far it does in the others
+OFFSET = 0.5  # see `likely_effector`: a correlation
 NEARER = 0.6  # at a contact, an effector is nearer than this share of its mean distance
 
 
@@ -31,6 +32,21 @@ def find_effector(steps: Steps, contact: Array) -> Array | None:
     effector = driven[linear_sum_assignment(gaps)[1]]
     distance = np.linalg.norm(steps.after[:, effector] - steps.after[:, target], axis=1)
     return effector if np.median(distance[contact]) < NEARER * distance.mean() else None
+
+
+def likely_effector(steps: Steps) -> list[int]:
+    """As `find_effector`, but a guess that needs no contact.
+
+    Entries whose starts follow the object's are offsets, and no places.
+    """
+    driven, target = driven_entries(steps, least=LOOSELY), steps.goal_entries
+    if len(steps.starts) > 2:
+        with_object = [correlations(steps.starts[:, driven], steps.starts[:, i]) for i in target]
+        driven = driven[np.abs(with_object).max(axis=0) < OFFSET]
+    if len(driven) < len(target):
+        return []
+    gaps = np.abs(steps.after[:, target, None] - steps.after[:, None, driven]).mean(axis=0)
+    return driven[linear_sum_assignment(gaps)[1]].tolist()
 
 
 def find_reach(steps: Steps) -> Coasting | None:

@@ -131,10 +131,12 @@ class Search(Component):
         self, steps: Steps, owners: Array, axes: list[Axis], test: SymmetryTest
     ) -> None:
         """A new finding replaces an older one of the same name."""
+        up = steps.o_width + np.flatnonzero(self._objects.up if self._objects else [])
         off_a_floor = {
             f"translation {axis.action}"
             for axis in axes
-            if self._options.is_object and proposals.starts_on_a_floor(steps, axis.anchor)
+            if axis.anchor in up
+            or (self._options.is_object and proposals.starts_on_a_floor(steps, axis.anchor))
         }
 
         def objection(name: str, setting: State) -> str | None:

@@ -27,7 +27,7 @@ def narrowed(rows: Array, searched: EnvSpec, settling: int) -> Array:
     rows = rows[rows["t"] >= settling]
     narrow = np.zeros(len(rows), row_type(searched))
     for name in narrow.dtype.names or ():
-        narrow[name] = rows[name][(..., *map(slice, narrow.dtype[name].shape))]
+        narrow[name] = rows[name][tuple(map(slice, narrow[name].shape))]
     narrow["t"] -= settling
     return narrow
 

@@ -70,7 +70,9 @@ class Adapter:
         ends: Any = bool(terminated), bool(truncated)
         packed = pack_info(self.spec.info, self.info)
         success: Any = float(read_success(self.spec.success_key, self._flag))
-        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed)
+        logged = (self.info.get(key) for key in self.spec.logged)
+        numbers = np.array([x if is_number(x) else math.nan for x in logged], float)
+        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed, numbers)
 
     def _flag(self, key: str) -> float:
         value = self.info.get(key)
@@ -83,6 +85,12 @@ class Adapter:
         seen = layout.read(observation, (), self.frames)
         check_finite(layout, seen, observation)
         return seen
+
+
+def is_number(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.shape and value.dtype.kind in "biuf"
+    return isinstance(value, int | float)
 
 
 def read_success(key: str | None, flag: Callable[[str], Any]) -> Any:

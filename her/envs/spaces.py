@@ -38,6 +38,8 @@ def describe_observations(space: Space, keys: Keys) -> Observations:
             raise HerError(f"env.image_keys names '{name}', and the observation has {names}.")
     o = [_image_or_numbers(entry, keys.images, keys.frame_stack) for entry in layout.o]
     g, ag = (tuple(_image_or_numbers(e, keys.images) for e in x) for x in (layout.g, layout.ag))
+    if any(entry.is_image and len(entry.path) > 1 for entry in g + ag):
+        raise HerError("A nested goal cannot hold images. Make the goal one image, or numbers.")
     if g and g[0].is_image != ag[0].is_image:
         raise HerError(
             f"Only one of '{g[0].name}' and '{ag[0].name}' is read as an image. Give both the same "
@@ -79,17 +81,25 @@ def _as_numbers(space: Space, keys: Keys) -> Observations:
     )
     if not has_goals:
         return Observations(o)
-    for key in goal_keys:
-        if isinstance(space[key], spaces.Dict | spaces.Tuple):
-            raise HerError(
-                f"This environment cannot be relabelled: '{key}' is nested, and hindsight needs "
-                "goals that are single arrays. Wrap it so that both goals are flat, with a "
-                "compute_reward that depends on its arguments alone."
-            )
-    (g,), (ag,) = (_entries(space[key], (key,), one_hot=False) for key in goal_keys)
-    if g.shape != ag.shape:  # one cannot stand in for the other, so both are plain observations
-        return Observations(o + tuple(entry for entry in (ag, g) if entry.path[0] not in names))
-    return Observations(o, (g,), (ag,))
+    g, ag = (_goal_entries(space[key], (key,)) for key in goal_keys)
+    if [(e.path[1:], e.shape) for e in g] != [(e.path[1:], e.shape) for e in ag]:
+        # One cannot stand in for the other, so both are plain observations.
+        return Observations(o + tuple(entry for entry in ag + g if entry.path[0] not in names))
+    return Observations(o, g, ag)
+
+
+def _goal_entries(space: Space, path: tuple[str, ...]) -> tuple[Entry, ...]:
+    """A goal is an array, or a dictionary of such."""
+    if isinstance(space, spaces.Tuple):
+        raise HerError(
+            f"This environment cannot be relabelled: '{'.'.join(path)}' is a Tuple. Make it one "
+            "array, or a Dict with an array for each object."
+        )
+    if isinstance(space, spaces.Dict):
+        return tuple(
+            e for key in sorted(space.keys()) for e in _goal_entries(space[key], (*path, key))
+        )
+    return _entries(space, path, one_hot=False)
 
 
 def numeric_entries(space: Space, chosen: list[str] | None) -> tuple[Entry, ...]:
@@ -146,8 +156,8 @@ def refuse_nested_goals(space: Space, keys: Keys) -> None:
     if (path := find_goals(space, keys)) not in (None, "observation"):
         raise HerError(
             f"This environment cannot be relabelled: its goals are nested, in {path}. Wrap it so "
-            f"that the observation is one dictionary, with '{keys.goal}' and '{keys.achieved}' as "
-            "single arrays, and give it a compute_reward for those."
+            f"that the observation is one dictionary, with '{keys.goal}' and '{keys.achieved}' at "
+            "its top, and give it a compute_reward for those."
         )
 
 

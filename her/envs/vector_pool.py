@@ -68,10 +68,10 @@ class VectorPool(Pool):
             spec.success_key, lambda key: info_column(info, (key,), size, 1)[:, 0]
         )
         columns = [info_column(info, entry.path, size, entry.width) for entry in spec.info]
-        packed = np.hstack([np.zeros((size, 0)), *columns])
-        return Step(
-            *seen, r, r.copy(), *(x[slots] for x in (success, terminated, truncated, packed))
-        )
+        logged = [info_column(info, (key,), size, 1) for key in spec.logged]
+        packed, numbers = (np.hstack([np.zeros((size, 0)), *x]) for x in (columns, logged))
+        rest = success, terminated, truncated, packed, numbers
+        return Step(*seen, r, r.copy(), *(x[slots] for x in rest))
 
     def _read(self, observation: Any, slots: Array) -> Observation:
         layout, self._frames = self._spec.observations, Frames()

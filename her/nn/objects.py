@@ -6,8 +6,6 @@ from torch import Tensor, nn
 from her.core.data import Array, Observation
 from her.core.objects import Objects
 
-import os
-NB=float(os.environ.get("NB",1))
 LEVELS = 4  # per radius. Goals on one level count as equally low
 
 
@@ -16,6 +14,7 @@ class ObjectViews:
 
     It is the turn of a misplaced object: of those with the lowest goal, the one that is nearest to
     it. So a stack is built from below, and an object that was knocked aside is put back first.
+    Where objects are lifted, a turn lasts until the effector has let go and moved clear.
     """
 
     def __init__(self, objects: Objects) -> None:
@@ -31,14 +30,14 @@ class ObjectViews:
 
     def observations(self, o: Tensor, ag: Tensor) -> Tensor:
         """[..., objects, a view's observation]"""
-        places = self.goals(ag)
-        offsets = places[..., None, :, :] - places[..., None, :]  # from each object to each
+        entries, places = o[..., self._columns], self.goals(ag)
+        effector = entries[..., list(self.objects.effector)].double()
+        centre = effector if self.objects.effector else places
+        offsets = places[..., None, :, :] - centre[..., None, :]  # in each view, of each object
         nearest = (self.in_radii(offsets) + 1e30 * self._identity).argmin(dim=-1)
         neighbour = (offsets * self._identity[nearest][..., None]).sum(dim=-2)
         which = self._identity[:, : self.objects.view_widths["which"]]
-        entries, effector = o[..., self._columns], list(self.objects.effector)
-        offset = entries[..., effector] - places[..., : len(effector)]
-        neighbour = neighbour * NB
+        offset = effector - places[..., : effector.shape[-1]]
         parts = entries, offset, neighbour, which.expand(*neighbour.shape[:-1], -1)
         return torch.cat([part.to(o.dtype) for part in parts], dim=-1)
 
@@ -46,18 +45,23 @@ class ObjectViews:
         """The lengths of offsets [..., an object's goal], where 1 is the edge of success."""
         return (offsets / self._radii).square().sum(dim=-1).sqrt()
 
-    def turn(self, g: Tensor, ag: Tensor) -> Tensor:
+    def turn(self, o: Tensor, g: Tensor, ag: Tensor) -> Tensor:
         """[N]: the object to work on. Once all are placed, it is the one that is farthest out."""
-        goals = self.goals(g)
-        distance = self.in_radii(goals - self.goals(ag))
+        objects, goals, places = self.objects, self.goals(g), self.goals(ag)
+        distance = self.in_radii(goals - places)
         height = (goals / self._radii * self._up).sum(dim=-1)
         level = ((height - height.amin(dim=-1, keepdim=True)) * LEVELS).round()
         order = 1 + level + distance / (1 + distance)
-        return order.where(distance > self.objects.aim, 1e9 - distance).argmin(dim=-1)
+        is_open = distance > objects.aim
+        if objects.clearance:
+            effector = o[:, None, [objects.shared[i] for i in objects.effector]]
+            gaps = (places - effector).square().sum(dim=-1).sqrt()
+            is_open |= gaps <= gaps.amin(dim=-1, keepdim=True).clamp(max=objects.clearance)
+        return order.where(is_open, 1e9 - distance).argmin(dim=-1)
 
     def __call__(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each row, the view of the object whose turn it is."""
-        chosen = self._identity[self.turn(g, ag)][..., None]
+        chosen = self._identity[self.turn(o, g, ag)][..., None]
         views = self.observations(o, ag), self.goals(g), self.goals(ag)
         o, g, ag = ((view * chosen.to(view.dtype)).sum(dim=-2) for view in views)
         return o, g, ag
@@ -67,4 +71,4 @@ class ObjectViews:
         return Observation(*(x.numpy() for x in self(*map(torch.tensor, seen))))
 
     def turn_of(self, seen: Observation) -> Array:
-        return self.turn(torch.tensor(seen.g), torch.tensor(seen.ag)).numpy()
+        return self.turn(*map(torch.tensor, seen)).numpy()

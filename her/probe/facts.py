@@ -67,6 +67,7 @@ class Facts:
     vector_size: int | None  # the environments in each instance, if that is a `VectorEnv`
     goals: GoalFacts | None  # if the task learns from compute_reward
     mapped: MappedFacts | None = None
+    lifts_objects: bool = False  # there are several, and some of their goals are off the floor
     success_key: str | None = None
     random_success: float = 0.0  # the share of random episodes that succeed at some step
 

@@ -58,7 +58,7 @@ def frame_shape(env: Env, goal: Entry) -> tuple[int, ...]:
 def with_newest_frame(env: Env, spec: EnvSpec) -> EnvSpec:
     """If a wrapper stacks several frames' goals, a spec that reads only the newest."""
     env, layout = _single(env), spec.observations
-    if not layout.g:
+    if not layout.g or layout.goals_are_nested:
         return spec
     if layout.goals_are_images:
         _refuse_changed_images(env, spec)
@@ -188,16 +188,15 @@ class _Recorder(gym.ObservationWrapper[Any, Any, Any]):
 
     def __init__(self, env: Env, spec: EnvSpec) -> None:
         super().__init__(env)
-        self._paths = [
-            (spec.observations.g[0].path, spec.observations.ag[0].path),
-            ((Keys.goal,), (Keys.achieved,)),
-        ]
+        usual = [Entry((Keys.goal,), ())], [Entry((Keys.achieved,), ())]
+        self._layouts = [(spec.observations.g, spec.observations.ag), usual]
         self.goals: tuple[Array, ...] = ()
 
     def observation(self, observation: Any) -> Any:
-        for paths in self._paths:
+        for layout in self._layouts:
             with contextlib.suppress(HerError):
-                self.goals = tuple(Entry(path, ()).find(observation).ravel() for path in paths)
+                found = ([entry.find(observation).ravel() for entry in part] for part in layout)
+                self.goals = tuple(map(np.concatenate, found))
                 break
         return observation
 

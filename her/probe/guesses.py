@@ -161,6 +161,13 @@ def slow_steps(run: Situation) -> Decision | None:
     return _guess(reason, {"model": True}, "model")
 
 
+def lifted_objects(run: Situation) -> Decision | None:
+    if run.has(Need.ONE_OBJECT) or not run.facts.lifts_objects:
+        return None
+    reason = "Objects are to be lifted, and a fast gripper flings them."
+    return _guess(reason, {"agent.action_penalty": 1.0})
+
+
 def _goals_with_plain_reward(run: Situation) -> GoalFacts | None:
     """The facts of goals whose reward peaks at the goal and depends on nothing else."""
     goals = run.facts.goals
@@ -191,5 +198,6 @@ FOR_GOAL_TASKS: list[Callable[[Situation], Decision | None]] = [
     ignored_entries,
     small_radius,
     slow_steps,
+    lifted_objects,
 ]
 RULES = [costly_images, unrelated_pixels, *FOR_GOAL_TASKS]

@@ -39,7 +39,7 @@ class ObjectReward:
         return (best - self._reward.profile.worst) / self._count
 
     def radii(self, goal: Array, spread: float) -> tuple[Array, bool]:
-        """Of an ellipsoid around `goal` that lies within the tolerance, and whether it is a guess."""
+        """Of an ellipsoid around `goal` within the tolerance, and whether they are a guess."""
         radii = axis_radii(self, goal, spread)
         if radii.min() < DENSE * spread:
             return np.where(radii < DENSE * spread, GUESSED * spread, radii), True
@@ -50,12 +50,13 @@ class ObjectReward:
         return radii * np.linalg.norm(inside / radii, axis=1).min(), False
 
 
-def share_placed(reward: GoalReward, objects: Objects, ag: Array, g: Array) -> float:
-    """Of the objects in whole goals [N, G]."""
+def are_placed(reward: GoalReward, objects: Objects, ag: Array, g: Array) -> Array:
+    """[N, objects], for whole goals."""
     ag, g = objects.split(ag), objects.split(g)
     if objects.radii_are_guessed:
-        return float(np.mean(np.linalg.norm((ag - g) / objects.radii, axis=2) <= 1))
-    return float(ObjectReward(reward, objects.goals).reached(np.vstack(ag), np.vstack(g)).mean())
+        return np.linalg.norm((ag - g) / objects.radii, axis=2) <= 1
+    rows = (x.reshape(-1, objects.goal_width) for x in (ag, g))
+    return ObjectReward(reward, objects.goals).reached(*rows).reshape(len(ag), -1)
 
 
 def axis_radii(reward: GoalReward | ObjectReward, goal: Array, spread: float) -> Array:
@@ -77,5 +78,7 @@ def shared_tolerances(reward: GoalReward, goal: Array, spread: float) -> Array:
         return shared
     errors = MOST_OF * radii * np.eye(len(goal))[np.array(pairs)].sum(axis=1)
     centres = np.tile(goal, (len(pairs), 1))
-    shared[tuple(np.transpose(pairs))] = reward(centres, centres + errors) < reward(centres, centres)
+    shared[tuple(np.transpose(pairs))] = reward(centres, centres + errors) < reward(
+        centres, centres
+    )
     return shared & (connected_components(shared[matters][:, matters], directed=False)[0] > 1)

@@ -45,7 +45,8 @@ def applied(settings: Settings, decisions: Iterable[Decision]) -> Settings:
     values = settings.model_dump(mode="json")
     for decision in decisions:
         if "agent" in decision.values:
-            values["agent"] = _settings_for_new_agent(decision.values["agent"], settings)
+            so_far = checked(values, settings)
+            values["agent"] = _settings_for_new_agent(decision.values["agent"], so_far)
         if "task" in decision.values:
             values["task"] = {}
         values = stack([values, *(nest(key, value) for key, value in decision.values.items())])

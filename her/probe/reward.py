@@ -1,6 +1,8 @@
 """An environment's `compute_reward`, made safe to call on batches of new goals."""
 
 import contextlib
+import functools
+import operator
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +14,7 @@ from her.core.errors import HerError, describe
 from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import Adapter, pack_info, unpack_info
 from her.envs.make import Env
+from her.envs.vector import each_array
 from her.envs.vector_view import FirstOf
 from her.probe.goal_wrappers import GoalChange, find_goal_change, frame_shape
 from her.probe.play import ProbeData
@@ -63,6 +66,7 @@ class GoalReward:
         self._env, self._compute = env, env.get_wrapper_attr("compute_reward")
         self.entry = goal = spec.observations.g[0]
         self._dtype, self._shape = goal.dtype, frame_shape(env, goal) if goal.newest else goal.shape
+        self._nested = spec.observations.g if spec.observations.goals_are_nested else ()
         self.profile = profile
 
     def __call__(self, ag: Array, g: Array, info: Array | None = None) -> Array:
@@ -85,10 +89,10 @@ class GoalReward:
 
     def _rows(self, ag: Array, g: Array, infos: list[Any]) -> Any:
         infos = infos * len(g) if len(infos) == 1 else infos
-        rows: Any = zip(self.as_goals(ag), self.as_goals(g), infos, strict=True)
         if self.profile.calling == "batches of one":
-            rows = ((a[None], b[None], np.array([info])) for a, b, info in rows)
-        return rows
+            each = ((self.as_goals(row[None]) for row in x) for x in (ag, g))
+            return zip(*each, (np.array([info]) for info in infos), strict=True)
+        return zip(self.single_goals(ag), self.single_goals(g), infos, strict=True)
 
     def of_members(self, ag: Array, g: Array) -> Array:
         """[members, N]: one row, or one for each environment inside a `VectorEnv`."""
@@ -99,8 +103,22 @@ class GoalReward:
         rows = [venv.call("compute_reward", *row) for row in self._rows(ag, g, [info])]
         return np.array(rows, np.float64).reshape(len(g), -1).T
 
-    def as_goals(self, flat: Array) -> Array:
-        """Copies in the environment's own shape and type."""
+    def single_goals(self, flat: Array) -> Any:
+        """As `as_goals`, but one after the other."""
+        batch = self.as_goals(flat)
+        if not self._nested:
+            return batch
+        return [each_array(operator.itemgetter(i), batch) for i in range(len(flat))]
+
+    def as_goals(self, flat: Array) -> Any:
+        """A batch of copies, in the environment's own form and type."""
+        if self._nested:
+            ends = np.cumsum([entry.width for entry in self._nested])
+            nested: dict[Any, Any] = {}
+            for entry, part in zip(self._nested, np.hsplit(flat, ends[:-1]), strict=True):
+                inner = functools.reduce(lambda d, k: d.setdefault(k, {}), entry.path[1:-1], nested)
+                inner[entry.path[-1]] = entry.unflatten(part)
+            return nested
         if self.entry.is_image:
             return np.ascontiguousarray(self.entry.unflatten(flat))
         return flat.astype(self._dtype).reshape(len(flat), *self._shape)
@@ -116,7 +134,8 @@ def shared_profile(env: Env, play: ProbeData, parallel: Parallel) -> RewardProfi
 def profile_reward(env: Env, play: ProbeData) -> RewardProfile:
     """Find out how to call the reward function and what it returns, or refuse it."""
     reward = GoalReward(env, play.spec, RewardProfile("rows"))
-    change = None if play.is_real else find_goal_change(env, play.spec)
+    is_checked = play.is_learned_from and not play.is_real
+    change = find_goal_change(env, play.spec) if is_checked else None
     if change is None:
         return _profile(env, reward, play)
     refusal = HerError(
@@ -393,6 +412,6 @@ def _ends_on_success(env: Env, reward: GoalReward, play: ProbeData) -> bool:
     if succeeded.any():
         return bool(play.steps.terminated[succeeded].mean() > 0.5)
     with contextlib.suppress(Exception):  # optional, and often left abstract
-        goal = reward.as_goals(play.goals)[0]
+        goal = reward.single_goals(play.goals)[0]
         return bool(env.get_wrapper_attr("compute_terminated")(goal, goal, play.infos[0]))
     return False

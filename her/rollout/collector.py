@@ -34,6 +34,7 @@ from her.envs.age import Age, set_numbers
 from her.envs.pool import Pool
 from her.rollout.crashes import Crash
 from her.rollout.glitches import Glitches
+from her.rollout.info_numbers import InfoNumbers, means
 from her.rollout.seeds import training_seeds
 from her.rollout.strays import Strays
 
@@ -80,6 +81,7 @@ class StepCollector:
         self._glitches, self._age = glitches, {} if age is None else age
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
+        self._numbers, self._epoch_numbers = InfoNumbers(spec.logged, len(pool)), list[Metrics]()
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
         self._layout, self._keep_frames = spec.observations, keep_frames
         self._frames = [Frames() for _ in range(len(pool))]  # and its images
@@ -165,7 +167,8 @@ class StepCollector:
                 started += len(idle)
             self.send(act, np.flatnonzero(self._running))
             ended, episodes = self.receive()
-            finished.update(zip(playing[ended].tolist(), episodes or (), strict=True))
+            for slot, episode in zip(ended, episodes or (), strict=True):
+                finished[playing[slot]] = replace(episode, numbers=self._numbers.of(slot))
         return [finished[i] for i in range(len(seeds))]
 
     def _start(self, slots: Array, seeds: Array) -> None:
@@ -181,6 +184,7 @@ class StepCollector:
         self._seeds[slots] = seeds
         self._running[slots] = True
         self._carry.begin(slots, self.pool.keeps_moving)
+        self._numbers.begin(slots)
         for slot in slots if self._layout.images else ():
             self._frames[slot] = Frames()
         self._hold_frames(slots, *first)
@@ -192,6 +196,7 @@ class StepCollector:
     def _rewritten(self, slots: Array, before: Observation, t: Array) -> Step:
         """The pool's step, after the hooks. A goal that a hook set stays until one sets another."""
         given = self.pool.receive()
+        self._numbers.add(slots, given.numbers)
         if self._layout.images:
             given = given._replace(o=self._carry.stacked(given.o, slots))
         goals = given.g.copy()
@@ -227,6 +232,7 @@ class StepCollector:
         latest = range(max(0, len(slots) - self._keep_episodes), len(slots))
         self.epoch_episodes.extend(episodes[i] for i in latest)
         self._epoch_lengths += episodes.length.tolist()
+        self._epoch_numbers += map(self._numbers.of, slots) if self._spec.logged else []
         if not (self._layout.images and self._keep_frames):
             return episodes
         keys = np.concatenate([self._frames[slot].keys() for slot in slots])
@@ -242,10 +248,11 @@ class StepCollector:
             on_frame(frame)
 
     def diagnostics(self) -> Metrics:
-        """Totals, and the lengths of the episodes that ended in this epoch."""
+        """Totals, and the lengths and the `info` of the episodes that ended in this epoch."""
         totals = {"steps": float(self.total_steps), "episodes": float(self.total_episodes)}
         if not self._epoch_lengths:
             return totals
+        totals |= means(self._epoch_numbers)
         summaries: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": min, "max": max}
         return totals | {f"length_{k}": float(f(self._epoch_lengths)) for k, f in summaries.items()}
 
@@ -254,6 +261,7 @@ class StepCollector:
         figures = self.diagnostics()
         self.epoch_episodes.clear()
         self._epoch_lengths.clear()
+        self._epoch_numbers.clear()
         return figures
 
     def totals(self) -> State:
@@ -263,6 +271,7 @@ class StepCollector:
             "total_steps": self.total_steps,
             "total_episodes": self.total_episodes,
             "epoch_lengths": list(self._epoch_lengths),
+            "epoch_numbers": list(self._epoch_numbers),
             "epoch_episodes": None,
             "running": [],
         }
@@ -291,6 +300,7 @@ class StepCollector:
         self._rng.bit_generator.state = snapshot["rng"]
         self.total_steps, self.total_episodes = snapshot["total_steps"], snapshot["total_episodes"]
         self._epoch_lengths = list(snapshot["epoch_lengths"])
+        self._epoch_numbers = list(snapshot.get("epoch_numbers", []))
         self.epoch_episodes.clear()
         if snapshot["epoch_episodes"]:
             self.epoch_episodes.extend(Episodes(**snapshot["epoch_episodes"]))

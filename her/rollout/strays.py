@@ -31,7 +31,7 @@ class Strays:
 
     def are_lost(self, places: Array) -> Array:
         """For goals of single objects."""
-        return ((places < self.low) | (places > self.high)).any(axis=-1)
+        return np.asarray(((places < self.low) | (places > self.high)).any(axis=-1))
 
     def applied_to(self, step: Step) -> Step:
         lost = self.are_lost(self.objects.split(step.ag)).any(axis=1)

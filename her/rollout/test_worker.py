@@ -7,6 +7,7 @@ import numpy as np
 from her.core.data import Array, Episode, Metrics
 from her.core.success import GOALS_REACHED, replaces_goals
 from her.rollout.collector import StepCollector
+from her.rollout.info_numbers import means
 from her.rollout.learner import Behaviour
 from her.system.parallel import Parallel
 
@@ -56,7 +57,9 @@ def summarise(episodes: list[Episode], rate: float | None = None) -> Metrics:
         "length": mean([len(episode) for episode in episodes]),
         "episodes": len(episodes),
         "any_step_success_rate": math.nan if undefined and not ever.any() else mean(ever),
-    } | _goals_reached(episodes)
+        **_goals_reached(episodes),
+        **means(episode.numbers for episode in episodes),
+    }
 
 
 def _outcomes(episodes: list[Episode]) -> tuple[Array, Array]:

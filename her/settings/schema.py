@@ -303,6 +303,8 @@ class OtherEnv(Section):
     id: str | None = None
     max_path_length: PathLength | None = None
     kwargs: dict[str, Any] = {}
+    wrappers: list[Choice] = []
+    reset_options: dict[str, Any] = {}
     real: bool | None = None
     success_at: Literal["last", "any"] | None = None
 
@@ -318,6 +320,11 @@ class EvaluateSettings(Section):
     render: bool = False
     video: str | None = None
     video_episodes: Count = 5
+    video_of: Literal["first", "failures", "successes"] = "first"
+    table: str | None = None
+    map: str | None = None
+    figure: str = "evaluation.png"
+    goal: list[Annotated[float, Field(allow_inf_nan=False)]] | None = None
     as_json: bool = Field(False, alias="json")
     skill: Natural | Literal["all"] = "all"
     shuffle_instructions: bool = False

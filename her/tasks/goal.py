@@ -13,7 +13,7 @@ from her.core.needs import Knowledge, Need, Requires, Uses
 from her.core.registry import keeps_methods
 from her.core.spec import EnvSpec
 from her.probe.estimates import GoalInference
-from her.probe.object_reward import share_placed
+from her.probe.object_reward import are_placed
 from her.probe.radius import RadiusCheck
 from her.probe.reward import GoalReward, RewardProfile
 from her.replay.coasting import Coasting
@@ -221,8 +221,12 @@ class GoalTask(Task):
     def assess(self, episodes: list[Episode]) -> Metrics:
         figures = {"goal_radius": self.radius_check.radius} if self.radius_check else {}
         if self._objects and episodes:
-            ag, g = np.array([(episode.ag[-1], episode.g[-1]) for episode in episodes]).swapaxes(0, 1)
-            figures["objects_placed"] = share_placed(self.reward, self._objects, ag, g)
+            ag, g = np.array([(episode.ag[-1], episode.g[-1]) for episode in episodes]).swapaxes(
+                0, 1
+            )
+            won = np.array([episode.success[-1:] == 1 for episode in episodes])
+            placed = are_placed(self.reward, self._objects, ag, g) | won
+            figures["objects_placed"] = float(placed.mean())
         return figures
 
     def state(self) -> State:

@@ -8,15 +8,16 @@ import torch
 from her.core.data import Array, Batch, Episode, Episodes, State
 from her.core.objects import Objects
 from her.nn.objects import ObjectViews
-from her.probe.object_reward import ObjectReward
 from her.probe.facts import GoalFacts
+from her.probe.object_reward import ObjectReward
 from her.probe.play import ProbeData
 from her.rollout.strays import Strays
 from her.system.parallel import Parallel
 from her.tasks.base import Task
 from her.tasks.goal import GoalTask, yet_to_move
-import os
-DISTURBANCE = float(os.environ.get("DIST", 2.0))  # steps that it costs to move another object by its radius
+
+DISTURBANCE = 0.3  # the cost, in steps, of moving other objects by a radius or more
+HELD = 0.75  # the share of its reward that a placed object earns before it is let go
 JUDGED, TOO_MANY = 10, 3  # episodes that end with every object placed, and failures among them
 TIGHTER, LEAST_AIM = 0.8, 0.25
 MOVES, TOGETHER = 1000, 0.9  # steps in which an object moves, and the share with all the others
@@ -37,7 +38,10 @@ class Placing(Task):
     """Stores each episode once in the view of every object, and scores those views.
 
     r = -1 until the object is placed, less a cost for moving the others. What `step` adds to
-    compute_reward is kept, and so are crashes, of which losing the object is one. The `whole` task goes on judging whole episodes.
+    compute_reward is kept, and so are crashes, of which losing the object is one. An episode that
+    ends in success places all its objects, since the environment may be content before the policy.
+
+    The `whole` task goes on judging whole episodes.
     """
 
     has_goals = metric_critic = True
@@ -45,7 +49,12 @@ class Placing(Task):
     reward_range = -np.inf, 0.0
 
     def __init__(
-        self, whole: GoalTask, objects: Objects, facts: GoalFacts, play: ProbeData, parallel: Parallel
+        self,
+        whole: GoalTask,
+        objects: Objects,
+        facts: GoalFacts,
+        play: ProbeData,
+        parallel: Parallel,
     ) -> None:
         super().__init__()
         self.views, self._whole, self._parallel = ObjectViews(objects), whole, parallel
@@ -86,6 +95,7 @@ class Placing(Task):
         moved = self._moved(whole)
         lost = self.strays.are_lost(self._objects.split(whole.last(whole.ag[:, 1:])))
         crashed = (whole.crashed[:, None] | lost).ravel()
+        solved = whole.terminated & (whole.last(whole.success) == 1)
         repeated = "u", "r", "task_r", "length"
         views = Episodes(
             o=by_object(o.numpy()),
@@ -94,11 +104,12 @@ class Placing(Task):
             success=by_object(placed).astype(float),
             info=by_object(moved.sum(axis=-1, keepdims=True) - moved)[..., None],
             goal_r=self._goal_r(whole, placed.sum(axis=-1)).repeat(count, axis=0),
-            terminated=crashed,
+            terminated=crashed | solved.repeat(count),
             crashed=crashed,
             **{name: getattr(whole, name).repeat(count, axis=0) for name in repeated},
         )
-        return views, yet_to_move(views, self.reached)
+        is_about_another = by_object(moved < moved.max(axis=-1, keepdims=True) / 10)
+        return views, yet_to_move(views, self.reached) & ~is_about_another
 
     def _goal_r(self, whole: Episodes, placed: Array) -> Array:
         """An environment may pay for an object only once. What it then lacks is no cost."""
@@ -108,8 +119,13 @@ class Placing(Task):
         return np.where(is_unpaid, whole.r, whole.goal_r)
 
     def score(self, batch: Batch) -> Batch:
-        r = self.reached(batch.ag2, batch.g) - 1.0 - DISTURBANCE * batch.info.sum(axis=1).clip(max=1)
-        return self._whole.with_costs(batch, r, batch.crashed)
+        objects = self._objects
+        gap = np.linalg.norm(batch.o2[:, objects.offset_columns], axis=1)
+        r = self.reached(batch.ag2, batch.g) * np.where(gap < objects.clearance, HELD, 1) - 1
+        is_solved = batch.terminated & ~batch.crashed & ~batch.relabelled
+        r = np.where(is_solved, 0, r)
+        r -= DISTURBANCE * batch.info.sum(axis=1).clip(max=1)
+        return self._whole.with_costs(batch, r, batch.crashed | is_solved)
 
     def observe_all(self, episodes: Episodes | list[Episode]) -> None:
         self._whole.observe_all(episodes)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from her.core.data import Metrics, State
+from her.core.data import Episode, Metrics, State
 from her.core.success import counted_success
 from her.store import archive
 from her.store.run_folder import RunFolder
@@ -103,6 +103,7 @@ class Loop:
         self._origin = 0.0  # the `time.monotonic()` at which `wall_s` would have been 0
         self._saved_at = self._save_took = 0.0
         self._signals_handled = 0
+        self.tested_episodes: list[Episode] = []  # of the latest test, or of the final one
         self.log: Log | None = None  # on rank 0, once `open_log` has been called
 
     def restore(self, training: State, drop_lost_replay: bool = False) -> None:
@@ -209,7 +210,10 @@ class Loop:
             before = counted_success(at.last, "test/")
             result = self._tests(algorithm.members(), algorithm.progress, targets, before)
         at.target_met |= unmet is not None and counted_success(result.metrics, "test/") >= unmet
-        at.best_member = result.best_member
+        at.best_member, self.tested_episodes = (
+            result.best_member,
+            result.episodes[result.best_member],
+        )
         details = per_dimension(algorithm.recent_episodes(), algorithm.actor.spec.o_numbers)
         own_figures = algorithm.end_epoch()
         figures = merge_ranks(self._parallel.gather(own_figures)) | self._measure()
@@ -263,7 +267,8 @@ class Loop:
             archive.save(self._folder.checkpoint("best"), "checkpoint", content)
         if not tests.final_episodes:
             return {}
-        final = tests.of_saved(best.policy, best.score, progress, draw=2).metrics
+        result = tests.of_saved(best.policy, best.score, progress, draw=2)
+        final, (self.tested_episodes,) = result.metrics, result.episodes
         if self.log:
             self._folder.write_final(final)
         return final

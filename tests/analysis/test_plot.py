@@ -104,7 +104,7 @@ def test_runs_whose_code_may_differ_are_not_seeds_of_one_method():
         fake_run(f"objects/{folder}", [0.5], seed=seed, task="custom")
     result = ok(her("plot", "objects"))
     assert r"| circle-\* | 2 |" in result.stdout
-    assert r"| square-\* | 1 |" in result.stdout
+    assert "| square-2 | 1 |" in result.stdout
     assert "do not name their task" in result.stderr
     assert "| mine | 3 |" in ok(her("plot", "mine=objects")).stdout
 

@@ -139,7 +139,6 @@ def test_keys_can_be_named_and_observations_nested():
 @pytest.mark.parametrize(
     ("env_id", "reason"),
     [
-        ("FrankaKitchen-v1", "cannot be relabelled: 'desired_goal' is nested"),
         ("toys:IgnoresArguments-v0", "reads or changes the environment's state"),
     ],
 )

@@ -79,7 +79,7 @@ def decided(facts, machine=LAPTOP, **given):
     [
         (PUSH, {}, {"n_batches": 100, "gamma": 0.95, "min_std": 0.0071, "planner": "none"}),
         (PUSH, {}, {"env.num_envs": 4, "env.workers": 1, "kernels": "native", "guide": "auto"}),
-        (PUSH, {"dataset": "d-v0"}, {"n_batches": 50, "symmetry": [], "guide": None}),
+        (PUSH, {"dataset": "d-v0"}, {"n_batches": 50, "symmetry": "auto", "guide": None}),
         (PUSH, {"agent": "es"}, {"kernels": "torch", "env.num_envs": 16}),
         (
             replace(PUSH, vector_size=64),
@@ -145,7 +145,10 @@ def test_native_kernels_are_for_runs_that_stay_on_the_cpu(facts, device):
 def test_no_auto_is_left_but_those_of_the_searches_and_the_critic():
     left = [key for key, value in decided(PUSH, device="auto").items() if value == "auto"]
     of_tests = {"n_test_rollouts", "n_confirm_rollouts"}  # each test decides for itself
-    assert set(left) == {"agent.critic", "env.goal", "guide", "image_shift", "symmetry"} | of_tests
+    assert (
+        set(left) - {"objects", "objects_alike"}
+        == {"agent.critic", "env.goal", "guide", "image_shift", "symmetry"} | of_tests
+    )
 
 
 class Heir(her.GoalTask):
@@ -171,3 +174,10 @@ def test_a_subclass_gets_the_decisions_of_its_parent(facts):
 def test_a_plug_ins_own_reward_and_own_default_are_kept():
     assert decided(STAGE, task=name_of(OwnScore))["agent.name"] == "ddpg"
     assert decided(CAMERA, agent=name_of(Slow))["agent.lr"] == 1e-4
+
+
+def test_a_guess_for_the_agent_is_stored_though_the_agent_is_chosen_after_it():
+    asked = composed(**{"env.id": "Recorded-v0"})
+    provides = registry.find("task", "goal").provides
+    run, decisions = resolve(Situation(asked, CAMERA, LAPTOP, provides))
+    assert run.settings.agent.given["lr"] == applied(asked, decisions).agent.given["lr"] == 1e-3

@@ -81,7 +81,9 @@ class Pucks(gym.Env[Any, Array]):
         if self.reward == "dense":
             return -distances.mean(axis=-1)
         placed = distances < TOLERANCE
-        return (placed.all(axis=-1) if self.reward == "all" else placed.mean(axis=-1)) - 1.0
+        return (
+            np.asarray(placed.all(axis=-1) if self.reward == "all" else placed.mean(axis=-1)) - 1.0
+        )
 
     def render(self) -> Any:
         image = Image.new("RGB", (PIXELS, PIXELS), "white")
