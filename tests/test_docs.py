@@ -95,7 +95,7 @@ def test_the_tutorial_and_a_preset_for_its_environment(monkeypatch):
     assert rows("runs/crane")[-1]["test/success_rate"] >= 0.9
     assert "ahead:Ahead" in Path("crane.tex").read_text()
     assert Path("crane.png").read_bytes().startswith(b"\x89PNG")
-    follow("own-environment.md", "Declaring what you know")
+    follow("decisions.md", "Declaring what you know")
 
 
 @pytest.mark.slow
@@ -104,6 +104,14 @@ def test_running():
     follow("running.md", "Stopping and resuming", "Deploying a policy")
     assert rows("runs/api")[-1]["env_steps"] == 500
     assert rows("runs/point")[-1]["env_steps"] == 2000
+
+
+@pytest.mark.learning
+def test_objects_and_failures():
+    follow("objects.md", "Several objects")
+    follow("not-learning.md", "See where it fails")
+    assert rows("runs/pucks")[-1]["test/objects_placed"] >= 0.8
+    assert all(Path(name).exists() for name in ("episodes.csv", "map.png", "latency.png"))
 
 
 @pytest.mark.learning
