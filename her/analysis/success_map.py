@@ -8,7 +8,6 @@ from her.analysis.figure import PaperFigure
 from her.core.data import Array
 
 BINS = 6
-VARIES = 0.02  # an entry is shown only if it varies by this share of the most varied one
 WON, LOST, OTHER = "#4c8fd0", "#d62728", "#f2b35c"
 
 
@@ -26,9 +25,13 @@ def draw_map(
         kinds = {"success": (won, WON), "failure": (failed, LOST)}
         if len(parts) > 1:
             kinds["failure, with this object placed"] = ~won & ~failed, OTHER
-        panels = {"goal": goals, "start": starts, "end minus goal": ends - goals}
-        for axes, (title, points) in zip(scatters, panels.items(), strict=True):
+        errors = ends - goals
+        for axes, points in zip(scatters[:2], (goals, starts), strict=True):
             _scatter(axes, points, _telling_entries(points, entries, failed), kinds)
+        sizes = np.abs(errors[failed] if failed.any() else errors).mean(axis=0)
+        _scatter(scatters[2], errors, sorted(sorted(entries, key=lambda i: -sizes[i])[:2]), kinds)
+        scatters[2].plot(0, 0, "k+", markersize=12)
+        for axes, title in zip(scatters, ("goal", "start", "end minus goal"), strict=True):
             axes.set_title(name + title, fontsize="medium")
         _rates(by_distance, np.linalg.norm((goals - starts)[:, entries], axis=1), won)
     title = f"{won.sum()} of {len(won)} episodes succeed"
@@ -38,14 +41,13 @@ def draw_map(
 
 
 def _telling_entries(points: Array, entries: list[int], failed: Array) -> list[int]:
-    """Up to two that vary: those in which failures differ most from the other episodes."""
-    spread = points[:, entries].std(axis=0)
-    varying = [i for i, s in zip(entries, spread, strict=True) if s >= VARIES * spread.max()]
-    if len(varying) <= 2 or failed.all() or not failed.any():
-        return sorted(sorted(varying, key=lambda i: -points[:, i].std())[:2])
-    x = points[:, varying] - np.median(points[~failed][:, varying], axis=0)
-    gaps = sum(np.abs(f(x[failed]).mean(0) - f(x[~failed]).mean(0)) for f in (np.abs, np.array))
-    return sorted(varying[i] for i in np.argsort(-gaps)[:2])
+    """Up to two: those in which failures differ most from the others, in their side or spread."""
+    scores = points.std(axis=0)
+    if failed.any() and not failed.all():
+        x = points - np.median(points[~failed], axis=0)
+        gaps = (np.abs(y[failed].mean(axis=0) - y[~failed].mean(axis=0)) for y in (x, np.abs(x)))
+        scores = np.add(*gaps)
+    return sorted(sorted(entries, key=lambda i: -scores[i])[:2])
 
 
 def _scatter(
@@ -59,6 +61,7 @@ def _scatter(
         axes.scatter(x[chosen], y[chosen], s=22, color=colour, marker=marker, label=label)
     labels = [f"entry {i}" for i in shown] + ["episode"]
     axes.set(xlabel=labels[0], ylabel=labels[1])
+    axes.ticklabel_format(useOffset=False)
     axes.grid(alpha=0.3)
 
 

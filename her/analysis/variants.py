@@ -1,13 +1,17 @@
 """The evaluations of a sweep, side by side."""
 
+import re
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from her.analysis.figure import PaperFigure
 from her.analysis.tables import Table
 from her.core.data import State
 from her.core.success import counted_success, wilson_interval
+
+APART = 0.01  # of the axis, between lines that would hide each other
 
 
 class Variant(NamedTuple):
@@ -38,17 +42,23 @@ def draw_variants(variants: list[Variant]) -> Figure:
         lines.setdefault(label, []).append(each)
     figure = PaperFigure(figsize=(6.4, 4), dpi=130, layout="constrained")
     axes, has_success = figure.subplots(), all(map(_success, variants))
-    for line in lines.values():
-        x = [ticks.index(each.values.get(along, "")) for each in line]
+    name, labels = _without_common_part(along, ticks)
+    is_numeric = all(re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", label) for label in labels)
+    places = np.array(labels, float) if is_numeric else np.arange(len(labels), dtype=float)
+    for i, line in enumerate(lines.values()):
+        line.sort(key=lambda each: places[ticks.index(each.values.get(along, ""))])
+        x = places[[ticks.index(each.values.get(along, "")) for each in line]]
+        x += APART * np.ptp(places) * (i - (len(lines) - 1) / 2)
         y = [_success(each)[0] if has_success else each.figures["mean_return"] for each in line]
-        (drawn,) = axes.plot(x, y, "o-")
+        (drawn,) = axes.plot(x, y, "o-" if is_numeric else "o")
         if has_success:
             _, low, high = zip(*map(_success, line), strict=True)
             axes.vlines(x, low, high, drawn.get_color(), alpha=0.5)
-    is_long = sum(map(len, ticks)) > 60
-    style: State = {"rotation": 20, "ha": "right"} if is_long else {}
-    axes.set_xticks(range(len(ticks)), ticks, parse_math=False, **style)
-    axes.set_xlabel(along, parse_math=False)
+    if not is_numeric:
+        style: State = {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 60 else {}
+        axes.set_xticks(places, labels, parse_math=False, **style)
+        axes.set_xlim(-0.5, len(labels) - 0.5)
+    axes.set_xlabel(name, parse_math=False)
     axes.set_ylabel("success rate, with its 95% interval" if has_success else "mean return")
     axes.set_ylim((-0.03, 1.03) if has_success else axes.get_ylim())
     axes.grid(alpha=0.3)
@@ -57,6 +67,16 @@ def draw_variants(variants: list[Variant]) -> Figure:
         for text, label in zip(legend.get_texts(), lines, strict=True):
             text.set(text=label, size="small", parse_math=False)
     return figure
+
+
+def _without_common_part(key: str, values: list[str]) -> tuple[str, list[str]]:
+    """An axis's name, and its ticks. Where values differ in one word, the name takes the rest."""
+    words = [re.split(r"([][{}:,])", value) for value in values]
+    differ = [i for i, each in enumerate(zip(*words, strict=False)) if len(set(each)) > 1]
+    if len(differ) != 1 or len({len(each) for each in words}) > 1 or len(words[0]) == 1:
+        return key, values
+    (i,) = differ
+    return f"{key}={''.join([*words[0][:i], 'x', *words[0][i + 1 :]])}", [w[i] for w in words]
 
 
 def _success(variant: Variant) -> tuple[float, ...]:

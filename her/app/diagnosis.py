@@ -6,15 +6,14 @@ import numpy as np
 
 from her.app.goal_checks import moved, unused_goals
 from her.app.problem import Problem
-from her.app.what_it_saw import what_it_saw
+from her.app.what_it_saw import LEARNED, what_it_saw
 from her.core.data import Array, Episode, Metrics
-from her.core.success import GOALS_REACHED, counted_success
+from her.core.success import GOALS_REACHED
 from her.probe.estimates import DISAGREEMENT
 from her.probe.radius import RadiusCheck
 from her.replay.buffer import EpisodeBuffer
 from her.training.algorithm import Algorithm
 
-LEARNED = 0.5  # a run that ends below this success rate is examined
 SAMPLE = 1000  # steps from the buffer
 FEW_EPISODES = 10  # fewer show nothing
 
@@ -39,9 +38,7 @@ def diagnose(
             notes.append(_unhelpful_goals(problem, buffer))
         if reason := unused_goals(problem):
             notes.append(f"Hindsight was off: {reason}")
-    wanted = max(LEARNED, problem.settings.stop_at_success or 0)
-    if not counted_success(last, "test/") >= wanted:
-        notes.append(what_it_saw(problem, algorithm, tested, history))
+    notes.append(what_it_saw(problem, algorithm, tested, history))
     return [note for note in notes if note]
 
 

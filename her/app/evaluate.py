@@ -1,6 +1,7 @@
 """From a saved policy to the figures of a test."""
 
 import contextlib
+import itertools
 import logging
 import math
 from collections import defaultdict
@@ -24,6 +25,7 @@ from her.envs.robot_pool import RobotPool
 from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.policy import guarding_imports, load_actor, pretrained_path, read_policy
+from her.probe.goal_wrappers import find_goal_change
 from her.rollout.control import Record
 from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import successes, summarise
@@ -47,6 +49,8 @@ def evaluate(
         rendering.check_video_path(Path(given.video))
     elif given.video_of != "first":
         raise HerError(f"video_of={given.video_of} needs a file. Add video={given.video_of}.mp4.")
+    if given.figure:
+        raise HerError("figure compares the jobs of a --multirun. For one, give map=FILE.png.")
     outcomes.check_path("table", given.table, outcomes.TABLES)
     outcomes.check_path("map", given.map, outcomes.PICTURES)
     path = given.run or pretrained_path(str(given.pretrained))
@@ -70,9 +74,13 @@ def evaluate(
         if given.map:
             problem.situation.require("map", [Need.GOALS, Need.POINT_GOALS])
         seeds, played = _seeds(problem, given), _with_goal(problem, given.goal)
+        _check_readings(problem, given)
         if given.video:  # an environment that cannot render is refused before it is played
             film(played, actor.greedy, seeds[:0])
         episodes = _play(played, actor, seeds, given)
+        if given.goal:
+            episodes, seeds = _undisturbed(episodes, seeds)
+        _note_a_shorter_limit(episodes, given.env.max_path_length)
         figures = _figures(problem, episodes, seeds)
         figures["rows"] = outcomes.rows(problem, episodes, seeds)
         if given.table:
@@ -113,6 +121,40 @@ def _with_goal(problem: Problem, goal: list[float] | None) -> Problem:
     return replace(problem, task=ChosenGoal(task, np.array(goal)))
 
 
+def _check_readings(problem: Problem, given: EvaluateSettings) -> None:
+    """Under a wrapper that changes the achieved goal, only the environment knows the true one."""
+    is_read = (
+        given.env.wrappers and problem.spec.ag_width and (given.goal or given.table or given.map)
+    )
+    if (
+        is_read
+        and not problem.play.is_real
+        and (change := find_goal_change(problem.env, problem.spec))
+    ):
+        cause = f"{change.wrapper} changes the achieved goal"
+        if given.goal:
+            fix = "Give the goal to the environment, with env.reset_options."
+            raise HerError(f"goal cannot be judged, since {cause}. {fix}")
+        log.warning("%s, so places and distances are as the policy saw them.", cause)
+
+
+def _undisturbed(episodes: list[Episode], seeds: Array) -> tuple[list[Episode], Array]:
+    """Without those that ended at the environment's goal, on their way to the user's."""
+    kept = np.array([not np.isnan(episode.success[-1]) for episode in episodes])
+    cause = "met the environment's own goal, which ended them"
+    if not kept.any():
+        raise HerError(f"All episodes {cause}. Give your goal to it, with env.reset_options.")
+    if not kept.all():
+        log.warning("%d episodes %s. They are left out.", (~kept).sum(), cause)
+    return list(itertools.compress(episodes, kept)), seeds[kept]
+
+
+def _note_a_shorter_limit(episodes: list[Episode], limit: int | None) -> None:
+    cut = [len(episode) for episode in episodes if not episode.terminated]
+    if limit and cut and max(cut) < limit and max(map(len, episodes)) < limit:
+        log.warning("The environment itself ends episodes after %d steps, not %d.", max(cut), limit)
+
+
 def _write_video(
     name: str,
     problem: Problem,
@@ -131,11 +173,13 @@ def _write_video(
         frames, fps = film(problem, actor.greedy, seeds[: given.video_episodes])
     else:
         chosen = np.array([is_wanted(episode) for episode in episodes])
+        # Where seeds do not repeat, any other may end in the wanted way just as well.
         others = seeds[~chosen] if chosen.any() and not problem.play.is_seeded else seeds[:0]
         tried = np.append(seeds[chosen], others)[: TRIES * given.video_episodes]
         frames, fps = film(problem, actor.greedy, tried, 0, is_wanted, given.video_episodes)
         if not frames:
-            log.warning("There were no %s to film, so %s is not written.", given.video_of, name)
+            why = "did not repeat" if chosen.any() else "did not occur"
+            log.warning("%s %s, so %s is not written.", given.video_of.capitalize(), why, name)
             return False
     rendering.write_video(Path(name).expanduser(), frames, fps)
     return True

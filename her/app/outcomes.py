@@ -1,6 +1,5 @@
 """What became of each episode of an evaluation: a table and a map."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +64,7 @@ def _places(episode: Episode) -> Array:
 def write_table(name: str, table: list[State]) -> None:
     from her.analysis.tables import as_csv  # slow to import
 
-    cells = [{k: "" if v is None or v is math.nan else v for k, v in row.items()} for row in table]
+    cells = [{k: "" if v is None else v for k, v in row.items()} for row in table]
     with atomic(Path(name).expanduser()) as file:
         file.write(as_csv(cells).encode())
 

@@ -61,6 +61,9 @@ def reopen(
     if other:
         kept = settings.env.kwargs
         settings.env.id, settings.env.kwargs = other.id or settings.env.id, kept | other.kwargs
+        is_longer = (other.max_path_length or 0) > actor.spec.horizon
+        if is_longer and settings.env.id:  # gymnasium.make then replaces the registered limit
+            settings.env.kwargs |= {"max_episode_steps": other.max_path_length} | other.kwargs
         settings.env.wrappers = [*settings.env.wrappers, *other.wrappers]
         if other.reset_options:
             options = {"name": RESET_OPTIONS, "options": other.reset_options}

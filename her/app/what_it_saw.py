@@ -1,5 +1,6 @@
 """What a run that ended badly saw of its goals, and which of its decisions to doubt first."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,30 +15,38 @@ from her.discovery.reach import likely_effector
 from her.discovery.steps import Steps, windows
 from her.probe.decision import Basis
 from her.probe.facts import GoalFacts
+from her.rollout.test_worker import successes
 from her.training.algorithm import Algorithm
 
-ROWS = 5000  # of the buffer, in which to look for the effector
+LEARNED = 0.5  # a run that ends below this success rate is examined
+ROWS = 5000  # of the buffer, in which to look for the effector and for the places reached
 RISE = 0.1  # in success, from the tests before to the latest
-SELDOM = 0.2  # of the episodes
+SELDOM, MOSTLY = 0.2, 0.7  # of the failures
+SHORT = 0.1  # of the distance at the start. A failure that ends nearer only lacks precision
 
 
 def what_it_saw(
-    problem: Problem, algorithm: Algorithm, episodes: list[Episode], history: list[Metrics]
+    problem: Problem, algorithm: Algorithm, tested: list[Episode], history: list[Metrics]
 ) -> str | None:
-    """`episodes` are greedy ones, from the last test."""
-    goals = problem.situation.facts.goals
-    if not (goals and episodes):
+    """`tested` are greedy episodes, from the last test. None if enough of them succeeded."""
+    goals, won = problem.situation.facts.goals, successes(tested) if tested else None
+    wanted = max(LEARNED, problem.settings.stop_at_success or 0)
+    has_met_it = counted_success(history[-1], "test/") >= wanted > LEARNED
+    if not (goals and tested) or has_met_it or (won is not None and won.mean() >= wanted):
         return None
+    failures = [episode for i, episode in enumerate(tested) if won is None or not won[i]]
     settled = problem.spec.objects.settling if problem.spec.objects else 0
-    paths = (episode.ag[settled:] for episode in episodes)
+    paths = (episode.ag[settled:] for episode in failures)
     moving = float(np.mean([moved(problem, ag[:-1], ag[1:]).any() for ag in paths]))
     thing = "an object" if problem.spec.objects else "the object"
     thing = thing if goals.is_object else "the achieved goal"
-    lines = [f"What the run saw in {len(episodes)} test episodes, in medians:"]
-    lines += [_approach(problem, algorithm, goals, episodes, thing)] if goals.is_object else []
+    which = "" if won is None else f"the {len(failures)} failures of "
+    lines = [f"What the run saw in {which}{len(tested)} test episodes, in medians:"]
+    lines += [_approach(problem, algorithm, goals, failures, thing)] if goals.is_object else []
     lines += [f"{thing.capitalize()} moved in {moving:.0%} of them."]
-    lines += [_nearness(problem, goals, episodes)]
-    lines += [f"Doubt first: {_doubt(problem, algorithm, history, goals.is_object, moving)}"]
+    lines += [_nearness(problem, goals, failures)]
+    doubts = _doubts(problem, algorithm, history, goals, failures, moving)
+    lines += [f"Doubt first: {next(doubts)}"]
     return "\n  ".join([*lines, "To see where it fails, give `her evaluate` map=map.png."])
 
 
@@ -74,41 +83,70 @@ def _effector(problem: Problem, algorithm: Algorithm, goals: GoalFacts) -> list[
 def _nearness(problem: Problem, goals: GoalFacts, episodes: list[Episode]) -> str:
     each = (distances_to_go(e, problem.settings.ignored_goal_entries) for e in episodes)
     first, least, last = np.median([(d[0], d.min(), d[-1]) for d in each], axis=0)
-    text = (
-        f"The goal was {first:.3g} away at the start, {least:.3g} at best, {last:.3g} at the end."
-    )
+    text = f"The goal was {first:.3g} away at first, {least:.3g} at best, {last:.3g} at the end."
     if problem.spec.objects:
-        return (
-            f"{text} {problem.task.assess(episodes)['objects_placed']:.0%} of objects were placed."
-        )
-    return text + f" Success is within {goals.largest_radius:.3g}." * bool(goals.largest_radius)
+        placed = problem.task.assess(episodes)["objects_placed"]
+        return f"{text} {placed:.0%} of the objects were placed."
+    return f"{text} Success is within {goals.largest_radius:.3g}." if goals.largest_radius else text
 
 
-def _doubt(
-    problem: Problem, algorithm: Algorithm, history: list[Metrics], is_object: bool, moving: float
-) -> str:
+def _doubts(
+    problem: Problem,
+    algorithm: Algorithm,
+    history: list[Metrics],
+    goals: GoalFacts,
+    failures: list[Episode],
+    moving: float,
+) -> Iterator[str]:
+    """Those with the most telling evidence come first."""
     given, search = problem.settings, algorithm.search
-    budget = f"steps={given.steps:,}"
+    ways = [distances_to_go(episode, given.ignored_goal_entries) for episode in failures]
+    if not given.dataset and algorithm.env_steps <= 2 * given.warmup_steps:
+        yield f"steps={given.steps}, which is little beyond the random warm-up. Resume with more."
+    if np.mean([(np.diff(way[len(way) // 2 :]) < 0).all() for way in ways]) >= MOSTLY:
+        yield "the time limit and the size of actions, since episodes end still on their way."
+    if goals.is_object and moving < SELDOM and not given.dataset:
+        if search and search.guide:
+            yield f"the guide, which {search.findings()['a guide']}. Declare one, or add demos."
+        yield "exploration, which has no way to the object. Declare a guide, or add demos."
+    if beyond := _beyond_reach(problem, algorithm, goals, failures):
+        yield f"that these goals can be reached. {beyond} If they can, try curriculum=omega."
     rates = np.nan_to_num([counted_success(row, "test/") for row in history])
     earlier, latest = np.array_split(rates, [len(rates) * 2 // 3])
     if len(earlier) and latest.mean() > earlier.mean() + RISE:
-        return f"{budget}, since success was still rising. Resume with more."
-    if not given.dataset and algorithm.env_steps <= 2 * given.warmup_steps:
-        return f"{budget}, which is little beyond the random warm-up. Resume with more."
-    if is_object and moving < SELDOM and not given.dataset:
-        if search and search.guide:
-            return f"the guide, which {search.findings()['a guide']}. Declare one, or add demos."
-        return "exploration, which has no way to the object. Declare a guide, or add demos."
-    guesses = [made for made in problem.decisions if made.basis is Basis.GUESS]
-    for guess in (guess for guess in guesses if guess.on_trial):
-        key = str(guess.on_trial)
-        return f"the guess {replace(guess, values={key: guess.values[key]}).as_typed}. {_undo(key)}"
-    if search and search.symmetries:
-        return f"the symmetries that it found: {', '.join(search.symmetries)}. Try symmetry=[]."
-    if knowledge := problem.situation.declared_knowledge():
-        return f"the {knowledge[0]} that is declared. Try recipe=general."
-    return f"{budget}, since no guess is in force. Resume with more, or try larger networks."
+        yield f"steps={given.steps}, since success was still rising. Resume with more."
+    if np.mean([way[-1] < SHORT * way[0] for way in ways]) >= MOSTLY:
+        is_sparse = given.task.given.get("dense_scale", 0) is None and not problem.spec.objects
+        finer = ", or try task.dense_scale=auto" if is_sparse else ""
+        yield f"its precision, since it stops just short. Resume with more steps{finer}."
+    for guess in problem.decisions:
+        if guess.basis is Basis.GUESS and (key := guess.on_trial):
+            undo = f"{key}=none" if key in ("objects", "env.goal") else "fit_defaults=false"
+            typed = replace(guess, values={key: guess.values[key]}).as_typed
+            yield f"the guess {typed}, though nothing has refuted it. Try {undo}."
+    for key in problem.situation.declared_knowledge():
+        yield f"the {key} that is declared, though nothing has refuted it. Try recipe=general."
+    yield (
+        f"steps={given.steps}, since no other cause shows. If more do not help, make sure that the "
+        "observation holds all that the next state depends on."
+    )
 
 
-def _undo(key: str) -> str:
-    return f"Try {key}=none." if key in ("objects", "env.goal") else "Try fit_defaults=false."
+def _beyond_reach(
+    problem: Problem, algorithm: Algorithm, goals: GoalFacts, failures: list[Episode]
+) -> str | None:
+    """Whether most failures' goals lie past all that training achieved, along one entry."""
+    if not (buffer := algorithm.buffer) or problem.spec.objects:
+        return None
+    achieved = buffer.column("ag", buffer.draw(np.random.default_rng(0), ROWS) + 1)
+    wanted = np.array([episode.g[-1, : achieved.shape[1]] for episode in failures])
+    for side, sign in {"above": 1, "below": -1}.items():
+        bound = (sign * achieved).max(axis=0)
+        shares = (sign * wanted > bound + np.array(goals.scale.radii) / 2).mean(axis=0)
+        shares[problem.settings.ignored_goal_entries] = 0
+        if shares[i := shares.argmax()] >= MOSTLY:
+            return (
+                f"In {shares[i]:.0%} of them, entry {i} is {side} {sign * bound[i]:.3g}, and "
+                "training never got there."
+            )
+    return None

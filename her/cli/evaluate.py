@@ -1,11 +1,13 @@
 """`her evaluate`"""
 
 import json
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from her.cli.command import run_command
-from her.cli.overrides import Arguments, key_of, read_arguments, read_flat
+from her.cli.overrides import Arguments, key_of, quoted, read_arguments, read_flat
 from her.core.data import State
 from her.core.errors import HerError
 from her.core.success import GOALS_REACHED, wilson_interval
@@ -14,6 +16,7 @@ from her.system.files import atomic
 from her.system.watchdog import watched
 
 WRITTEN = "table", "map", "video"
+FIGURE = "evaluation.png"
 
 
 class _Job(NamedTuple):
@@ -25,21 +28,26 @@ class _Job(NamedTuple):
 def main(words: list[str]) -> None:
     arguments = read_arguments(words)
     if arguments.is_sweep and not arguments.flags.keys() & {"--help", "--cfg", "--info"}:
-        from her.cli.hydra_app import launch
-
-        outcomes = launch(arguments, _sweep_job)
-        if jobs := [outcome for outcome in outcomes if isinstance(outcome, _Job)]:
-            _report_sweep(jobs)
-        for error in (outcome for outcome in outcomes if isinstance(outcome, HerError)):
-            raise error
+        _sweep(arguments)
     else:
         run_command(EvaluateSettings, arguments, _job)
 
 
+def _sweep(arguments: Arguments) -> None:
+    from her.cli.hydra_app import launch
+
+    with tempfile.TemporaryDirectory() as unused:  # Hydra makes a folder for each job
+        overrides = [f"hydra.sweep.dir={quoted(unused)}", *arguments.overrides]
+        outcomes = launch(replace(arguments, overrides=overrides), _sweep_job)
+    if jobs := [outcome for outcome in outcomes if isinstance(outcome, _Job)]:
+        _report_sweep(jobs)
+    if errors := {i: str(x) for i, x in enumerate(outcomes) if isinstance(x, HerError)}:
+        numbers, causes = ", ".join(map(str, errors)), " ".join(dict.fromkeys(errors.values()))
+        raise HerError(f"Of jobs 0 to {len(outcomes) - 1}, these failed: {numbers}. {causes}")
+
+
 def _job(arguments: Arguments) -> None:
     given = read_flat(EvaluateSettings, arguments)
-    if "figure" in map(key_of, arguments.overrides):
-        raise HerError("figure compares the jobs of a --multirun. For one, give map=FILE.png.")
     figures = _evaluate(given)
     print(_as_json(figures) if given.as_json else _in_words(figures))
 
@@ -69,7 +77,7 @@ def _numbered_job(arguments: Arguments) -> _Job:
     given, number = read_flat(EvaluateSettings, arguments), HydraConfig.get().job.num
     outcomes.check_path("table", given.table, outcomes.TABLES)
     outcomes.check_path("figure", given.figure, outcomes.PICTURES)
-    own = given.model_copy(update={"table": None})
+    own = given.model_copy(update={"table": None, "figure": None})
     for key in ("map", "video"):
         if name := getattr(given, key):
             setattr(own, key, str(Path(name).with_stem(f"{Path(name).stem}-{number}")))
@@ -90,7 +98,7 @@ def _report_sweep(jobs: list[_Job]) -> None:
     first, given, _ = jobs[0]
     differ = [key for key in first if len({values[key] for values, _, _ in jobs}) > 1]
     variants = [Variant({key: values[key] for key in differ}, f) for values, _, f in jobs]
-    path = Path(given.figure).expanduser()
+    path = Path(given.figure or FIGURE).expanduser()
     with atomic(path) as file:
         draw_variants(variants).savefig(file, format=path.suffix[1:].lower())
     if given.table:  # the sweep's own `seed` must not hide those of the episodes
@@ -100,7 +108,7 @@ def _report_sweep(jobs: list[_Job]) -> None:
         print(*(_as_json(figures | {"given": values}) for values, figures in variants), sep="\n")
         return
     written = [figures[key] for _, figures in variants for key in WRITTEN if figures.get(key)]
-    written += filter(None, [given.table, given.figure])
+    written += filter(None, [given.table, str(path)])
     print(as_markdown(summary(variants)), f"wrote {', '.join(written)}", sep="\n")
 
 
@@ -125,7 +133,10 @@ def _in_words(figures: State) -> str:
     lines += [f"{key.replace('_', ' ')} {figures[key]:.1%}" for key in shares]
     for key in (key.removeprefix("info/") for key in figures if key.startswith("info/")):
         last, mean = figures[f"info/{key}"], figures[f"info_mean/{key}"]
-        lines.append(f"info['{key}'] {last:.4g} at the last step, {mean:.4g} over all steps")
+        lines.append(f"info['{key}'] {last:.4g} at the last step, {mean:.4g} on average")
+        failed = [row[f"info_mean/{key}"] for row in figures["rows"] if row["success"] == 0]
+        if figures["success_rate"] and (failed := [x for x in failed if x is not None]):
+            lines[-1] += f", and {sum(failed) / len(failed):.4g} in failures"
     for name, group in (figures.get("instructions", {}) | figures.get("tasks", {})).items():
         lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {name}")
     return "\n".join(lines + [f"wrote {figures[key]}" for key in WRITTEN if figures.get(key)])

@@ -58,7 +58,7 @@ def captioned(frame: Array, text: str) -> Array:
         raise HerError("Rendering failed: render() returned no image in mid-episode.")
     image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
     if text:
-        size = max(12, image.height // 18)
+        size = max(6, min(max(12, image.height // 18), 3 * image.width // (2 * len(text))))
         style = {"fill": "black", "font_size": size, "stroke_width": 2, "stroke_fill": "white"}
         ImageDraw.Draw(image).text((size // 2, size // 3), text, **style)  # type: ignore[arg-type]
     return np.asarray(image)

@@ -323,7 +323,7 @@ class EvaluateSettings(Section):
     video_of: Literal["first", "failures", "successes"] = "first"
     table: str | None = None
     map: str | None = None
-    figure: str = "evaluation.png"
+    figure: str | None = None
     goal: list[Annotated[float, Field(allow_inf_nan=False)]] | None = None
     as_json: bool = Field(False, alias="json")
     skill: Natural | Literal["all"] = "all"

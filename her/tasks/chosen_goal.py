@@ -8,7 +8,10 @@ from her.tasks.goal import GoalTask
 
 
 class ChosenGoal(Task):
-    """The environment knows nothing of this goal, so compute_reward gives reward and success."""
+    """The environment knows nothing of this goal, so compute_reward gives reward and success.
+
+    It may end an episode on meeting its own goal. That episode's last success is then NaN.
+    """
 
     def __init__(self, task: GoalTask, goal: Array) -> None:
         super().__init__()
@@ -20,10 +23,13 @@ class ChosenGoal(Task):
     def rewrite(self, before: Observation, step: Step, t: Array) -> Step:
         task = self._task
         r, reached = task.reward(step.ag, before.g, step.info), task.reached(step.ag, before.g)
-        crashed = step.terminated & (step.success != 1) & ~task.reached(step.ag, step.g)
-        terminated = crashed | (reached & task.ends_on_success)
+        met_its_own = step.terminated & ((step.success == 1) | task.reached(step.ag, step.g))
         return step._replace(
-            g=before.g, r=r, task_r=r, success=1.0 * reached, terminated=terminated
+            g=before.g,
+            r=r,
+            task_r=r,
+            success=np.where(met_its_own & ~reached, np.nan, reached),
+            terminated=step.terminated | (reached & task.ends_on_success),
         )
 
     def assess(self, episodes: list[Episode]) -> Metrics:

@@ -85,7 +85,7 @@ def test_only_failures_are_filmed(point, monkeypatch):
         seeds = [f"seed {row['seed']} " for row in table("t.csv") if row["success"] == success]
         assert captions == seeds
     far = her("evaluate", point, "goal=[9,9]", "episodes=2", "video_of=successes", "video=no.gif")
-    assert "no successes to film" in ok(far).stderr
+    assert "Successes did not occur" in ok(far).stderr
     assert not Path("no.gif").exists()
 
 
@@ -95,6 +95,32 @@ def test_a_goal_of_the_users_is_pursued_and_judged():
         figures = library.evaluate("fetch_reach", goal=goal, episodes=3)
         assert figures["success_rate"] == rate
         assert [figures["rows"][0][f"goal_{i}"] for i in range(3)] == goal
+
+
+def test_a_longer_limit_replaces_the_registered_one(point):
+    assert evaluate(point, "episodes=2", "env.max_path_length=70")["mean_length"] == 70
+
+
+class Dock(gym.Wrapper):
+    """Every third episode meets its own goal at once, which ends it for good."""
+
+    def reset(self, *, seed=None, options=None):
+        seen, info = self.env.reset(seed=seed)
+        self.docks, self.ended = seed % 3 == 0, False
+        return seen, info
+
+    def step(self, action):
+        assert not self.ended
+        seen, r, _, truncated, _ = self.env.step(action)
+        self.ended = self.docks
+        return seen, r, self.docks, truncated, {"is_success": self.docks}
+
+
+def test_an_episode_that_ends_at_the_environments_goal_says_nothing_of_the_users(point):
+    dock = f"env.wrappers=[{__name__}:Dock]"
+    said = ok(her("evaluate", point, dock, "goal=[5,5]", "episodes=9"))
+    assert "3 episodes met the environment's own goal" in said.stderr
+    assert "over 6 episodes" in said.stdout
 
 
 def test_reset_gets_the_options():
@@ -130,7 +156,7 @@ def test_a_sweep_ends_in_one_table_and_one_figure():
     rates = [float(row[2].rstrip("%")) for row in cells]
     assert rates[1] == 100 > max(rates[0], rates[3])
     assert [row["given env.max_path_length"] for row in table("t.csv")][4:6] == ["1", "20"]
-    assert Path("evaluation.png").exists()
+    assert sorted(path.name for path in Path().iterdir()) == ["evaluation.png", "t.csv"]
 
 
 @pytest.mark.parametrize("more", [[], ["env.workers=1"]], ids=str)
@@ -152,13 +178,14 @@ def test_numbers_in_info_are_logged(more):
         ("map=m.txt", "Use .png or"),
         ("goal=[1,2,3]", "goal has 3 numbers, and the environment's 2"),
         ("goal=[nan,0]", "finite"),
+        ("goal=[0,0] env.wrappers=[{name:her.ext:ObservationNoise,std:1}]", "cannot be judged"),
         ("video_of=failures", "Add video=failures.mp4"),
         ("figure=f.png", "--multirun"),
         ("env.wrappers=[{name:her.ext:Latency,steps:-1}]", "steps must be a whole number"),
     ],
 )
 def test_bad_input(point, words, says):
-    assert says in refusal(her("evaluate", point, "episodes=2", words))
+    assert says in refusal(her("evaluate", point, "episodes=2", *words.split()))
 
 
 @pytest.mark.slow
@@ -169,6 +196,27 @@ def test_a_run_that_ends_badly_says_what_it_saw():
     assert "The object moved in " in said
     assert "Success is within 0.05." in said
     assert "Doubt first: " in said
+
+
+class Fenced(gym.Wrapper):
+    """The point cannot get beyond x = -0.1."""
+
+    def step(self, action):
+        is_at_fence = self.unwrapped.position[0] > -0.2
+        return self.env.step(np.array([-1 if is_at_fence else action[0], action[1]]))
+
+
+@pytest.mark.learning
+@pytest.mark.parametrize(
+    ("words", "doubt"),
+    [
+        ([f"env.wrappers=[{__name__}:Fenced]"], "these goals can be reached. In "),
+        (["env.max_path_length=4"], "the time limit"),
+    ],
+)
+def test_the_first_doubt_names_the_cause(words, doubt):
+    said = ok(her("train", "env.id=her/Point-v0", "steps=2500", "stop_at_success=0.95", *words))
+    assert doubt in said.stderr.partition("Doubt first: ")[2]
 
 
 @pytest.mark.slow
