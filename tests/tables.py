@@ -89,8 +89,30 @@ class Named(gym.ObservationWrapper):
         return self.env.compute_reward(*flat, info)
 
 
+class ByAxis(Named):
+    """The keys are no objects: "red" has both pucks' x, and "blue" their y."""
+
+    def observation(self, seen):
+        keys = "achieved_goal", "desired_goal"
+        return seen | {key: {"red": seen[key][::2], "blue": seen[key][1::2]} for key in keys}
+
+    def compute_reward(self, achieved, desired, info):
+        places = (np.stack([goal["red"], goal["blue"]], -1) for goal in (achieved, desired))
+        return self.env.compute_reward(*(x.reshape(*x.shape[:-2], 4) for x in places), info)
+
+
+class Row(Pucks):
+    """The pucks start in a row, and all goals lie to one side of it."""
+
+    def reset(self, **kwargs):
+        super().reset(**kwargs)
+        self.bodies[:, 1], self.goal[:, 1] = [-0.07, 0, 0], np.abs(self.goal[:, 1])
+        self.bodies[1:, 0] = [-0.08, 0.08] + self.bodies[1:, 0] / 5
+        return self._observe(), {}
+
+
 class Heavy(Pucks):
-    """The second puck gives way an eighth as far."""
+    """The second puck gives way only an eighth as far."""
 
     def step(self, action):
         before = self.bodies[2].copy()
@@ -147,5 +169,5 @@ class Tower(gym.Env):
         return {"observation": o, "achieved_goal": o[4:].copy(), "desired_goal": self.goal.copy()}
 
 
-for kind in (Disguised, Pose, Named, Heavy, Picky, Tower):
+for kind in (Disguised, Pose, Named, ByAxis, Row, Heavy, Picky, Tower):
     gym.register(f"{kind.__name__}-v0", lambda kind=kind, **kw: kind(**kw), max_episode_steps=80)

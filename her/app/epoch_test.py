@@ -26,9 +26,14 @@ def read_test_problem(problem: Problem, from_python: FromPython) -> Problem:
             "afterwards with `her evaluate` and env.kwargs."
         )
     settings, from_python = test_version(problem.stored, from_python)
+    settings = settings.model_copy(update={"objects": "auto"})  # as `played` has them
     with torch_rng.forked():
-        tested = read_problem(
-            settings, problem.parallel, problem.resources, from_python, may_guess=False
+        parts = settings, problem.parallel, problem.resources, from_python
+        tested = read_problem(*parts, may_guess=False, played=problem.spec)
+    if tested.spec.views_per_step != problem.spec.views_per_step:
+        raise HerError(
+            "env.test_kwargs cannot change the number of objects. Leave it out, and test "
+            "afterwards with `her evaluate` and env.kwargs."
         )
     check_fit(problem.spec, tested.spec)
     return tested

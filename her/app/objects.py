@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from her.core.data import Observation
-from her.core.errors import HerError
+from her.core.data import Array, Observation
+from her.core.errors import HerError, describe
 from her.core.needs import Need
 from her.core.objects import ABSENT, Objects
 from her.core.spec import EnvSpec
 from her.discovery import objects as search
+from her.discovery.movement import TaskScale, is_object
 from her.discovery.objects import Groups, Path, Play
 from her.envs.adapter import Adapter
 from her.envs.make import Env
 from her.probe.decision import Basis, Decision
-from her.probe.object_reward import ObjectReward, shared_tolerances
+from her.probe.object_reward import ObjectReward, axis_radii, shared_tolerances
 from her.probe.play import ProbeData
 from her.probe.reward import GoalReward
 from her.probe.situation import Situation
@@ -28,6 +29,7 @@ KEY = "objects"
 FEWEST_ENTRIES = 4  # of a goal in which a run looks for objects
 STARTS, ROUND, STEPS, MOST_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
 HOLD = 4  # steps for which a random action lasts, on average
+UNCLEAR = "moved too seldom, or too little for their noise, to tell objects apart"
 RECORDED = 100  # episodes of a dataset
 AIM = 0.8  # see `Objects.aim`. The margin keeps a placed object placed under noise and nudges
 # Settings that name entries of the whole observation or goal.
@@ -57,6 +59,8 @@ def decide(
     if trained and given == "auto":
         found = trained.objects and _as_trained(scene, trained, trained.objects)
         return found, [_decision(found, "the policy has it", Basis.FACTS)]
+    if given == "none" and trained and trained.objects:
+        raise HerError("The policy in init_from places objects in turn. Leave objects=none out.")
     if given == "none":
         return None, []
     if given != "auto":
@@ -69,9 +73,22 @@ def decide(
         return found, _likeness(run, found)
     if reason := _why_no_search(scene, may_guess):
         return None, [_decision(None, reason, Basis.FACTS)]
-    found, reason = _search(scene, _named(spec))
+    try:
+        found, reason = _search(scene)
+    except (ValueError, IndexError, KeyError, AssertionError) as error:
+        found, reason = (
+            None,
+            f"compute_reward may not take goals that never occur: {describe(error)}",
+        )
+    if reason.endswith(UNCLEAR):
+        advice = (
+            f"{reason.capitalize()}. If it has several, list them, as in objects=[[0,1],[2,3]]."
+        )
+        return None, [_decision(None, advice, Basis.GUESS)]
     if not found:
         return None, [_decision(None, reason, Basis.FACTS)]
+    if found.radii_are_guessed:
+        reason += f" A dense reward shows no tolerance, so it begins at {min(found.radii):.2g}."
     reason += " The policy places them one at a time, unless objects=none."
     return found, [
         replace(_decision(found, reason, Basis.GUESS), on_trial=KEY),
@@ -95,12 +112,18 @@ def _as_trained(scene: Scene, trained: EnvSpec, objects: Objects) -> Objects:
     if (trained.o_width, trained.ag_width) == (scene.spec.o_width, scene.spec.ag_width):
         radii, are_guessed = _radii(scene, objects.goals)
         return replace(objects, radii=tuple(radii.tolist()), radii_are_guessed=are_guessed)
-    found, reason = _search(scene, _named(scene.spec)) if scene.probe.reward else (None, "")
+    found, reason = _search(scene) if scene.probe.reward else (None, "")
     if not (found and objects.alike):
         reason = reason if objects.alike else "its own objects were not alike"
         raise HerError(
             f"The policy was trained on {len(objects)} objects, and cannot take the ones here: "
             f"{reason or 'it has no goals'}. Use one like the one it was trained on."
+        )
+    if (len(found.shared), len(found.own[0])) != (len(objects.shared), len(objects.own[0])):
+        raise HerError(
+            f"The policy sees {len(objects.own[0])} entries of an object and {len(objects.shared)} "
+            f"others. Here, an object has {len(found.own[0])}, and {len(found.shared)} are left. "
+            "Entries that never change count as no object's, so leave those out of the observation."
         )
     return replace(found, alike=True, aim=objects.aim, effector=objects.effector)
 
@@ -123,7 +146,7 @@ def _why_no_search(scene: Scene, may_guess: bool) -> str | None:
     obstacles = {
         "the goal has too few entries for several": not is_named
         and scene.spec.ag_width < FEWEST_ENTRIES,
-        run.why_not(Need.OBJECT): not (is_named or run.has(Need.OBJECT)),
+        run.why_not(Need.OBJECT): not (run.has(Need.OBJECT) or (is_named and _rests(scene))),
         "this run makes no guesses": not (may_guess and given.fit_defaults),
         "the tolerance changes as an instance gets older": scene.probe.reward.drifts,
         "the run has a planner or a model": given.planner == "graph" or given.model is True,
@@ -131,8 +154,22 @@ def _why_no_search(scene: Scene, may_guess: bool) -> str | None:
     return next(filter(obstacles.get, obstacles), None)
 
 
+def _scale(scene: Scene) -> TaskScale:
+    """Nested goals are often fixed, and then give no scale. Their tolerances do."""
+    facts, spec = scene.run.facts.goals, scene.spec
+    assert facts
+    if not _named(spec):
+        return facts.scale
+    radii = axis_radii(scene.reward, scene.probe.goals[0], spec.goal_spread)
+    return replace(facts.scale, radii=np.maximum(radii, facts.scale.radii).tolist())
+
+
+def _rests(scene: Scene) -> bool:
+    return is_object(scene.probe.before.ag, scene.probe.steps.ag, _scale(scene).slowest_move)
+
+
 def _named(spec: EnvSpec) -> Groups | None:
-    """A nested goal names its objects."""
+    """The entries under each key of a nested goal."""
     entries = spec.observations.ag
     names = [entry.path[:2] for entry in entries for _ in range(entry.width)]
     groups = [[i for i, name in enumerate(names) if name == own] for own in dict.fromkeys(names)]
@@ -148,28 +185,42 @@ def _checked(groups: Groups, width: int) -> Groups:
     return groups
 
 
-def _search(scene: Scene, given: Groups | None) -> tuple[Objects | None, str]:
+def _search(scene: Scene, given: Groups | None = None) -> tuple[Objects | None, str]:
     """Play until each object has moved often enough, and say what that showed."""
-    facts, spec, adapter = scene.run.facts.goals, scene.spec, Adapter(scene.env, scene.spec)
-    assert facts
+    scale, spec, adapter = _scale(scene), scene.spec, Adapter(scene.env, scene.spec)
     starts = Observation(*map(np.array, zip(*map(adapter.reset, range(STARTS)), strict=True)))
     linked = shared_tolerances(scene.reward, starts.g[0], spec.goal_spread)
     dataset, paths = scene.run.settings.dataset, list[Path]()
     for more in [_recorded(scene, dataset)] if dataset else _random_rounds(adapter):
         paths += more
-        play = Play(paths, starts, facts.scale)
-        groups = given or search.find_groups(play, linked)
+        play = Play(paths, starts, scale)
+        groups = given or _groups(play, spec, linked)
         if groups and min(map(play.touches, groups)) >= search.MANY:
             groups = given or search.matched(play, groups)
             break
     adapter.reset(0)  # compute_reward is called as after a reset
     steps = f"{sum(len(path.u) for path in paths):,} {'recorded' if dataset else 'random'} steps"
     if not groups:
-        return None, f"{steps} did not move every entry of the goal; if it has several, list them"
-    if not given and (len(groups) == 1 or min(map(len, groups)) == 1):
+        return None, f"in {steps}, some entries of the goal {UNCLEAR}"
+    if not given and len(groups) == 1:
         return None, f"in {steps}, the goal's entries moved as one body"
-    how = "The goal names" if given else f"In {steps}, the goal's entries moved as"
-    return _objects(scene, play, groups), f"{how} {len(groups)} objects."
+    is_named = sorted(map(sorted, groups)) == _named(spec)
+    if not (given or is_named) and min(map(len, groups)) == 1:
+        return None, f"in {steps}, an entry of the goal moved alone, as a body's heading may"
+    found = _objects(scene, play, groups)
+    how = "The goal names" if is_named else f"In {steps}, the goal's entries moved as"
+    return found, f"{how} {len(groups)} objects."
+
+
+def _groups(play: Play, spec: EnvSpec, linked: Array) -> Groups | None:
+    """The keys of a nested goal are objects, unless a movement or a tolerance spans two of them."""
+    moving = search.find_groups(play, linked)
+    if not (named := _named(spec)):
+        return moving
+    key = np.repeat(np.arange(len(named)), [len(group) for group in named])
+    seen = ([i for i in group if play.touches([i]) >= search.FEW] for group in moving or [])
+    together = [*np.argwhere(linked), *seen]
+    return moving if any(len(set(key[entries])) > 1 for entries in together) else named
 
 
 def _objects(scene: Scene, play: Play, groups: Groups) -> Objects:
@@ -194,7 +245,7 @@ def _objects(scene: Scene, play: Play, groups: Groups) -> Objects:
     )
 
 
-def _radii(scene: Scene, goals: tuple[tuple[int, ...], ...]) -> tuple[np.ndarray, bool]:
+def _radii(scene: Scene, goals: tuple[tuple[int, ...], ...]) -> tuple[Array, bool]:
     goal = np.append(scene.probe.goals[0], 0)[list(goals[0])]
     return ObjectReward(scene.reward, goals).radii(goal, scene.spec.goal_spread)
 

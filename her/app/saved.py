@@ -137,7 +137,7 @@ def check_fit(trained: EnvSpec, found: EnvSpec) -> None:
             "list of images": [
                 (e.name, e.shape, e.dtype, e.stack) for e in spec.observations.images
             ],
-            "way with objects": "one at a time" if spec.objects else "all at once",
+            "setting for objects": "a list" if spec.objects else "none",
             "observation size": spec.for_networks.o_width,
             "goal size": spec.for_networks.g_width,
             "action size": spec.actions.width,

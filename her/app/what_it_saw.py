@@ -85,8 +85,8 @@ def _nearness(problem: Problem, goals: GoalFacts, episodes: list[Episode]) -> st
     first, least, last = np.median([(d[0], d.min(), d[-1]) for d in each], axis=0)
     text = f"The goal was {first:.3g} away at first, {least:.3g} at best, {last:.3g} at the end."
     if problem.spec.objects:
-        placed = problem.task.assess(episodes)["objects_placed"]
-        return f"{text} {placed:.0%} of the objects were placed."
+        placed = problem.task.assess(episodes).get("objects_placed")
+        return text if placed is None else f"{text} {placed:.0%} of the objects were placed."
     return f"{text} Success is within {goals.largest_radius:.3g}." if goals.largest_radius else text
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from her.core.data import Array
 
 Entries = tuple[int, ...]
+WEAK = 0.15  # of a stride
 CLEARANCE = 2.0  # strides
 ABSENT = -1  # pads the goal of an object that has fewer entries than others, and reads as zero
 
@@ -53,9 +54,14 @@ class Objects:
         return float(np.linalg.norm(self.gain, axis=0).max())
 
     @property
+    def grips(self) -> Array:
+        """For each action, whether it hardly moves the effector, and so may work a gripper."""
+        return np.linalg.norm(self.gain, axis=0) < WEAK * self.stride
+
+    @property
     def are_lifted(self) -> bool:
-        """Whether some goals are off the floor, and there is an effector to take objects there."""
-        return bool(self.effector) and any(self.up)
+        """Whether some goals are off the floor, and the effector may be able to grip."""
+        return bool(self.effector and any(self.up) and self.grips.any())
 
     @property
     def clearance(self) -> float:

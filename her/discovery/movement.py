@@ -43,12 +43,14 @@ class TaskScale:
         return np.array(self.radii) / 2 / self.episode_length
 
 
-def least_goal_move(before: Array, after: Array, scale: TaskScale) -> Array:
+def least_goal_move(
+    before: Array, after: Array, scale: TaskScale, margin: float = NOISE_MARGIN
+) -> Array:
     """[D]: the change beyond which each entry of an achieved goal has moved."""
     noise = _noise(before, after)
     if (noise > np.array(scale.radii) / 3).any():  # no sensor is that bad: the robot is shaking
         noise[:] = 0
-    return np.maximum(_jitter(before, after), NOISE_MARGIN * noise).clip(min=scale.slowest_move)
+    return np.maximum(_jitter(before, after), margin * noise).clip(min=scale.slowest_move)
 
 
 def least_move(before: Array, after: Array) -> Array:

@@ -23,8 +23,11 @@ TOGETHER, NEARLY = 0.4, 0.75
 FEW, MANY = 3, 8  # episodes in which an object moves: to tell it apart, and to compare it
 MOVES = 10  # and the steps, to tell it apart
 EXPLAINED = 0.2  # the share of an entry's variance among starts that its object explains
+FOLLOWS = 0.7  # or the share of its changes beyond the actions' that its object's explain,
 CLEARLY = 3  # times as much as any other object does
 KEEP_ORDER = 0.3  # the cost of matching two entries whose ranks differ, in units of a correlation
+SOME = 0.05  # of the goals
+NOISE_MARGIN = 4.5  # less than usual, since missed moves hide objects
 UNLIKE, FARTHER = 1.0, 2.5  # limits for like objects; see `are_alike`
 BEFORE, AFTER = slice(None, -1), slice(1, None)  # the states of a path, for each step
 
@@ -50,9 +53,9 @@ class Play:
         self.u, self.ag2 = np.vstack([path.u for path in paths])[tame], ag2[tame]
         self.change = self.ag2 - ag[tame]
         self.episode = np.repeat(np.arange(len(paths)), [len(path.u) for path in paths])[tame]
-        least = movement.least_goal_move(ag[tame], ag2[tame], scale)
+        least = movement.least_goal_move(ag[tame], ag2[tame], scale, NOISE_MARGIN)
         self.moves = np.abs(self.change) > least
-        self.is_placed = starts.ag.std(axis=0) > least  # anew for each episode
+        self.starts_vary = starts.ag.std(axis=0) > least
 
     def moving(self, entries: list[int]) -> Array:
         return self.moves[:, entries].any(axis=1)
@@ -62,8 +65,8 @@ class Play:
         return np.linalg.lstsq(self.u, (self.o2 - self.o)[:, entries], rcond=None)[0].T
 
     def touches(self, entries: list[int]) -> int:
-        """The number of episodes in which these entries move."""
-        return len(np.unique(self.episode[self.moving(entries)]))
+        """The number of episodes in which these entries move, more than once as noise might."""
+        return int((np.bincount(self.episode[self.moving(entries)]) > 1).sum())
 
 
 def _settling(paths: Sequence[Path], scale: TaskScale) -> int:
@@ -85,7 +88,7 @@ def find_groups(play: Play, linked: Array) -> Groups | None:
     shares = moves.T @ moves / moves.sum(axis=0).clip(min=1)[:, None] * (1 - np.eye(width))
     together = shares > np.maximum(TOGETHER, NEARLY * shares.max(axis=1, keepdims=True))
     is_known = (moves.sum(axis=0) >= MOVES) & [play.touches([i]) >= FEW for i in range(width)]
-    if not is_known.any() or (play.is_placed & ~is_known).any():
+    if not is_known.any() or (play.starts_vary & ~is_known).any():
         return None
     labels = connected_components(together & is_known[:, None] | linked, directed=False)[1]
     groups = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels[is_known])]
@@ -99,7 +102,7 @@ def find_groups(play: Play, linked: Array) -> Groups | None:
 
 def matched(play: Play, groups: Groups) -> Groups:
     """Each group in the order in which its entries answer to actions as the first group's do."""
-    if len(set(map(len, groups))) > 1:
+    if not _equally_long(groups):
         return groups
     first = _responses(play, groups[0])
     return [[group[i] for i in _assignment(first, _responses(play, group))] for group in groups]
@@ -107,7 +110,7 @@ def matched(play: Play, groups: Groups) -> Groups:
 
 def are_alike(play: Play, groups: Groups) -> bool:
     """Unless their entries differ, or many touches show that they answer differently or farther."""
-    if len(set(map(len, groups))) > 1:
+    if not _equally_long(groups):
         return False
     known = [group for group in groups if play.touches(group) >= MANY]
     responses = np.array([_responses(play, group) for group in known])
@@ -118,22 +121,30 @@ def are_alike(play: Play, groups: Groups) -> bool:
 
 
 def upwards(play: Play, goals: Groups, radii: Array) -> Array:
-    """The direction along which all objects rest at one level, and some goals lie beyond it."""
-    if len(set(map(len, goals))) > 1:
+    """The direction in which some goals lie beyond a floor, and none on its other side.
+
+    Objects start on a floor, and come to rest on it after they have been moved.
+    """
+    if not _equally_long(goals):
         return np.zeros(len(radii))
-    resting, wanted = (x[:, goals].reshape(-1, len(radii)) for x in (play.at_rest, play.starts.g))
-    floor = np.median(resting, axis=0)
-    is_floor = np.quantile(np.abs(resting - floor), 0.8, axis=0) < radii / 8
-    is_left = (np.abs(wanted - floor) > radii / 4).mean(axis=0) > 0.05
-    return np.sign((wanted - floor).mean(axis=0)) * (is_floor & is_left)
+    starts, wanted = (x[:, goals].reshape(-1, len(radii)) for x in (play.at_rest, play.starts.g))
+    floor, moving = np.median(starts, axis=0), np.column_stack([*map(play.moving, goals)])
+    stops = np.vstack([floor, play.ag2[1:, goals][moving[:-1] & ~moving[1:]]])
+    gaps = (
+        np.quantile(np.abs(starts - floor), 0.8, axis=0),
+        np.median(np.abs(stops - floor), axis=0),
+    )
+    above, below = ((sign * (wanted - floor) > radii / 4).mean(axis=0) > SOME for sign in (1, -1))
+    return (np.maximum(*gaps) < radii / 8) * (1.0 * above - below) + 0.0
 
 
 def own_entries(play: Play, goals: Groups) -> Groups:
     """Each object's entries of the observation, in matching order. Unmatched ones stay out."""
     owner = _owners_by_start(play.starts, goals)
     owner = np.where(owner < 0, _owners_by_motion(play, goals), owner)
+    owner = np.where(owner < 0, _owners_by_push(play, goals), owner)
     owned = _completed([np.flatnonzero(owner == k).tolist() for k in range(len(goals))], owner)
-    if len(set(map(len, goals))) > 1 or not all(owned):
+    if not _equally_long(goals) or not all(owned):
         return [[] for _ in goals]
     roles = [_roles(play, entries, goal) for entries, goal in zip(owned, goals, strict=True)]
     fewest = min(roles, key=len)
@@ -146,7 +157,7 @@ def find_effector(play: Play, goals: Groups, shared: list[int]) -> list[int]:
 
     So the effector is found only if it is observed in the goal's units.
     """
-    if len(set(map(len, goals))) > 1 or len(shared) < len(goals[0]):
+    if not _equally_long(goals) or len(shared) < len(goals[0]):
         return []
     gaps = np.abs(play.ag2[:, goals, None] - play.o2[:, None, None, shared])
     moving = np.column_stack([play.moving(goal) for goal in goals])
@@ -181,6 +192,19 @@ def _owners_by_motion(play: Play, goals: Groups) -> Array:
     return _clear_owners(np.array([mean(steps) for steps in alone]), mean(moving.sum(axis=0) == 0))
 
 
+def _owners_by_push(play: Play, goals: Groups) -> Array:
+    """An offset follows the actions, and while its own object moves, that movement as well."""
+    change, moving = play.o2 - play.o, np.array([play.moving(goal) for goal in goals])
+    rest = moving.sum(axis=0) == 0
+    surplus = change - play.u @ np.linalg.lstsq(play.u[rest], change[rest], rcond=None)[0]
+    fits = []
+    for alone, goal in zip(moving & (moving.sum(axis=0) == 1), goals, strict=True):
+        size, usual = (np.linalg.norm(x[alone], axis=0) for x in (surplus, change - surplus))
+        fit = np.square(_cosines(surplus[alone], play.change[alone][:, goal])).max(axis=1)
+        fits.append(fit * (size > usual / CLEARLY))
+    return _clear_owners(np.array(fits), FOLLOWS / CLEARLY)
+
+
 def _clear_owners(scores: Array, chance: Array | float) -> Array:
     second, best = np.sort(scores, axis=0)[-2:]
     return np.where(best > CLEARLY * np.maximum(second, chance), scores.argmax(axis=0), -1)
@@ -188,7 +212,7 @@ def _clear_owners(scores: Array, chance: Array | float) -> Array:
 
 def _completed(owned: Groups, owner: Array) -> Groups:
     """A few touches do not move every entry. Where objects are laid out alike, the others tell."""
-    if len(set(map(len, owned))) == 1 or not all(owned):
+    if _equally_long(owned) or not all(owned):
         return owned
     layout = sorted({entry - entries[0] for entries in owned for entry in entries})
     full = np.array([entries[0] for entries in owned])[:, None] + layout
@@ -202,8 +226,8 @@ def _responses(play: Play, goal: list[int]) -> Array:
     """[entries, features]: how each follows each action, and whether starts differ in it."""
     moving = play.moving(goal)
     follows = _cosines(play.change[moving][:, goal], play.u[moving])
-    is_placed = play.is_placed[goal, None]
-    return np.hstack([follows * (is_placed | ~is_placed.any()), is_placed])
+    starts_vary = play.starts_vary[goal, None]
+    return np.hstack([follows * (starts_vary | ~starts_vary.any()), starts_vary])
 
 
 def _roles(play: Play, entries: list[int], goal: list[int]) -> Array:
@@ -234,3 +258,7 @@ def _standard(x: Array) -> Array:
     spread = x.std(axis=0, dtype=float)
     varies = spread > 1e-6 * np.abs(x).mean(axis=0)
     return (x - x.mean(axis=0, dtype=float)) * varies / np.where(varies, spread, 1)
+
+
+def _equally_long(groups: Groups) -> bool:
+    return len(set(map(len, groups))) == 1

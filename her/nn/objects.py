@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from her.core.data import Array, Observation
 from her.core.objects import Objects
 
+NEVER, LAST = 1e30, 1e9  # beyond any distance, and any place in the order of turns
 LEVELS = 4  # per radius. Goals on one level count as equally low
 
 
@@ -34,7 +35,7 @@ class ObjectViews:
         effector = entries[..., list(self.objects.effector)].double()
         centre = effector if self.objects.effector else places
         offsets = places[..., None, :, :] - centre[..., None, :]  # in each view, of each object
-        nearest = (self.in_radii(offsets) + 1e30 * self._identity).argmin(dim=-1)
+        nearest = (self.in_radii(offsets) + NEVER * self._identity).argmin(dim=-1)
         neighbour = (offsets * self._identity[nearest][..., None]).sum(dim=-2)
         which = self._identity[:, : self.objects.view_widths["which"]]
         offset = effector - places[..., : effector.shape[-1]]
@@ -57,7 +58,7 @@ class ObjectViews:
             effector = o[:, None, [objects.shared[i] for i in objects.effector]]
             gaps = (places - effector).square().sum(dim=-1).sqrt()
             is_open |= gaps <= gaps.amin(dim=-1, keepdim=True).clamp(max=objects.clearance)
-        return order.where(is_open, 1e9 - distance).argmin(dim=-1)
+        return order.where(is_open, LAST - distance).argmin(dim=-1)
 
     def __call__(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each row, the view of the object whose turn it is."""

@@ -51,12 +51,11 @@ class ObjectReward:
 
 
 def are_placed(reward: GoalReward, objects: Objects, ag: Array, g: Array) -> Array:
-    """[N, objects], for whole goals."""
-    ag, g = objects.split(ag), objects.split(g)
+    """[N, objects]: whether the reward would be its best with all others right at their goals."""
     if objects.radii_are_guessed:
-        return np.linalg.norm((ag - g) / objects.radii, axis=2) <= 1
-    rows = (x.reshape(-1, objects.goal_width) for x in (ag, g))
-    return ObjectReward(reward, objects.goals).reached(*rows).reshape(len(ag), -1)
+        return np.linalg.norm(objects.split(ag - g) / objects.radii, axis=2) <= objects.aim
+    alone = (np.where(np.isin(range(g.shape[1]), entries), ag, g) for entries in objects.goals)
+    return np.column_stack([reward(scene, g) >= reward.profile.best - 1e-9 for scene in alone])
 
 
 def axis_radii(reward: GoalReward | ObjectReward, goal: Array, spread: float) -> Array:

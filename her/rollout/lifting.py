@@ -13,7 +13,6 @@ HALVED_AFTER = 300  # lifts
 IN_VAIN = 60  # attempts without a lift, after which there are no more
 HEIGHT, ARRIVED = 3.0, 0.4  # in the effector's full steps
 CAUTION, NOISE = 0.6, 0.15  # the share of the way that an action asks for; its deviation
-WEAK = 0.15  # of the strongest effect on the effector. An action with less may work a gripper
 HOVER, DESCEND, GRIP, CARRY, RELEASE, LEAVE, IDLE = range(7)
 LONGEST = np.array([15, 6, 3, 20, 2, 4, np.inf])  # steps in each of those phases
 
@@ -25,8 +24,7 @@ class Lifting:
 
     def __init__(self, objects: Objects, slots: int, rng: np.random.Generator) -> None:
         gain, self._rng = np.array(objects.gain), rng
-        effects = np.linalg.norm(gain, axis=0)
-        self._grips, self._stride = effects < WEAK * effects.max(), objects.stride
+        self._grips, self._stride = objects.grips, objects.stride
         self._inverse_gain = np.linalg.pinv(gain * ~self._grips).T
         self._up, self._effector = np.array(objects.up), list(objects.effector)
         self._phase, self._age = np.full(slots, IDLE), np.zeros(slots, int)

@@ -220,12 +220,11 @@ class GoalTask(Task):
 
     def assess(self, episodes: list[Episode]) -> Metrics:
         figures = {"goal_radius": self.radius_check.radius} if self.radius_check else {}
-        if self._objects and episodes:
+        if self._objects and episodes and not self._objects.radii_are_guessed:
             ag, g = np.array([(episode.ag[-1], episode.g[-1]) for episode in episodes]).swapaxes(
                 0, 1
             )
-            won = np.array([episode.success[-1:] == 1 for episode in episodes])
-            placed = are_placed(self.reward, self._objects, ag, g) | won
+            placed = are_placed(self.reward, self._objects, ag, g)
             figures["objects_placed"] = float(placed.mean())
         return figures
 

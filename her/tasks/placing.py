@@ -19,7 +19,8 @@ from her.tasks.goal import GoalTask, yet_to_move
 DISTURBANCE = 0.3  # the cost, in steps, of moving other objects by a radius or more
 HELD = 0.75  # the share of its reward that a placed object earns before it is let go
 JUDGED, TOO_MANY = 10, 3  # episodes that end with every object placed, and failures among them
-TIGHTER, LEAST_AIM = 0.8, 0.25
+TIGHTER, MUCH_TIGHTER = 0.8, 0.5
+LEAST_AIM, LEAST_AIM_AT_A_GUESS = 0.25, 0.02
 MOVES, TOGETHER = 1000, 0.9  # steps in which an object moves, and the share with all the others
 
 
@@ -60,6 +61,7 @@ class Placing(Task):
         self.views, self._whole, self._parallel = ObjectViews(objects), whole, parallel
         self._reward = ObjectReward(whole.reward, objects.goals)
         self._least_move, self._evidence = np.array(facts.least_move), _Evidence()
+        self._slowest = 0.5 / facts.scale.episode_length  # in radii; see `TaskScale`
         self.strays = Strays.beyond(np.vstack([play.starts, play.goals]), objects)
 
     @property
@@ -112,7 +114,10 @@ class Placing(Task):
         return views, yet_to_move(views, self.reached) & ~is_about_another
 
     def _goal_r(self, whole: Episodes, placed: Array) -> Array:
-        """An environment may pay for an object only once. What it then lacks is no cost."""
+        """A step may pay for an object only once, while compute_reward counts it at every step.
+
+        That difference is a whole number of placed objects, and no cost to keep under other goals.
+        """
         known = self._whole.inferred.estimates
         unpaid = (whole.goal_r - whole.r) / self._reward.for_one_object(known.best)
         is_unpaid = np.isclose(unpaid, unpaid.round()) & (unpaid > 0) & (unpaid.round() <= placed)
@@ -135,7 +140,7 @@ class Placing(Task):
             setattr(seen, name, getattr(seen, name) + count)
         if seen.all_placed >= JUDGED:
             if seen.failed >= TOO_MANY * seen.all_placed / JUDGED:
-                self._tighten()
+                self._tighten(always_fails=seen.failed == seen.all_placed)
             seen.all_placed = seen.failed = 0
         if seen.moves >= MOVES:
             if seen.together > TOGETHER * seen.moves:
@@ -149,18 +154,20 @@ class Placing(Task):
         failed = all_placed & (episodes.last(episodes.success) == 0)
         return np.array([x.sum() for x in (all_placed, failed, moves.any(-1), moves.all(-1))])
 
-    def _tighten(self) -> None:
-        objects = self.views.objects
-        if objects.aim * TIGHTER < LEAST_AIM:
+    def _tighten(self, always_fails: bool) -> None:
+        objects = self._objects
+        aim = objects.aim * (MUCH_TIGHTER if always_fails else TIGHTER)
+        if aim < (LEAST_AIM_AT_A_GUESS if objects.radii_are_guessed else LEAST_AIM):
             self._evidence.objection = "Episodes fail even with every object right at its goal."
         else:
-            self.views.objects = replace(objects, aim=objects.aim * TIGHTER)
+            self.views.objects = replace(objects, aim=aim)
 
     def _moved(self, episodes: Episodes) -> Array:
         """[episodes, T, objects]: how far each object moves, in radii. Jitter counts as 0."""
         change = np.diff(episodes.ag, axis=1)
         change = change * (np.abs(change) > self._least_move) * episodes.steps[..., None]
-        return self.views.in_radii(self.views.goals(torch.from_numpy(change))).numpy()
+        moved = self.views.in_radii(self.views.goals(torch.from_numpy(change))).numpy()
+        return moved * (moved > self._slowest)
 
     def state(self) -> State:
         return {"whole": self._whole.state(), "evidence": asdict(self._evidence)}

@@ -14,7 +14,7 @@ def found(env_id, **kwargs):
 @pytest.mark.parametrize("order", range(3))
 @pytest.mark.parametrize(
     "kwargs",
-    [{}, {"noise": 0.001}, {"offsets": False}, {"tolerance": "joint", "noise": 0.001}],
+    [{}, {"noise": 0.003}, {"offsets": False}, {"tolerance": "joint", "noise": 0.001}],
     ids=str,
 )
 def test_order_units_noise_and_offsets_do_not_matter(order, kwargs):
@@ -74,6 +74,15 @@ def test_a_nested_goal_names_its_objects():
     assert (objects.goals, objects.own) == (((0, 1), (2, 3)), ((4, 5, 8, 9), (2, 3, 6, 7)))
 
 
+def test_keys_that_are_axes_are_no_objects():
+    assert found("tables:ByAxis-v0").goals == ((0, 2), (1, 3))
+
+
+def test_a_row_of_starts_is_no_floor_and_hides_no_offsets():
+    objects = found("tables:Row-v0")
+    assert (objects.up, objects.shared) == ((0, 0), (0, 1))
+
+
 @pytest.mark.slow
 def test_the_kitchen_trains_with_hindsight():
     tasks = "env.kwargs.tasks_to_complete=[microwave,kettle]"
@@ -87,6 +96,7 @@ def test_the_kitchen_trains_with_hindsight():
     ("words", "says"),
     [
         ("objects=[[0,1],[2]]", "each of the goal's entries 0 to 3 once"),
+        ("env.test_kwargs.pucks=3", "cannot change the number of objects"),
         ("objects=[[0,1,2,3]]", "two or more objects"),
         ("objects=[[0,1],[1,2,3]]", "each of the goal's entries 0 to 3 once"),
         ("objects=[[0,1],[2,3]] history=2", "objects cannot be used: the policy remembers"),

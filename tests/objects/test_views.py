@@ -13,6 +13,7 @@ from her.core.data import Episodes, Observation
 from her.core.objects import Objects
 from her.discovery.views import widened
 from her.nn.objects import ObjectViews
+from her.probe.object_reward import are_placed
 from her.replay.symmetry import Symmetry, Transform
 from her.rollout.lifting import Lifting
 
@@ -104,6 +105,15 @@ def test_an_ending_in_success_places_an_object_only_at_its_own_goal(pucks):
     ended = batch(2, g=[[1, 0]] * 2, terminated=[True] * 2, relabelled=[False, True])
     scored = pucks.placing.score(ended)
     assert (scored.r.tolist(), scored.terminated.tolist()) == ([0, -1], [True, False])
+
+
+def test_each_object_is_placed_by_its_own_tolerance(pucks):
+    def reward(ag, g):
+        return (np.abs(ag - g) < [0.01, 0.01, 0.2, 0.2]).all(axis=1) - 1.0
+
+    reward.profile = pucks.task.profile
+    placed = are_placed(reward, pucks.spec.objects, np.full((1, 4), 0.1), np.zeros((1, 4)))
+    assert placed.tolist() == [[False, True]]
 
 
 def test_a_lost_object_ends_its_view_in_a_crash(pucks):
