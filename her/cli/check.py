@@ -43,8 +43,8 @@ def _job(arguments: Arguments) -> None:
         # The decisions are training's own. Longer play shows more of what may go wrong.
         is_simulated = problem.situation.has(Need.SIMULATED)
         if is_simulated:
-            effort = {"episodes": EPISODES, "steps_each": STEPS_EACH}
-            longer = probe(problem.env, problem.settings, problem.task, problem.parallel, **effort)
+            parts = problem.env, problem.settings, problem.task, problem.parallel
+            longer = probe(*parts, episodes=EPISODES, steps_each=STEPS_EACH)
             problem = replace(problem, play=longer)
         lines, found = readings(problem), problems(problem)
         if is_simulated and problem.play.reward:
