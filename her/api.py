@@ -87,16 +87,20 @@ def evaluate(
     """Test a run, a checkpoint file or a pretrained policy. The result is `her evaluate`'s JSON.
 
     Keywords are that command's settings, and dotted ones go in `settings`. `env` and `task` are for
-    a run that was trained with a factory or a Task object.
+    a run that was trained with a factory or a Task object. With `table`, the result also has its
+    `rows`, and `table=True` writes no file.
     """
     given = {**(settings or {}), **more, **({"env.id": env} if isinstance(env, str) else {})}
+    table = given.pop("table", None)
+    given |= {} if isinstance(table, bool) else {"table": table}
     if run is not None:
         is_pretrained = run in pretrained_names() and not os.path.exists(run)
         given["pretrained" if is_pretrained else "run"] = run
     values = merged(*(nest(key, _plain(value)) for key, value in given.items()))
     from_python = FromPython(env if callable(env) else None, task)
     with watched():
-        return evaluation.evaluate(validate(EvaluateSettings, values), from_python)
+        figures = evaluation.evaluate(validate(EvaluateSettings, values), from_python)
+    return {key: value for key, value in figures.items() if table or key != "rows"}
 
 
 def load_run(run: str | os.PathLike[str], *, trust: bool = False) -> Run:

@@ -48,6 +48,8 @@ SETTINGS: State = {
     "network": "mlp",
     "history": 1,
     "model": False,
+    "objects": "none",
+    "objects_alike": "auto",
     "env": {
         "image_keys": [],
         "vector": False,

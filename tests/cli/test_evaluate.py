@@ -47,7 +47,7 @@ def test_a_row_for_each_episode_replays_from_its_seed(point):
     written, policy = table("episodes.csv"), library.load_policy("run")
     assert np.mean([int(row["success"]) for row in written]) == figures["success_rate"]
     assert Image.open("map.png").size[0] > 1000
-    returned = library.evaluate("run", episodes=12)["rows"]
+    returned = library.evaluate("run", episodes=12, table=True)["rows"]
     assert [{k: str(v) for k, v in row.items()} for row in returned] == written
     env, row = gym.make("her/Point-v0"), returned[5]
     seen, _ = env.reset(seed=row["seed"])
@@ -92,7 +92,7 @@ def test_only_failures_are_filmed(point, monkeypatch):
 @pytest.mark.slow
 def test_a_goal_of_the_users_is_pursued_and_judged():
     for goal, rate in (([1.3, 0.8, 0.6], 1), ([1.3, 0.8, 3.0], 0)):
-        figures = library.evaluate("fetch_reach", goal=goal, episodes=3)
+        figures = library.evaluate("fetch_reach", goal=goal, episodes=3, table=True)
         assert figures["success_rate"] == rate
         assert [figures["rows"][0][f"goal_{i}"] for i in range(3)] == goal
 

@@ -46,7 +46,8 @@ def test_episodes_survive_a_dataset(env_id):
     for ours, back in zip(
         episodes, read_dataset("data-v0", read.spec, read.env).episodes, strict=True
     ):
-        for name, value in vars(ours).items():
+        for name in vars(ours).keys() - {"numbers"}:  # those are only logged
+            value = getattr(ours, name)
             np.testing.assert_allclose(getattr(back, name), value, atol=1e-6, err_msg=name)
 
 

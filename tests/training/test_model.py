@@ -26,7 +26,7 @@ def imagined_in(env_id, cycles=20):
         algorithm = make_algorithm(read)
         for _ in range(cycles):
             algorithm.cycle(100)
-        real, imagined = algorithm.batches(100)._sources
+        real, imagined = algorithm.batches(1000)._sources
     assert real.rows + imagined.rows == 256
     return algorithm, list(split_rows(imagined.buffer.newest(10**6)))
 
