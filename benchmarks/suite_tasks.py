@@ -40,9 +40,6 @@ TASKS = [
     Task("Fetch", "FetchPush", "FetchPush-v4", 30_000, 5, is_quick=True, **zoo(250_000, "v1")),
     Task("Fetch", "FetchPickAndPlace", "FetchPickAndPlace-v4", 50_000, 5, **zoo(350_000, "v1")),
     Task("Panda", "PandaPush", "panda_gym:PandaPush-v3", 40_000, **zoo(250_000, "v1")),
-    Task(
-        "Panda", "PandaPickAndPlace", "panda_gym:PandaPickAndPlace-v3", 80_000, **zoo(650_000, "v1")
-    ),
     Task("joint control", "PandaPushJoints", "panda_gym:PandaPushJoints-v3", 60_000),
     pucks(2, 20_000),
     pucks(3, 30_000),
