@@ -20,8 +20,8 @@ class Task:
         return [f"env.id={self.id}", *([f"env.kwargs.{self.kwargs}"] if self.kwargs else [])]
 
 
-def zoo(steps: int, version: str) -> dict:
-    return {"published": f"{steps:,}: TQC+HER in RL Zoo, on {version}", "published_steps": steps}
+def zoo(steps: int) -> dict:
+    return {"published": f"{steps:,}: TQC+HER in RL Zoo", "published_steps": steps}
 
 
 def metaworld(name: str, budget: int, steps: int) -> Task:
@@ -37,9 +37,9 @@ def pucks(count: int, budget: int) -> Task:
 
 TASKS = [
     Task("Fetch", "FetchReach", "FetchReach-v4", 10_000, 5, is_quick=True),
-    Task("Fetch", "FetchPush", "FetchPush-v4", 30_000, 5, is_quick=True, **zoo(250_000, "v1")),
-    Task("Fetch", "FetchPickAndPlace", "FetchPickAndPlace-v4", 50_000, 5, **zoo(350_000, "v1")),
-    Task("Panda", "PandaPush", "panda_gym:PandaPush-v3", 40_000, **zoo(250_000, "v1")),
+    Task("Fetch", "FetchPush", "FetchPush-v4", 30_000, 5, is_quick=True, **zoo(250_000)),
+    Task("Fetch", "FetchPickAndPlace", "FetchPickAndPlace-v4", 50_000, 5, **zoo(350_000)),
+    Task("Panda", "PandaPush", "panda_gym:PandaPush-v3", 40_000, **zoo(250_000)),
     Task("joint control", "PandaPushJoints", "panda_gym:PandaPushJoints-v3", 60_000),
     pucks(2, 20_000),
     pucks(3, 30_000),
@@ -49,7 +49,7 @@ TASKS = [
         "PandaStack",
         "panda_gym:PandaStack-v3",
         100_000,
-        published="4% after 3,000,000: TQC+HER in RL Zoo, on v1",
+        published="4% after 3,000,000: TQC+HER in RL Zoo",
     ),
     Task("several objects", "StrictStack", "changed:StrictStack-v0", 250_000, 2),
     metaworld("reach-v3", 40_000, 200_000),
