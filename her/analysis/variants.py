@@ -21,10 +21,11 @@ class Variant(NamedTuple):
 
 def summary(variants: list[Variant]) -> Table:
     table: Table = []
-    for values, figures in variants:
+    successes = list(map(_success, variants))
+    for (values, figures), success in zip(variants, successes, strict=True):
         row: State = dict(values)
-        if all(map(_success, variants)):
-            rate, low, high = _success(Variant(values, figures))
+        if all(successes):
+            rate, low, high = success
             row |= {"success": f"{rate:.1%}", "95% interval": f"{low:.1%} to {high:.1%}"}
         row |= {"mean return": f"{figures['mean_return']:.4g}", "episodes": figures["episodes"]}
         table.append(row)

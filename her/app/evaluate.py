@@ -151,7 +151,7 @@ def _undisturbed(episodes: list[Episode], seeds: Array) -> tuple[list[Episode], 
 
 def _note_a_shorter_limit(episodes: list[Episode], limit: int | None) -> None:
     cut = [len(episode) for episode in episodes if not episode.terminated]
-    if limit and cut and max(cut) < limit and max(map(len, episodes)) < limit:
+    if limit and cut and max(map(len, episodes)) < limit:
         log.warning("The environment itself ends episodes after %d steps, not %d.", max(cut), limit)
 
 

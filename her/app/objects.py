@@ -130,7 +130,7 @@ def _as_trained(scene: Scene, trained: EnvSpec, objects: Objects) -> Objects:
 
 def _why_whole(run: Situation) -> str | None:
     declared = [key for key in FOR_THE_WHOLE if run.value(key)]
-    declared += [key for key in run.declared_knowledge() if key != KEY]
+    declared += run.declared_knowledge()
     if declared:
         return f"{declared[0]} is set, which is about the whole goal or observation"
     goals = run.facts.goals

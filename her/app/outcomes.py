@@ -10,7 +10,7 @@ from her.core.data import Array, Episode, State
 from her.core.errors import HerError
 from her.core.needs import Need
 from her.probe.object_reward import are_placed
-from her.probe.tolerance import lengths
+from her.probe.tolerance import distances_to_go
 from her.rollout.test_worker import successes
 from her.system.files import atomic
 
@@ -48,12 +48,6 @@ def rows(problem: Problem, episodes: list[Episode], seeds: Array) -> list[State]
         table.append(row | episode.numbers)
     names = dict.fromkeys(name for row in table for name in row)
     return [names | row for row in table]
-
-
-def distances_to_go(episode: Episode, ignored: list[int]) -> Array:
-    """At the start and after each step."""
-    goals = np.vstack([episode.g[:1], episode.g])[:, : episode.ag.shape[1]]
-    return lengths(episode.ag - goals, ignored)
 
 
 def _places(episode: Episode) -> Array:

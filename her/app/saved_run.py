@@ -16,6 +16,7 @@ from her.core.data import Array, Episode, Metrics, State
 from her.core.errors import HerError
 from her.core.imports import importing_only
 from her.core.needs import Need
+from her.nn.actor import Actor
 from her.policy import Policy, load_actor, load_policy, read_policy
 from her.store.progress import read_progress
 from her.store.run_folder import RunFolder
@@ -45,7 +46,7 @@ class Run:
     def q(self, observation: Any, action: Any, skill: int | Array | None = None) -> Any:
         """The latest critic's value of an action in the environment's own units, or of a batch."""
         actor = self.agent.actor
-        whole = load_actor(self._latest) if self._settings.objects != "none" else actor
+        whole = self._whole_actor if self._settings.objects != "none" else actor
         reader = Policy(whole)  # it holds any images
         seen, batch = reader.read(observation, skill)
         seen = whole.views.of(seen) if whole.views else seen
@@ -62,6 +63,10 @@ class Run:
     def episodes(self) -> list[Episode]:
         """Those in the replay buffer at the last save, rank after rank, the oldest first."""
         return read_replay(self._folder, self._latest)
+
+    @functools.cached_property
+    def _whole_actor(self) -> Actor:
+        return load_actor(self._latest)
 
     @functools.cached_property
     def _latest(self) -> State:

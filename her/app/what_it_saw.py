@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from her.app.goal_checks import moved
-from her.app.outcomes import distances_to_go
 from her.app.problem import Problem
 from her.core.data import Array, Episode, Metrics
 from her.core.success import counted_success
@@ -15,6 +14,7 @@ from her.discovery.reach import likely_effector
 from her.discovery.steps import Steps, windows
 from her.probe.decision import Basis
 from her.probe.facts import GoalFacts
+from her.probe.tolerance import distances_to_go
 from her.rollout.test_worker import successes
 from her.training.algorithm import Algorithm
 
@@ -71,7 +71,7 @@ def _approach(
 def _effector(problem: Problem, algorithm: Algorithm, goals: GoalFacts) -> list[int]:
     spec = problem.spec
     if spec.objects:
-        return [spec.objects.shared[i] for i in spec.objects.effector]
+        return spec.objects.effector_entries
     if spec.goal_map and len(spec.goal_map.effector) == spec.ag_width:
         return list(spec.goal_map.effector)
     if not algorithm.buffer or spec.observations.images or spec.actions.classes:

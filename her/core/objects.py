@@ -49,6 +49,11 @@ class Objects:
         return [[entry for entry in goal if entry != ABSENT] for goal in self.goals]
 
     @property
+    def effector_entries(self) -> list[int]:
+        """In the whole observation."""
+        return [self.shared[i] for i in self.effector]
+
+    @property
     def stride(self) -> float:
         """How far a full action moves the effector."""
         return float(np.linalg.norm(self.gain, axis=0).max())

@@ -42,8 +42,9 @@ def find_guide(steps: Steps, axes: list[Axis], effector: Sequence[int] = ()) -> 
 def _through_joints(steps: Steps, contact: Array, share: float) -> Guide | None:
     """Where several actions move the effector along one axis, they steer it together."""
     effector = find_effector(steps, contact)
-    guide = None if effector is None else _to_the_object(steps, effector, contact, share)
-    effects = np.square(guide.gain if guide else [[1]])
+    if effector is None or not (guide := _to_the_object(steps, effector, contact, share)):
+        return None
+    effects = np.square(guide.gain)
     return None if (effects.max(axis=1) > ALONE * effects.sum(axis=1)).all() else guide
 
 

@@ -55,7 +55,7 @@ class ObjectViews:
         order = 1 + level + distance / (1 + distance)
         is_open = distance > objects.aim
         if objects.clearance:
-            effector = o[:, None, [objects.shared[i] for i in objects.effector]]
+            effector = o[:, None, objects.effector_entries]
             gaps = (places - effector).square().sum(dim=-1).sqrt()
             is_open |= gaps <= gaps.amin(dim=-1, keepdim=True).clamp(max=objects.clearance)
         return order.where(is_open, LAST - distance).argmin(dim=-1)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from her.core.data import Array
+from her.core.data import Array, Episode
 from her.discovery.movement import TaskScale
 from her.probe.play import ProbeData
 
@@ -40,6 +40,12 @@ def radii(reached: GoalFunction, play: ProbeData, ignored: Sequence[int] = ()) -
 def lengths(differences: Array, ignored: Sequence[int]) -> Array:
     """Of differences between goals, without the entries that the reward ignores."""
     return np.linalg.norm(np.delete(differences, list(ignored), axis=1), axis=1)
+
+
+def distances_to_go(episode: Episode, ignored: Sequence[int]) -> Array:
+    """At the start and after each step."""
+    goals = np.vstack([episode.g[:1], episode.g])[:, : episode.ag.shape[1]]
+    return lengths(episode.ag - goals, ignored)
 
 
 def ball_radius(radii: Array) -> float | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from her.core.data import Array, Episode, State
 from her.probe.radius import RadiusCheck
-from her.probe.tolerance import lengths
+from her.probe.tolerance import distances_to_go, lengths
 from her.replay.buffer import split_rows
 from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
@@ -219,8 +219,7 @@ class Trials:
         return f"By now the object has been at {share:.0%} of the goals." if share > 0.9 else None
 
     def _distances(self, episode: Episode) -> Array:
-        """From the goal, at the start and after each step."""
-        return lengths(episode.ag - np.vstack([episode.g[:1], episode.g]), self.ignored_entries)
+        return distances_to_go(episode, self.ignored_entries)
 
     def _seeds(self) -> Array:
         return seeds_for_test(self.seed, 0, MOST_EPISODES, SEED_STREAM)
