@@ -4,7 +4,7 @@ import logging
 import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,13 @@ from her.analysis.figure import draw
 from her.analysis.grouping import group_runs
 from her.analysis.runs import RATES, Run, find_runs
 from her.core.errors import HerError, nearest
-from her.system.files import atomic
+from her.system.files import PICTURES, atomic, check_output
 
 log = logging.getLogger(__name__)
 
 Place = str | os.PathLike[str]
 Places = Place | Iterable[Place]
 COLUMNS = {"steps": "env_steps", "time": "wall_s", "updates": "updates"}
-PICTURES = (".png", ".svg", ".pdf")
 
 
 def plot(
@@ -77,12 +76,9 @@ def _paths(places: Places | None) -> list[Path]:
     return [Path(place).expanduser() for place in several]
 
 
-def _files(places: Places | None, endings: Iterable[str]) -> list[Path]:
+def _files(places: Places | None, endings: Collection[str]) -> list[Path]:
     for path in (paths := _paths(places)):
-        if path.suffix.lower() not in endings:
-            raise HerError(f"{path} has no known ending. Use one of {', '.join(endings)}.")
-        if path.is_dir() or path.name == "progress.csv":
-            raise HerError(f"{path} is a folder, or has a run's own name. Choose another name.")
+        check_output(path, endings)
     return paths
 
 

@@ -31,6 +31,7 @@ from her.rollout.seeds import evaluation_seeds
 from her.rollout.test_worker import successes, summarise
 from her.settings.schema import EvaluateSettings
 from her.system.devices import for_small_networks
+from her.system.files import PICTURES, check_output
 from her.tasks.chosen_goal import ChosenGoal
 
 log = logging.getLogger(__name__)
@@ -45,14 +46,13 @@ def evaluate(
 ) -> State:
     if (given.run is None) == (given.pretrained is None):
         raise HerError("Say which policy to evaluate, with either run=DIR or pretrained=NAME.")
-    if given.video:
-        rendering.check_video_path(Path(given.video))
-    elif given.video_of != "first":
+    if given.video_of != "first" and not given.video:
         raise HerError(f"video_of={given.video_of} needs a file. Add video={given.video_of}.mp4.")
     if given.figure:
         raise HerError("figure compares the jobs of a --multirun. For one, give map=FILE.png.")
-    outcomes.check_path("table", given.table, outcomes.TABLES)
-    outcomes.check_path("map", given.map, outcomes.PICTURES)
+    check_output(given.video, rendering.VIDEO_SUFFIXES)
+    check_output(given.table, outcomes.TABLES)
+    check_output(given.map, PICTURES)
     path = given.run or pretrained_path(str(given.pretrained))
     saved = read_policy(path, given.checkpoint)
     with contextlib.ExitStack() as resources:

@@ -17,7 +17,6 @@ from her.goals.graph import Graph
 from her.goals.planner import Planner
 from her.nn.actor import Actor
 from her.replay.buffer import EpisodeBuffer
-from her.tasks.placing import Placing
 from her.training.contract import dry_run
 
 log = logging.getLogger(__name__)
@@ -43,8 +42,8 @@ def make_planner(problem: Problem, policy: Actor) -> Planner | None:
 def make_curriculum_goals(
     problem: Problem, agent: Agent, buffer: EpisodeBuffer
 ) -> CurriculumGoals | None:
+    task, problem = problem.placing or problem.task.goal_task, problem.learned
     given, spec = problem.settings, problem.spec
-    task = problem.task if isinstance(problem.task, Placing) else problem.task.goal_task
     choice = given.curriculum
     if not problem.situation.has(Need.OWN_GOALS):
         return None

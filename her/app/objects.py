@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from her.core.data import Array, Observation
-from her.core.errors import HerError, describe
+from her.core.errors import HerError, RewardFailed, describe
 from her.core.needs import Need
 from her.core.objects import ABSENT, Objects
 from her.core.spec import EnvSpec
@@ -29,7 +30,6 @@ KEY = "objects"
 FEWEST_ENTRIES = 4  # of a goal in which a run looks for objects
 STARTS, ROUND, STEPS, MOST_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
 HOLD = 4  # steps for which a random action lasts, on average
-UNCLEAR = "moved too seldom, or too little for their noise, to tell objects apart"
 RECORDED = 100  # episodes of a dataset
 AIM = 0.8  # see `Objects.aim`. The margin keeps a placed object placed under noise and nudges
 # Settings that name entries of the whole observation or goal.
@@ -51,6 +51,14 @@ class Scene:
         return GoalReward(self.env, self.spec, self.probe.reward)
 
 
+class _Outcome(NamedTuple):
+    """Of a search."""
+
+    objects: Objects | None
+    reason: str
+    is_unclear: bool = False  # whether there may be objects that it could not tell apart
+
+
 def decide(
     scene: Scene, trained: EnvSpec | None, may_guess: bool
 ) -> tuple[Objects | None, list[Decision]]:
@@ -69,18 +77,16 @@ def decide(
             raise HerError(
                 f"objects cannot be used: {reason}. Give objects=none, or leave that out."
             )
-        found, _ = _search(scene, _checked(given, spec.ag_width))
+        found = _search(scene, _checked(given, spec.ag_width)).objects
         return found, _likeness(run, found)
-    if reason := _why_no_search(scene, may_guess):
-        return None, [_decision(None, reason, Basis.FACTS)]
     try:
-        found, reason = _search(scene)
-    except (ValueError, IndexError, KeyError, AssertionError) as error:
-        found, reason = (
-            None,
-            f"compute_reward may not take goals that never occur: {describe(error)}",
-        )
-    if reason.endswith(UNCLEAR):
+        why_not = _why_no_search(scene, may_guess)
+        found, reason, is_unclear = _Outcome(None, why_not) if why_not else _search(scene)
+    except RewardFailed as failure:
+        cause = describe(failure.__cause__ or failure)
+        advice = f"compute_reward failed in the search for objects: {cause}. Make it take any goal."
+        return None, [_decision(None, advice, Basis.GUESS)]
+    if is_unclear:
         advice = (
             f"{reason.capitalize()}. If it has several, list them, as in objects=[[0,1],[2,3]]."
         )
@@ -112,7 +118,7 @@ def _as_trained(scene: Scene, trained: EnvSpec, objects: Objects) -> Objects:
     if (trained.o_width, trained.ag_width) == (scene.spec.o_width, scene.spec.ag_width):
         radii, are_guessed = _radii(scene, objects.goals)
         return replace(objects, radii=tuple(radii.tolist()), radii_are_guessed=are_guessed)
-    found, reason = _search(scene) if scene.probe.reward else (None, "")
+    found, reason, _ = _search(scene) if scene.probe.reward else _Outcome(None, "")
     if not (found and objects.alike):
         reason = reason if objects.alike else "its own objects were not alike"
         raise HerError(
@@ -185,7 +191,7 @@ def _checked(groups: Groups, width: int) -> Groups:
     return groups
 
 
-def _search(scene: Scene, given: Groups | None = None) -> tuple[Objects | None, str]:
+def _search(scene: Scene, given: Groups | None = None) -> _Outcome:
     """Play until each object has moved often enough, and say what that showed."""
     scale, spec, adapter = _scale(scene), scene.spec, Adapter(scene.env, scene.spec)
     starts = Observation(*map(np.array, zip(*map(adapter.reset, range(STARTS)), strict=True)))
@@ -201,15 +207,16 @@ def _search(scene: Scene, given: Groups | None = None) -> tuple[Objects | None, 
     adapter.reset(0)  # compute_reward is called as after a reset
     steps = f"{sum(len(path.u) for path in paths):,} {'recorded' if dataset else 'random'} steps"
     if not groups:
-        return None, f"in {steps}, some entries of the goal {UNCLEAR}"
+        how = "too seldom, or too little for their noise, to tell objects apart"
+        return _Outcome(None, f"in {steps}, some entries of the goal moved {how}", is_unclear=True)
     if not given and len(groups) == 1:
-        return None, f"in {steps}, the goal's entries moved as one body"
+        return _Outcome(None, f"in {steps}, the goal's entries moved as one body")
     is_named = sorted(map(sorted, groups)) == _named(spec)
     if not (given or is_named) and min(map(len, groups)) == 1:
-        return None, f"in {steps}, an entry of the goal moved alone, as a body's heading may"
+        return _Outcome(None, f"in {steps}, an entry of the goal moved alone, as a heading may")
     found = _objects(scene, play, groups)
     how = "The goal names" if is_named else f"In {steps}, the goal's entries moved as"
-    return found, f"{how} {len(groups)} objects."
+    return _Outcome(found, f"{how} {len(groups)} objects.")
 
 
 def _groups(play: Play, spec: EnvSpec, linked: Array) -> Groups | None:

@@ -14,15 +14,7 @@ from her.probe.tolerance import distances_to_go
 from her.rollout.test_worker import successes
 from her.system.files import atomic
 
-TABLES, PICTURES = (".csv",), (".png", ".svg", ".pdf")
-
-
-def check_path(key: str, name: str | None, endings: tuple[str, ...]) -> None:
-    path = Path(name or "").expanduser()
-    if name and path.suffix.lower() not in endings:
-        raise HerError(f"{key}={name} has no known ending. Use {' or '.join(endings)}.")
-    if name and (path.is_dir() or path.name == "progress.csv"):
-        raise HerError(f"{key}={name} is a folder, or has a run's own name. Choose another name.")
+TABLES = (".csv",)
 
 
 def rows(problem: Problem, episodes: list[Episode], seeds: Array) -> list[State]:

@@ -108,7 +108,7 @@ def make_off_policy(problem: Problem) -> OffPolicy:
     if given.env.real:
         return make_on_the_clock(problem, updater, sources, exploration, cycle, plug_ins, search)
     collector = problem.training_collector(_local_envs(problem, agent.context, cycle))
-    if goals := make_curriculum_goals(learned, agent, buffer):
+    if goals := make_curriculum_goals(problem, agent, buffer):
         plug_ins["curriculum"] = goals.curriculum
     if planner := make_planner(problem, updater.policy):
         plug_ins["planner"] = planner

@@ -12,7 +12,7 @@ from her.core.data import State
 from her.core.errors import HerError
 from her.core.success import GOALS_REACHED, wilson_interval
 from her.settings.schema import EvaluateSettings
-from her.system.files import atomic
+from her.system.files import PICTURES, atomic, check_output
 from her.system.watchdog import watched
 
 WRITTEN = "table", "map", "video"
@@ -75,8 +75,8 @@ def _numbered_job(arguments: Arguments) -> _Job:
     from her.app import outcomes
 
     given, number = read_flat(EvaluateSettings, arguments), HydraConfig.get().job.num
-    outcomes.check_path("table", given.table, outcomes.TABLES)
-    outcomes.check_path("figure", given.figure, outcomes.PICTURES)
+    check_output(given.table, outcomes.TABLES)
+    check_output(given.figure, PICTURES)
     own = given.model_copy(update={"table": None, "figure": None})
     for key in ("map", "video"):
         if name := getattr(given, key):
@@ -134,9 +134,11 @@ def _in_words(figures: State) -> str:
     for key in (key.removeprefix("info/") for key in figures if key.startswith("info/")):
         last, mean = figures[f"info/{key}"], figures[f"info_mean/{key}"]
         lines.append(f"info['{key}'] {last:.4g} at the last step, {mean:.4g} on average")
-        failed = [row[f"info_mean/{key}"] for row in figures["rows"] if row["success"] == 0]
-        if figures["success_rate"] and (failed := [x for x in failed if x is not None]):
-            lines[-1] += f", and {sum(failed) / len(failed):.4g} in failures"
+        failures = [row[f"info_mean/{key}"] for row in figures["rows"] if row["success"] == 0]
+        if figures["success_rate"] and (given := [x for x in failures if x is not None]):
+            lines[-1] += f", and {sum(given) / len(given):.4g} in failures"
+        if share := figures.get(f"info_share/{key}"):
+            lines[-1] += f"; only {share:.0%} of the episodes have it"
     for name, group in (figures.get("instructions", {}) | figures.get("tasks", {})).items():
         lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {name}")
     return "\n".join(lines + [f"wrote {figures[key]}" for key in WRITTEN if figures.get(key)])

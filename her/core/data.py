@@ -17,6 +17,7 @@ from her.core.frames import Frames
 
 Array = NDArray[Any]
 Metrics = dict[str, float]
+Columns = dict[str, Array]  # a number for each environment, or NaN, by name
 State = dict[str, Any]
 """Arrays and JSON values, nested in dictionaries and lists: what a checkpoint can hold."""
 
@@ -41,7 +42,6 @@ class Step(NamedTuple):
     terminated: Array
     truncated: Array
     info: Array  # the entries of `info` that the reward function reads
-    numbers: Array = np.zeros(0)  # those that are only logged: the spec's `logged`
 
 
 Act = Callable[[Observation, Array], Array]

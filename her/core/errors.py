@@ -20,6 +20,16 @@ class Diverged(HerError):
         )
 
 
+class RewardFailed(HerError):
+    """The environment's compute_reward raised. Whoever made up the goals may go on without them."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(
+            f"compute_reward failed: {describe(error)}. Make it take any two goals, since a run "
+            "also asks about pairs that no episode had."
+        )
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that suggests the choice most like `word`, or "" if none is close."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -413,7 +413,6 @@ class EnvSpec:
     history: int = 1  # how many of its latest observations the policy sees
     goal_map: GoalMap | None = None  # makes what `observations` reads, of the environment's own
     holds_actions: bool = False  # whether a loaded policy does, since its run chose to repeat them
-    logged: tuple[str, ...] = ()  # the keys of `info` that hold one number each
     objects: Objects | None = None  # if the networks see one of several objects at a time
 
     @property

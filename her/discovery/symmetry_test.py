@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from her.core.data import Batch
-from her.core.errors import HerError
+from her.core.data import Array, Batch
+from her.core.errors import RewardFailed
 from her.discovery.events import RareEvents
 from her.discovery.names import Names
 from her.discovery.predictions import Predictions
@@ -38,10 +39,9 @@ class SymmetryTest:
         ag, far = steps.following["ag"][rows], rng.permutation(steps.rows["g"][rows])
         way = np.geomspace(0.005, 1, PAIRS)[:, None] * (far - ag)
         self._pairs = transitions(steps.rows[rows], steps.following[rows], ag + way)
-        stretched = (replace(self._pairs, g=ag + by * way) for by in (1, STRETCH, 1 / STRETCH))
-        rewards = np.array([score(pairs).r for pairs in stretched])
-        slack = SLACK * np.abs(rewards - rewards.mean()).mean() + 1e-9
-        self._allowed = rewards.min(axis=0) - slack, rewards.max(axis=0) + slack
+        known = np.vstack([ag, far])  # compute_reward need not take goals beyond these
+        stretched = np.array([ag + by * way for by in (1, STRETCH, 1 / STRETCH)])
+        self._stretched = stretched.clip(known.min(axis=0), known.max(axis=0))
         self._relations = Relations(steps, rng)
         self._events = [RareEvents(steps, outcome) for outcome in steps.outcomes.T]
 
@@ -51,8 +51,15 @@ class SymmetryTest:
         checks += [self._moved_walls] if walls else []
         return next(filter(None, (check(one) for check in checks for one in transforms)), None)
 
+    @cached_property
+    def _allowed(self) -> tuple[Array, Array]:
+        """The lowest and the highest reward that each pair may have after a transform."""
+        rewards = np.array([self._score(replace(self._pairs, g=g)).r for g in self._stretched])
+        slack = SLACK * np.abs(rewards - rewards.mean()).mean() + 1e-9
+        return rewards.min(axis=0) - slack, rewards.max(axis=0) + slack
+
     def _reward(self, transform: Transform) -> str | None:
-        pairs, (lowest, highest) = self._pairs, self._allowed
+        pairs = self._pairs
         o_width, width = pairs.o.shape[1], self._steps.width
         of_o, of_goal = transform.part(0, o_width), transform.part(o_width, width)
         changed = replace(
@@ -62,8 +69,8 @@ class SymmetryTest:
             u=transform.part(width, len(transform))(pairs.u),
         )
         try:
-            rewards = self._score(changed).r
-        except HerError:
+            rewards, (lowest, highest) = self._score(changed).r, self._allowed
+        except RewardFailed:
             return "compute_reward fails on the goals that it makes"
         wrong = PAIRS - np.sum((lowest <= rewards) & (rewards <= highest))
         return f"it changes the reward for {wrong} of {PAIRS} goals" if wrong > EXCEPTIONS else None

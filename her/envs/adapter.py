@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from her.core.data import Array, Observation, Step
+from her.core.data import Array, Metrics, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
 from her.core.spec import Entry, EnvSpec, Observations, first_not_finite
@@ -70,9 +70,13 @@ class Adapter:
         ends: Any = bool(terminated), bool(truncated)
         packed = pack_info(self.spec.info, self.info)
         success: Any = float(read_success(self.spec.success_key, self._flag))
-        logged = (self.info.get(key) for key in self.spec.logged)
-        numbers = np.array([x if is_number(x) else math.nan for x in logged], float)
-        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed, numbers)
+        return Step(seen.o, seen.g, seen.ag, r, r, success, ends[0], ends[1], packed)
+
+    def numbers(self) -> Metrics:
+        """The single numbers in the last step's `info`, other than its success."""
+        return {
+            key: x for key, x in self.info.items() if is_logged(key, self.spec) and is_number(x)
+        }
 
     def _flag(self, key: str) -> float:
         value = self.info.get(key)
@@ -85,6 +89,10 @@ class Adapter:
         seen = layout.read(observation, (), self.frames)
         check_finite(layout, seen, observation)
         return seen
+
+
+def is_logged(key: Any, spec: EnvSpec) -> bool:
+    return isinstance(key, str) and key != spec.success_key and key not in SUCCESS_KEYS
 
 
 def is_number(value: Any) -> bool:

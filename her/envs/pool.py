@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from her.core.components import Component, Section
-from her.core.data import Array, Observation, Step
+from her.core.data import Array, Columns, Observation, Step
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter
@@ -46,6 +46,10 @@ class Pool:
 
     def receive(self) -> Step:
         raise NotImplementedError
+
+    def numbers(self) -> Columns:
+        """The numbers in the last step's `info` that are to be logged."""
+        return {}
 
     def taken(self) -> Array | None:
         """The actions that the last step took, if somebody else chose them."""
@@ -103,6 +107,11 @@ class LocalPool(Pool):
         rows = [self._envs[slot].step(u) for slot, u in self._pending]
         return Step(*map(np.array, zip(*rows, strict=True)))
 
+    def numbers(self) -> Columns:
+        rows = [self._envs[slot].numbers() for slot, _ in self._pending]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {key: np.array([row.get(key, np.nan) for row in rows], float) for key in keys}
+
     def frames(self, slots: Array) -> Frames:
         """Those of the latest observations."""
         return functools.reduce(Frames.__or__, (self._envs[slot].frames for slot in slots))
@@ -125,7 +134,7 @@ class JoinedPool(Pool):
     def __init__(self, pools: Sequence[Pool]) -> None:
         self._pools = pools
         self._starts = np.cumsum([0, *map(len, pools)]).tolist()
-        self._busy: list[Pool] = []
+        self._busy: list[tuple[Pool, int]] = []  # each with the number of slots that it steps
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -138,11 +147,16 @@ class JoinedPool(Pool):
         self._busy = []
         for pool, own, rows in self._split(slots):
             pool.send(own, u[rows])
-            self._busy.append(pool)
+            self._busy.append((pool, len(own)))
 
     def receive(self) -> Step:
-        parts = [pool.receive() for pool in self._busy]
+        parts = [pool.receive() for pool, _ in self._busy]
         return Step(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def numbers(self) -> Columns:
+        parts = [(pool.numbers(), np.full(count, np.nan)) for pool, count in self._busy]
+        keys = dict.fromkeys(key for columns, _ in parts for key in columns)
+        return {k: np.concatenate([columns.get(k, none) for columns, none in parts]) for k in keys}
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         ((pool, own, _),) = self._split(np.array([slot]))

@@ -23,7 +23,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from her.core.data import Array, Observation, Step
+from her.core.data import Array, Columns, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
 from her.core.needs import Need
@@ -73,6 +73,7 @@ class RemotePool(Pool):
             )
         self._connection = Connection(ours.detach())
         self._frames = Frames()  # of the last reply
+        self._numbers: dict[str, list[float]] = {}
         self._request(_pickled(self._recipe))
 
     @functools.cached_property
@@ -111,10 +112,15 @@ class RemotePool(Pool):
     def receive(self) -> Step:
         if self._fallback:
             return self._fallback.receive()
-        columns, self._frames = self._reply()
+        columns, self._frames, self._numbers = self._reply()
         step = Step(*map(_unpack, columns))
         self._layout.renumber(self._frames, step.o, step.g, step.ag)
         return step
+
+    def numbers(self) -> Columns:
+        if self._fallback:
+            return self._fallback.numbers()
+        return {key: np.array(values) for key, values in self._numbers.items()}
 
     def render(self, slot: int, **kwargs: Any) -> Any:
         if self._fallback:
@@ -225,7 +231,9 @@ def _answer(pool: LocalPool, command: str, slots: Any, argument: Any) -> Any:
     if command == "render":
         return pool.render(slots, **argument)
     pool.send(_unpack(slots), _unpack(argument))
-    return [_pack(column) for column in pool.receive()], pool.frames(_unpack(slots))
+    columns = [_pack(column) for column in pool.receive()]
+    numbers = {key: values.tolist() for key, values in pool.numbers().items()}
+    return columns, pool.frames(_unpack(slots)), numbers
 
 
 def _message(error: BaseException) -> str:

@@ -96,8 +96,3 @@ def _check_frames(frames: Sequence[Array]) -> None:
         raise HerError("Rendering failed before the first frame, so there is no video.")
     if len({frame.shape for frame in frames}) > 1:
         raise HerError("Rendering failed: render() returned images of different sizes.")
-
-
-def check_video_path(path: Path) -> None:
-    if path.suffix.lower() not in VIDEO_SUFFIXES:
-        raise HerError(f"video={path} has no known ending. Use {' or '.join(VIDEO_SUFFIXES)}.")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from her.core.data import Array, Observation, Step
+from her.core.data import Array, Columns, Observation, Step
 from her.core.errors import HerError
 from her.core.frames import Frames
 from her.core.spec import EnvSpec
-from her.envs.adapter import check_finite, read_success
+from her.envs.adapter import check_finite, is_logged, read_success
 from her.envs.make import Env
 from her.envs.pool import Pool, PoolContext, PoolMaker
 from her.envs.vector import Batched, as_numpy, each_array, info_column
@@ -38,7 +38,7 @@ class VectorPool(Pool):
     def __init__(self, batched: Batched, spec: EnvSpec, view: FirstOf | None = None) -> None:
         self._batched, self._spec, self._view = batched, spec, view
         self._frames = Frames()
-        self._restart = True
+        self._restart, self._info = True, dict[str, Any]()
         self._slots, self._u = np.zeros(0, int), np.zeros((len(self), spec.actions.width), "f4")
 
     def __len__(self) -> int:
@@ -68,10 +68,18 @@ class VectorPool(Pool):
             spec.success_key, lambda key: info_column(info, (key,), size, 1)[:, 0]
         )
         columns = [info_column(info, entry.path, size, entry.width) for entry in spec.info]
-        logged = [info_column(info, (key,), size, 1) for key in spec.logged]
-        packed, numbers = (np.hstack([np.zeros((size, 0)), *x]) for x in (columns, logged))
-        rest = success, terminated, truncated, packed, numbers
+        rest = success, terminated, truncated, np.hstack([np.zeros((size, 0)), *columns])
+        self._info = info
         return Step(*seen, r, r.copy(), *(x[slots] for x in rest))
+
+    def numbers(self) -> Columns:
+        info, size = self._info, len(self)
+        return {
+            key: info_column(info, (key,), size, 1)[self._slots, 0]
+            for key, x in info.items()
+            if is_logged(key, self._spec) and not (key.startswith("_") and key[1:] in info)
+            if isinstance(x, np.ndarray) and x.shape == (size,) and x.dtype.kind in "biuf"
+        }
 
     def _read(self, observation: Any, slots: Array) -> Observation:
         layout, self._frames = self._spec.observations, Frames()

@@ -62,14 +62,21 @@ class ObjectViews:
 
     def __call__(self, o: Tensor, g: Tensor, ag: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each row, the view of the object whose turn it is."""
-        chosen = self._identity[self.turn(o, g, ag)][..., None]
+        return self._view(self.turn(o, g, ag), o, g, ag)
+
+    def _view(
+        self, turn: Tensor, o: Tensor, g: Tensor, ag: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        chosen = self._identity[turn][..., None]
         views = self.observations(o, ag), self.goals(g), self.goals(ag)
         o, g, ag = ((view * chosen.to(view.dtype)).sum(dim=-2) for view in views)
         return o, g, ag
 
     def of(self, seen: Observation) -> Observation:
         """The same, for arrays."""
-        return Observation(*(x.numpy() for x in self(*map(torch.tensor, seen))))
+        return self.with_turn(seen)[0]
 
-    def turn_of(self, seen: Observation) -> Array:
-        return self.turn(*map(torch.tensor, seen)).numpy()
+    def with_turn(self, seen: Observation) -> tuple[Observation, Array]:
+        """Those views, and whose they are."""
+        turn = self.turn(*(tensors := [*map(torch.tensor, seen)]))
+        return Observation(*(x.numpy() for x in self._view(turn, *tensors))), turn.numpy()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from her.core.data import Array
+from her.core.errors import RewardFailed
 from her.core.spec import EnvSpec, GoalMap
 from her.discovery import movement
 from her.envs.make import Env
@@ -127,7 +128,7 @@ def _goal_facts(
     scale = movement.TaskScale.of(radius, play.goals, spec.episode_length)
     ignored: list[int] = []
     if profile.peaks and not profile.info and not spec.actions.classes:
-        with contextlib.suppress(Exception):  # compute_reward need not take goals that never occur
+        with contextlib.suppress(RewardFailed):  # it need not take goals that never occur
             ignored = ignored_entries(reward, play, scale)
     if ignored and len(extents):
         extents = radii(reached, play, ignored)

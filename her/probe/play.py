@@ -14,7 +14,7 @@ from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, nearest
 from her.core.frames import Frames
 from her.core.spec import Entry, EnvSpec, Observations
-from her.envs.adapter import SUCCESS_KEYS, Adapter, is_number
+from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env, declared_limit
 from her.envs.spaces import Keys, describe_actions, describe_observations
 from her.probe.goal_wrappers import with_newest_frame
@@ -31,7 +31,6 @@ SEARCH_EPISODES = 8
 EXTRA_RESETS = 12
 REPLAYED_STEPS = 3
 PROBED_EPISODES = 4
-MOST_LOGGED = 32  # numbers in info
 REAL_STEPS = 200  # the most of one episode on a real robot
 
 
@@ -140,7 +139,6 @@ def play(
         spec,
         observations=_with_true_types(spec.observations, numbers, np.concatenate([goals, seen.ag])),
         success_key=_success_key(keys, list(infos)),
-        logged=_logged_keys(keys, list(infos)),
         o_dtype="float32" if _fits_float32(seen.o) and not spec.observations.images else "float64",
         ag_in_o=all(np.isclose(for_policy.T, column).all(axis=1).any() for column in seen.ag.T),
         goal_spread=_spread(np.concatenate([goals, starts])) if are_points else 1.0,
@@ -235,11 +233,6 @@ def _success_key(keys: Keys, infos: list[dict[str, Any]]) -> str | None:
     if keys.success and keys.success not in present and (fix := nearest(keys.success, present)):
         raise HerError(f"env.success_key is '{keys.success}', which no step's info has.{fix}")
     return keys.success or next((key for key in SUCCESS_KEYS if key in present), None)
-
-
-def _logged_keys(keys: Keys, infos: list[dict[str, Any]]) -> tuple[str, ...]:
-    found = {k for info in infos for k, x in info.items() if isinstance(k, str) and is_number(x)}
-    return tuple(sorted(found - {keys.success, *SUCCESS_KEYS}))[:MOST_LOGGED]
 
 
 def _with_true_types(layout: Observations, o: Array, goals: Array) -> Observations:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from her.core.data import Array
-from her.core.errors import HerError, describe
+from her.core.errors import HerError, RewardFailed, describe
 from her.core.spec import Entry, EnvSpec
 from her.envs.adapter import Adapter, pack_info, unpack_info
 from her.envs.make import Env
@@ -70,12 +70,16 @@ class GoalReward:
         self.profile = profile
 
     def __call__(self, ag: Array, g: Array, info: Array | None = None) -> Array:
-        if self.profile.calling == "batch":
-            return self.batched(ag, g)
         entries = self.profile.info
-        if info is None or not entries:
-            return self.by_row(ag, g, [unpack_info(entries, np.array(self.profile.usual_info))])
-        return self.by_row(ag, g, [unpack_info(entries, row) for row in info])
+        infos = [np.array(self.profile.usual_info)] if info is None or not entries else info
+        try:
+            if self.profile.calling == "batch":
+                return self.batched(ag, g)
+            return self.by_row(ag, g, [unpack_info(entries, row) for row in infos])
+        except HerError:
+            raise
+        except Exception as error:
+            raise RewardFailed(error) from error
 
     def batched(self, ag: Array, g: Array) -> Array:
         infos = np.full(len(g), {})

@@ -64,7 +64,6 @@ def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
         terminated=bool(rows["terminated"][-2]),
         crashed=bool(rows["crashed"][-2]),
         frames=frames or Frames(),
-        numbers={},
     )
 
 

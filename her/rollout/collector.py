@@ -81,7 +81,7 @@ class StepCollector:
         self._glitches, self._age = glitches, {} if age is None else age
         self._on_frame, self._render_kwargs = on_frame, render_kwargs or {}
         self._epoch_lengths: list[int] = []
-        self._numbers, self._epoch_numbers = InfoNumbers(spec.logged, len(pool)), list[Metrics]()
+        self._numbers, self._epoch_numbers = InfoNumbers(len(pool)), list[Metrics]()
         self._paths = _empty_paths(spec, len(pool))  # the running episode of each slot
         self._layout, self._keep_frames = spec.observations, keep_frames
         self._frames = [Frames() for _ in range(len(pool))]  # and its images
@@ -196,7 +196,7 @@ class StepCollector:
     def _rewritten(self, slots: Array, before: Observation, t: Array) -> Step:
         """The pool's step, after the hooks. A goal that a hook set stays until one sets another."""
         given = self.pool.receive()
-        self._numbers.add(slots, given.numbers)
+        self._numbers.add(slots, self.pool.numbers())
         if self._layout.images:
             given = given._replace(o=self._carry.stacked(given.o, slots))
         goals = given.g.copy()
@@ -232,7 +232,7 @@ class StepCollector:
         latest = range(max(0, len(slots) - self._keep_episodes), len(slots))
         self.epoch_episodes.extend(episodes[i] for i in latest)
         self._epoch_lengths += episodes.length.tolist()
-        self._epoch_numbers += map(self._numbers.of, slots) if self._spec.logged else []
+        self._epoch_numbers += map(self._numbers.of, slots) if self._numbers.keys else []
         if not (self._layout.images and self._keep_frames):
             return episodes
         keys = np.concatenate([self._frames[slot].keys() for slot in slots])
@@ -252,7 +252,7 @@ class StepCollector:
         totals = {"steps": float(self.total_steps), "episodes": float(self.total_episodes)}
         if not self._epoch_lengths:
             return totals
-        totals |= means(self._epoch_numbers)
+        totals |= means(self._epoch_numbers, len(self._epoch_lengths))
         summaries: dict[str, Any] = {"mean": np.mean, "std": np.std, "min": min, "max": max}
         return totals | {f"length_{k}": float(f(self._epoch_lengths)) for k, f in summaries.items()}
 

@@ -1,45 +1,65 @@
 """The numbers in an environment's `info`, summed up for each episode."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
-from her.core.data import Array, Metrics
+from her.core.data import Array, Columns, Metrics
+
+log = logging.getLogger(__name__)
+
+MAX_KEYS = 32
 
 
 class InfoNumbers:
-    """For each running episode, every number's latest value and its mean. NaN is an absent one."""
+    """For each running episode, every number's latest value and its mean."""
 
-    def __init__(self, keys: tuple[str, ...], slots: int) -> None:
-        self._keys = keys
-        self._latest, self._sums, self._counts = np.zeros((3, slots, len(keys)))
+    def __init__(self, slots: int) -> None:
+        self.keys: dict[str, int] = {}  # each with its column, in the order of their first steps
+        self._latest, self._sums, self._counts = np.zeros((3, slots, MAX_KEYS))
+        self._has_warned = False
 
     def begin(self, slots: Array) -> None:
         self._sums[slots] = self._counts[slots] = 0
 
-    def add(self, slots: Array, numbers: Array) -> None:
-        """A user's pool may give none."""
-        if self._keys and numbers.size:
-            is_given = np.isfinite(numbers)
-            self._latest[slots] = np.where(is_given, numbers, self._latest[slots])
-            self._sums[slots] += np.where(is_given, numbers, 0)
-            self._counts[slots] += is_given
+    def add(self, slots: Array, numbers: Columns) -> None:
+        if not (keys := [key for key in numbers if key in self.keys or self._admit(key)]):
+            return
+        values = np.column_stack([numbers[key] for key in keys])
+        cells, is_given = np.ix_(slots, [self.keys[key] for key in keys]), np.isfinite(values)
+        self._latest[cells] = np.where(is_given, values, self._latest[cells])
+        self._sums[cells] += np.where(is_given, values, 0)
+        self._counts[cells] += is_given
+
+    def _admit(self, key: str) -> bool:
+        if len(self.keys) < MAX_KEYS:
+            self.keys[key] = len(self.keys)
+        elif not self._has_warned:
+            self._has_warned = True
+            log.warning("Only %d numbers in info are logged, and '%s' is not.", MAX_KEYS, key)
+        return key in self.keys
 
     def of(self, slot: int) -> Metrics:
         figures = {}
-        for i in np.flatnonzero(self._counts[slot]):
-            mean = self._sums[slot, i] / self._counts[slot, i]
-            figures[f"info/{self._keys[i]}"] = float(self._latest[slot, i])
-            figures[f"info_mean/{self._keys[i]}"] = float(mean)
+        for key, i in sorted(self.keys.items()):
+            if count := self._counts[slot, i]:
+                figures[f"info/{key}"] = float(self._latest[slot, i])
+                figures[f"info_mean/{key}"] = float(self._sums[slot, i] / count)
         return figures
 
 
-def means(episodes: Iterable[Metrics]) -> Metrics:
-    """Of each figure, over the episodes that have it."""
+def means(episodes: Iterable[Metrics], count: int) -> Metrics:
+    """Over the episodes that have each figure. For a rare one, also their share of `count`."""
     values = defaultdict(list)
     for figures in episodes:
         for name, value in figures.items():
             values[name].append(value)
-    return {name: math.fsum(each) / len(each) for name, each in values.items()}
+    shares = {
+        name.replace("info/", "info_share/", 1): len(each) / count
+        for name, each in values.items()
+        if name.startswith("info/") and len(each) < count
+    }
+    return {name: math.fsum(each) / len(each) for name, each in values.items()} | shares

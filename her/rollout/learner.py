@@ -53,9 +53,9 @@ class EpisodeLearner:
     def _explore(self, observation: Observation, slots: Array) -> Array:
         beginning = self.collector.steps_taken(slots) == 0
         if self._views:
-            before, self._turns[slots] = self._turns[slots], self._views.turn_of(observation)
-            observation = self._views.of(observation)
-            beginning |= self._turns[slots] != before
+            observation, turns = self._views.with_turn(observation)
+            beginning |= turns != self._turns[slots]
+            self._turns[slots] = turns
         if self._curriculum:
             observation = self._curriculum(observation, slots, beginning)
         if self._planner:

@@ -58,7 +58,7 @@ def summarise(episodes: list[Episode], rate: float | None = None) -> Metrics:
         "episodes": len(episodes),
         "any_step_success_rate": math.nan if undefined and not ever.any() else mean(ever),
         **_goals_reached(episodes),
-        **means(episode.numbers for episode in episodes),
+        **means((episode.numbers for episode in episodes), len(episodes)),
     }
 
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
 
 from her.core.errors import HerError
+
+PICTURES = ".png", ".svg", ".pdf"
 
 
 def read_text(path: Path) -> str:
@@ -17,6 +19,15 @@ def read_text(path: Path) -> str:
         raise HerError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise HerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def check_output(path: str | Path | None, endings: Collection[str]) -> None:
+    """Refuse a name that a user gave for a file, before the work that is to fill it."""
+    file = Path(path or "").expanduser()
+    if path and file.suffix.lower() not in endings:
+        raise HerError(f"{path} has no known ending. Use {' or '.join(endings)}.")
+    if path and (file.is_dir() or file.name == "progress.csv"):
+        raise HerError(f"{path} is a folder, or has a run's own name. Choose another name.")
 
 
 @contextlib.contextmanager

@@ -159,7 +159,39 @@ def test_a_sweep_ends_in_one_table_and_one_figure():
     assert sorted(path.name for path in Path().iterdir()) == ["evaluation.png", "t.csv"]
 
 
-@pytest.mark.parametrize("more", [[], ["env.workers=1"]], ids=str)
+class Rare(Counter):
+    """From an instance's 600th step on, every other episode has a flag at its fifth step."""
+
+    steps = episodes = 0
+
+    def reset(self, **kwargs):
+        self.episodes += 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        self.steps += 1
+        has_bump = self.steps > 600 and self.episodes % 2 and self.t == 5
+        return *rest, info | ({"bump": True} if has_bump else {})
+
+
+@pytest.mark.parametrize("kind", ["single", "subprocess", "vector"])
+def test_a_number_that_the_probe_never_saw_is_logged_with_its_share_of_the_episodes(kind):
+    def make():
+        return Rare(gym.make("her.envs.builtin:her/Point-v0"))
+
+    factory = (lambda: gym.vector.SyncVectorEnv([make])) if kind == "vector" else make
+    settings = {"env.num_envs": 1, "env.workers": int(kind == "subprocess"), "cycle_steps": 60}
+    brief = {"n_batches": 1, "n_cycles": 4, "n_test_rollouts": 1, "n_confirm_rollouts": 0}
+    history = library.train(factory, steps=1200, settings=settings, **brief).history
+    assert np.isnan(history[0].get("train/info/bump", np.nan))
+    assert history[-1]["train/info/bump"] == 1
+    assert history[-1]["train/info_share/bump"] == pytest.approx(0.5, abs=0.08)
+    assert "train/info_share/t" not in history[-1]
+    assert not [key for key in history[-1] if key.endswith(("/_t", "/is_success"))]
+
+
+@pytest.mark.parametrize("more", [[], ["env.workers=1"], ["env.workers=2"]], ids=str)
 def test_numbers_in_info_are_logged(more):
     wrapper = f"env.wrappers=[{__name__}:Counter]"
     last = train("run", "env=point", wrapper, *QUICK, "steps=300", *more)[-1]

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import batch, her, labelled_episode, ok, problem, random_episodes, rows
+from helpers import QUICK, batch, her, labelled_episode, ok, problem, random_episodes, refusal, rows
 
 UNBOUNDED = (-np.inf, np.inf)
 
@@ -67,3 +68,41 @@ def test_a_cost_that_compute_reward_takes_from_the_instance_is_kept():
     effort = 0.1 * np.abs(scored.u).sum(axis=1)
     assert scored.r - scored.r[0] == pytest.approx(effort[0] - effort, abs=1e-6)
     assert "reads something that step sets" in ok(her("check", "env.id=odd_toys:Tiring-v0")).stdout
+
+
+class Mapped(gym.Wrapper):
+    """Its reward takes only goals on its map, as one that looks distances up would."""
+
+    def __init__(self, env, limit):
+        super().__init__(env)
+        self.limit = limit
+
+    def compute_reward(self, achieved, desired, info):
+        if max(np.abs(achieved).max(), np.abs(desired).max()) > self.limit:
+            raise LookupError("off the map")
+        return self.unwrapped.compute_reward(achieved, desired, info)
+
+
+def on_a_map(env_id, limit):
+    return f"env.id={env_id}", f"env.wrappers=[{{name:{__name__}:Mapped,limit:{limit}}}]"
+
+
+def test_a_reward_that_refuses_goals_off_its_map_keeps_its_mirrors():
+    brief = "steps=1700", "n_batches=10", "n_confirm_rollouts=0"
+    assert "found mirror" in ok(her("train", *on_a_map("her/Point-v0", 1), *brief)).stdout
+
+
+def test_such_a_reward_is_named_if_it_stops_the_search_for_objects():
+    said = ok(her("check", *on_a_map("her/Pucks-v0", 0.4))).stdout
+    assert "note: compute_reward failed in the search for objects: LookupError: off the map" in said
+
+
+def test_a_fault_in_the_search_for_objects_is_not_blamed_on_the_reward(monkeypatch):
+    monkeypatch.setattr("her.discovery.objects.find_groups", lambda *_: [][0])
+    with pytest.raises(IndexError):
+        problem("her/Pucks-v0", may_guess=True)
+
+
+def test_a_reward_that_fails_in_training_is_named():
+    words = *on_a_map("her/Point-v0", 1), *QUICK, "steps=300", "goal_noise=3"
+    assert "compute_reward failed: LookupError: off the map" in refusal(her("train", *words))

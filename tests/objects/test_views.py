@@ -54,7 +54,7 @@ def test_a_view_by_hand():
     ],
 )
 def test_whose_turn_it_is(ag, up, turn):
-    assert ObjectViews(replace(THREE, up=up)).turn_of(seen(ag)) == [turn]
+    assert ObjectViews(replace(THREE, up=up)).with_turn(seen(ag))[1] == [turn]
 
 
 @given(st.permutations(range(3)), st.integers(0, 1000))
