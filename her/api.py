@@ -90,6 +90,8 @@ def evaluate(
     a run that was trained with a factory or a Task object. With `table`, the result also has its
     `rows`, and `table=True` writes no file.
     """
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise _not_a_factory("her.evaluate")
     given = {**(settings or {}), **more, **({"env.id": env} if isinstance(env, str) else {})}
     table = given.pop("table", None)
     given |= {} if isinstance(table, bool) else {"table": table}
@@ -119,12 +121,16 @@ def _add_env(request: Request, env: object) -> None:
         if "resume" not in request.given:
             request.choices.setdefault("env", "custom")
     elif env is not None:
-        raise HerError(
-            "her.train needs several environments. Pass a function that makes one, such as "
-            "`lambda: MyEnv()`, or a Gymnasium id."
-        )
+        raise _not_a_factory("her.train")
     elif not (request.given.keys() & {"resume", "env.id"} or "env" in request.choices):
         raise HerError("her.train needs a preset, a Gymnasium id or a factory, or else resume=DIR.")
+
+
+def _not_a_factory(caller: str) -> HerError:
+    return HerError(
+        f"{caller} needs several environments. Pass a function that makes one, such as "
+        "`lambda: MyEnv()`, or a Gymnasium id."
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -90,7 +90,7 @@ class Policy:
         return spec.actions.to_env(u if batch else u[0])
 
     def _end_holds_at_a_leap(self, seen: Observation) -> None:
-        """A caller need not `reset`. A step moves less than the radius, and a new episode more."""
+        """A leap of the goals by over two radii is a new episode, so a caller need not `reset`."""
         spec = self._actor.spec
         if not (spec.holds_actions and spec.goal_map) or spec.has_memory:
             return
@@ -214,6 +214,8 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
             )
     elif not path.exists() and str(run) in pretrained_names():
         path = pretrained_path(str(run))
+    elif not path.exists() and (fix := nearest(str(run), pretrained_names())):
+        raise HerError(f"There is no checkpoint at {path}. Check the path.{fix}")
     return PolicyFile(path, archive.load(path, "checkpoint"))
 
 
@@ -221,8 +223,8 @@ def load_actor(saved: State, member: int | None = None) -> Actor:
     """Only a policy that gives a finite action of the right shape is returned."""
     try:
         members = saved["members"]
-        if member is not None and not 0 <= member < len(members):
-            raise HerError(f"There is no member {member}. Choose 0 to {len(members) - 1}.")
+        if member is not None and member not in range(len(members)):
+            raise HerError(f"There is no member {member!r}. Choose 0 to {len(members) - 1}.")
         state = members[saved["best_member"] if member is None else member]
         for name, values in state["weights"].items():
             if not np.isfinite(values).all():

@@ -1,5 +1,6 @@
 """The Python interface does what the command line does."""
 
+import typing
 from pathlib import Path
 
 import gymnasium as gym
@@ -203,3 +204,27 @@ def test_a_preset_cannot_reach_hydra():
         assert result.returncode == 1
         assert "configures Hydra" in result.stderr
     assert not Path("made").exists()
+
+
+def test_an_instance_is_refused_in_place_of_a_factory():
+    with pytest.raises(her.HerError, match="evaluate needs several environments"):
+        her.evaluate("fetch_reach", env=gym.make("CartPole-v1"))
+
+
+def test_a_wrong_name_or_member_of_a_policy_is_no_damage():
+    with pytest.raises(her.HerError, match="Did you mean fetch_push"):
+        her.load_policy("fetch_psh")
+    with pytest.raises(her.HerError, match="There is no member '0'"):
+        her.load_policy("fetch_push", member="0")
+
+
+def test_a_plug_in_may_be_generic():
+    T = typing.TypeVar("T")
+
+    class Agent(her.ext.DDPG, typing.Generic[T]):
+        pass
+
+    class Task(her.GoalTask, typing.Generic[T]):
+        pass
+
+    assert [typing.get_origin(kind[int]) for kind in (Agent, Task)] == [Agent, Task]

@@ -16,6 +16,7 @@ from her.core.errors import HerError
 from her.nn.critics import CriticContext
 from her.nn.optim import Target
 
+Critics = Annotated[Count, Field(le=100)]
 Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
 
 
@@ -29,7 +30,7 @@ class ActorCritic(Agent):
         actor_hidden: Widths = [64, 64, 64]
         critic_hidden: Widths = [64, 64]
         critic: Choice = Choice(name="auto")
-        critics: Annotated[Count, Field(le=100)] = 1
+        critics: Critics = 1
         layer_norm: bool = True
         activation: Activation = "relu"
         lr: Positive = 2.5e-3

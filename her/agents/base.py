@@ -154,8 +154,9 @@ class Agent(Component):
 
     actor: Actor
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
         """An agent that takes only one kind of `actions` needs that kind."""
+        super().__init_subclass__(**keywords)
         kinds = {"continuous": Need.CONTINUOUS, "discrete": Need.DISCRETE}
         only = {need for kind, need in kinds.items() if set(cls.actions) == {kind}}
         cls.needs = frozenset(cls.needs) - set(kinds.values()) | only

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from her.agents.actor_critic import ActorCritic
+from her.agents.actor_critic import ActorCritic, Critics
 from her.agents.base import AgentContext, Losses, Noise, Trained, Transitions
 from her.core.components import Choice, Count, NonNegative, Positive, Widths
 from her.core.needs import Need
@@ -27,7 +27,7 @@ class GCIQL(ActorCritic):
         actor_hidden: Widths = [128, 128, 128]
         critic_hidden: Widths = [128, 128, 128]
         critic: Choice = Choice(name="mlp")
-        critics: Annotated[Count, Field(le=100)] = 2
+        critics: Critics = 2
         lr: Positive = 1e-3
         expectile: Annotated[float, Field(gt=0, lt=1)] = 0.9
         cloning: NonNegative = 0.3

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from her.agents.actor_critic import ActorCritic
+from her.agents.actor_critic import ActorCritic, Critics
 from her.agents.base import AgentContext, Losses, Noise, Trained, Transitions
-from her.core.components import Count, Positive
+from her.core.components import Positive
 from her.core.data import Array, Observation
 
 
@@ -36,7 +36,7 @@ class SAC(ActorCritic):
     """
 
     class Settings(ActorCritic.Settings):
-        critics: Count = 2
+        critics: Critics = 2
         entropy_weight: Positive = 0.05
         learn_entropy: bool = True
 

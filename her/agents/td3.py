@@ -2,14 +2,15 @@
 
 from torch import Tensor
 
+from her.agents.actor_critic import Critics
 from her.agents.base import Noise, Transitions
 from her.agents.ddpg import DDPG
-from her.core.components import Count, NonNegative
+from her.core.components import NonNegative
 
 
 class TD3(DDPG):
     class Settings(DDPG.Settings):
-        critics: Count = 2
+        critics: Critics = 2
         target_noise: NonNegative = 0.2
         target_noise_clip: NonNegative = 0.5
 

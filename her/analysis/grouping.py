@@ -18,7 +18,7 @@ K = TypeVar("K", bound=Hashable)
 Methods = dict[str, list[Run]]
 """The seeds of each method on one environment, by the method's label."""
 
-MOST_NAMED = 10  # settings in a note
+MAX_NAMED = 10  # settings in a note
 ENVIRONMENT = ("env.id", "env.kwargs", "env.test_kwargs", "env.max_path_length", "env.success_key")
 # Choices that bring other settings with them, which a label then need not repeat.
 LEADING = {"task.name": "task", "agent.name": "agent", "recipe": "recipe", "env.preset": "env"}
@@ -89,8 +89,8 @@ def _note_other_differences(panels: dict[str, list[Run]], telling: list[str]) ->
         if len(_held(runs, key)) > 1 and not _is_any(key, telling) and not _is_ignored(key)
     }
     if others:
-        more = f" and {len(others) - MOST_NAMED} more" if len(others) > MOST_NAMED else ""
-        log.warning("These runs also differ in %s%s.", ", ".join(list(others)[:MOST_NAMED]), more)
+        more = f" and {len(others) - MAX_NAMED} more" if len(others) > MAX_NAMED else ""
+        log.warning("These runs also differ in %s%s.", ", ".join(list(others)[:MAX_NAMED]), more)
 
 
 def _true_seeds(runs: list[Run]) -> dict[str, list[Run]]:

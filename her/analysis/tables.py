@@ -20,7 +20,9 @@ from her.analysis.statistics import (
 from her.core.data import Array
 
 LATEX = {"|": r"{\textbar}", '"': r"{\ttfamily\char34}"}  # the default font lacks these
-MOST_PAIRED = 6  # methods. Of more, only the first is compared with the others
+MAX_PAIRED = 6  # methods. Of more, only the first is compared with the others
+# Where text begins that a spreadsheet would run. A negative number is no such text.
+FORMULA = re.compile(r"^(?=\s*[=+\-@])(?!-\d*\.?\d+(e-?\d+)?\Z)")
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def comparisons(panels: dict[str, Methods], x: str, y: str) -> Table:
     rows: Table = []
     for a, b in itertools.combinations(labels, 2):
         shared = [(s[a], s[b]) for s in scores if len(s.get(a, ())) and len(s.get(b, ()))]
-        if shared and (a == labels[0] or len(labels) <= MOST_PAIRED):
+        if shared and (a == labels[0] or len(labels) <= MAX_PAIRED):
             chance = Estimate(*probability_of_improvement(shared))
             rows.append(
                 {"runs": a, "score above": b, "probability": chance, "environments": len(shared)}
@@ -163,8 +165,7 @@ def as_csv(table: Table) -> str:
     lines += [[part for item in row.items() for part in fields(*item)] for row in table]
     file = io.StringIO()
     csv.writer(file).writerows(
-        [re.sub(r"^(?=\s*[=+\-@])", "'", x) if isinstance(x, str) else x for x in line]
-        for line in lines
+        [FORMULA.sub("'", x) if isinstance(x, str) else x for x in line] for line in lines
     )
     return file.getvalue()
 

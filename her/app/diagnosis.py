@@ -100,7 +100,7 @@ def _diverged(problem: Problem, buffer: EpisodeBuffer | None, history: list[Metr
 
 
 def _unhelpful_goals(problem: Problem, buffer: EpisodeBuffer) -> str | None:
-    """Whether the goals that hindsight replays could teach anything about the real ones."""
+    """Whether the goals that hindsight replays could teach anything about the desired ones."""
     positions = buffer.draw(np.random.default_rng(0), SAMPLE)
     rows = buffer.rows(positions)
     starts = (positions - rows["t"]) % buffer.capacity
@@ -122,7 +122,7 @@ def _unhelpful_goals(problem: Problem, buffer: EpisodeBuffer) -> str | None:
     if to_real < max(3 * among_achieved, 0.25 * problem.spec.goal_spread):
         return None
     return (
-        f"Real goals are far from the achieved goals that hindsight learns from: typically "
+        f"Desired goals are far from the achieved goals that hindsight learns from: typically "
         f"{to_real:.3g} from the nearest, while those lie {among_achieved:.3g} from each other. "
         "Make sure that both have the same form and units. If they do, exploration falls short: "
         "raise random_hold, or add nearer goals or demos."

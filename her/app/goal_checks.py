@@ -68,7 +68,7 @@ def suggested_goals(problem: Problem) -> str | None:
 
 
 def goals_differ_in_form(problem: Problem) -> bool:
-    """Whether real goals break a linear relation that holds among the achieved goals' entries.
+    """Whether desired goals break a linear relation that holds among the achieved goals' entries.
 
     Entries that random play left constant say nothing: a better policy may move them.
     """
@@ -110,10 +110,10 @@ def moving_episodes(problem: Problem) -> tuple[int, int]:
             held[:] = spec.actions.random(rng, 1)
         return held
 
-    most_steps = MAPPED_STEPS if spec.goal_map else SEARCH_STEPS
+    max_steps = MAPPED_STEPS if spec.goal_map else SEARCH_STEPS
     problem = replace(problem, spec=problem.training_spec)
     collector, played = problem.collector(problem.pool(1, workers=0), rng), 0
-    while played < SEARCH_EPISODES and steps < most_steps and moving < 10:
+    while played < SEARCH_EPISODES and steps < max_steps and moving < 10:
         (episode,) = collector.collect_episodes(act, 1)
         moving += bool(moved(problem, episode.ag[:-1], episode.ag[1:]).any())
         played, steps = played + 1, steps + len(episode)

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from her.core import registry
 from her.core.errors import HerError
-from her.core.needs import MOST_ENTRIES, Need
+from her.core.needs import MAX_ENTRIES, Need
 from her.core.nested import Nested
 from her.core.spec import EnvSpec, GoalMap, Observations
 from her.envs import mapped_goals
@@ -54,7 +54,7 @@ def why_no_search(env: Env, spec: EnvSpec, settings: Settings, task: Task) -> st
         "a real robot is spared the search": given.real,
         "the environment is a VectorEnv": isinstance(env, FirstOf),
         "the observation has images": spec.observations.images,
-        f"the observation has over {MOST_ENTRIES} entries": spec.o_width > MOST_ENTRIES,
+        f"the observation has over {MAX_ENTRIES} entries": spec.o_width > MAX_ENTRIES,
         f"{', '.join(declared)} is set": declared,
         "fit_defaults=false": not settings.fit_defaults,
     }
@@ -82,7 +82,7 @@ def suggestion(env: Env, spec: EnvSpec, given: EnvSettings) -> str | None:
     layout, why = _layout(env, given), "The environment reports no success"
     found = None if spec.success_key else _search(env, given, layout, spec)
     arrays = () if found else tuple(e for e in mapped_goals.info_arrays(env) if e.width > 1)
-    if arrays and (layout := replace(layout, info=arrays)).width <= MOST_ENTRIES:
+    if arrays and (layout := replace(layout, info=arrays)).width <= MAX_ENTRIES:
         found, why = _search(env, given, layout, spec), "A saved policy would need info"
     if not found or (arrays and not mapped_goals.only_used_info(found.mapping).info):
         return None

@@ -30,7 +30,7 @@ from her.training.fine_tuning import Inheritance
 
 log = logging.getLogger(__name__)
 
-MOST_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long as they are used
+MAX_ROWS = 20_000  # of the source's buffer. Checkpoints hold them for as long as they are used
 HOW_IT_ACTS = "env.max_action_change", "env.action_scale", "env.action_repeat", "history"
 
 
@@ -123,7 +123,7 @@ def _latest_rows(folder: RunFolder, training: State, problem: Problem) -> Array 
     for _, (rows, _) in dealt_episodes(folder, training, 1, layout):
         kept.append(rows)
         size += len(rows)
-        while size > MOST_ROWS and len(kept) > 1:
+        while size > MAX_ROWS and len(kept) > 1:
             size -= len(kept.popleft())
     dtype = row_type(problem.spec.for_networks)
     if not kept or any(kept[0].dtype[name].shape != dtype[name].shape for name in ("o", "info")):

@@ -7,7 +7,7 @@ from her.app.problem import Problem
 from her.core.errors import HerError
 from her.core.needs import Need
 from her.core.nested import dotted
-from her.probe.autos import most_buffer_steps
+from her.probe.autos import max_buffer_steps
 from her.replay.buffer import EpisodeBuffer, row_type
 from her.system.free_memory import free_memory
 
@@ -42,10 +42,10 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
     views = problem.spec.views_per_step  # rows are counted here as if all of a step's were one
     row_bytes = views * EpisodeBuffer.bytes_per_row(dtype) + problem.spec.observations.frame_bytes
     free = free_memory(problem.parallel.ranks_on_host) - sum(_learning_bytes(problem).values())
-    most_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS // views)
+    max_rows = min(max(0, free) // row_bytes, EpisodeBuffer.MAX_ROWS // views)
     capacity = max(_rows(size, usual), horizon + 1)
-    if capacity > most_rows:
-        fits = 0.8 * most_rows * horizon / (horizon + 1)
+    if capacity > max_rows:
+        fits = 0.8 * max_rows * horizon / (horizon + 1)
         unit = 10 ** max(0, int(math.log10(max(fits, 1))) - 1)
         raise HerError(
             f"A buffer of {size:,} steps needs {_gb(capacity * row_bytes)} of memory, and "
@@ -57,9 +57,9 @@ def make_buffer(problem: Problem) -> EpisodeBuffer:
         # episodes overruns the budget. Rows that are never written take no memory.
         roomy = min(
             2 * (size + problem.num_envs * horizon),
-            _rows(most_buffer_steps(problem.situation), usual),
+            _rows(max_buffer_steps(problem.situation), usual),
         )
-        capacity = max(roomy, capacity) if roomy <= 0.8 * most_rows else capacity
+        capacity = max(roomy, capacity) if roomy <= 0.8 * max_rows else capacity
     return EpisodeBuffer(dtype, views * capacity, problem.spec.observations)
 
 

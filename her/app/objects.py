@@ -14,7 +14,7 @@ from her.core.objects import ABSENT, Objects
 from her.core.spec import EnvSpec
 from her.discovery import objects as search
 from her.discovery.movement import TaskScale, is_object
-from her.discovery.objects import Groups, Path, Play
+from her.discovery.objects import Groups, ObjectSteps, Path
 from her.envs.adapter import Adapter
 from her.envs.make import Env
 from her.probe.decision import Basis, Decision
@@ -27,8 +27,8 @@ from her.store.datasets import read_dataset
 from her.store.ogbench import read_npz
 
 KEY = "objects"
-FEWEST_ENTRIES = 4  # of a goal in which a run looks for objects
-STARTS, ROUND, STEPS, MOST_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
+MIN_ENTRIES = 4  # of a goal in which a run looks for objects
+STARTS, ROUND, STEPS, MAX_ROUNDS = 100, 10, 40, 15  # resets; episodes of a round, and their steps
 HOLD = 4  # steps for which a random action lasts, on average
 RECORDED = 100  # episodes of a dataset
 AIM = 0.8  # see `Objects.aim`. The margin keeps a placed object placed under noise and nudges
@@ -151,7 +151,7 @@ def _why_no_search(scene: Scene, may_guess: bool) -> str | None:
     is_named = bool(_named(scene.spec))
     obstacles = {
         "the goal has too few entries for several": not is_named
-        and scene.spec.ag_width < FEWEST_ENTRIES,
+        and scene.spec.ag_width < MIN_ENTRIES,
         run.why_not(Need.OBJECT): not (run.has(Need.OBJECT) or (is_named and _rests(scene))),
         "this run makes no guesses": not (may_guess and given.fit_defaults),
         "the tolerance changes as an instance gets older": scene.probe.reward.drifts,
@@ -199,7 +199,7 @@ def _search(scene: Scene, given: Groups | None = None) -> _Outcome:
     dataset, paths = scene.run.settings.dataset, list[Path]()
     for more in [_recorded(scene, dataset)] if dataset else _random_rounds(adapter):
         paths += more
-        play = Play(paths, starts, scale)
+        play = ObjectSteps(paths, starts, scale)
         groups = given or _groups(play, spec, linked)
         if groups and min(map(play.touches, groups)) >= search.MANY:
             groups = given or search.matched(play, groups)
@@ -219,7 +219,7 @@ def _search(scene: Scene, given: Groups | None = None) -> _Outcome:
     return _Outcome(found, f"{how} {len(groups)} objects.")
 
 
-def _groups(play: Play, spec: EnvSpec, linked: Array) -> Groups | None:
+def _groups(play: ObjectSteps, spec: EnvSpec, linked: Array) -> Groups | None:
     """The keys of a nested goal are objects, unless a movement or a tolerance spans two of them."""
     moving = search.find_groups(play, linked)
     if not (named := _named(spec)):
@@ -230,7 +230,7 @@ def _groups(play: Play, spec: EnvSpec, linked: Array) -> Groups | None:
     return moving if any(len(set(key[entries])) > 1 for entries in together) else named
 
 
-def _objects(scene: Scene, play: Play, groups: Groups) -> Objects:
+def _objects(scene: Scene, play: ObjectSteps, groups: Groups) -> Objects:
     width, own = max(map(len, groups)), search.own_entries(play, groups)
     goals = tuple((*group, *[ABSENT] * (width - len(group))) for group in groups)
     radii, are_guessed = _radii(scene, goals)
@@ -258,7 +258,7 @@ def _radii(scene: Scene, goals: tuple[tuple[int, ...], ...]) -> tuple[Array, boo
 
 
 def _random_rounds(adapter: Adapter) -> Iterator[Iterable[Path]]:
-    for first in range(0, MOST_ROUNDS * ROUND, ROUND):
+    for first in range(0, MAX_ROUNDS * ROUND, ROUND):
         yield [_random_path(adapter, seed) for seed in range(first, first + ROUND)]
 
 

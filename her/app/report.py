@@ -174,8 +174,8 @@ def problems(problem: Problem) -> list[str]:
         found += _reward_problems(problem, play.reward or task.profile)
         if goals_differ_in_form(problem):
             found.append(
-                "Achieved goals do not resemble real ones: their entries are tied to each other, "
-                "and those of real goals are not. Hindsight then teaches little about real goals. "
+                "Achieved goals do not resemble desired ones: their entries are tied to each "
+                "other, and those of desired goals are not. Hindsight then teaches little. "
                 "Give both the same form, such as one place each."
             )
     return [*found, *unused_settings(run), *overridden_defaults(problem.settings)]

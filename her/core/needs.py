@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-MOST_ENTRIES = 256  # of an observation and a goal together, for searches and for the model
+MAX_ENTRIES = 256  # of an observation and a goal together, for searches and for the model
 
 
 class Need(Enum):
@@ -23,7 +23,7 @@ class Need(Enum):
     PLACES = "the observation shows only the way to its goal", "Leave it out."
     OBJECT = "no object is seen to lie still until it is touched", "Leave it out."
     FEW_ENTRIES = (
-        f"the observation and the goal have more than {MOST_ENTRIES} entries",
+        f"the observation and the goal have more than {MAX_ENTRIES} entries",
         "Leave it out.",
     )
     REWARD_WITHOUT_INFO = "compute_reward reads info", "Leave it out."

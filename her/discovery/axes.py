@@ -14,11 +14,11 @@ from her.discovery.movement import follows
 from her.discovery.steps import Steps
 
 WEAK_LINK, STRONG_LINK = 2.5, 3.5  # in standard errors
-LEAST_CORRELATION = 0.35
+MIN_CORRELATION = 0.35
 DRIVEN = 0.6  # an action drives an entry if its correlation with the entry's change is higher
 GAIN, JOINED = 1.25, 5  # see `contacts`: factors of the earlier speed, and of the median step
 SLOPES = np.array([0.0, 1.0, -1.0])  # of an offset, of a position, and of one with the other sign
-LEAST_WINDOWS = 4  # an entry that moves in fewer windows is linked only by exact relations
+MIN_WINDOWS = 4  # an entry that moves in fewer windows is linked only by exact relations
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _links(steps: Steps) -> Array:
     for entry in range(n):
         rows = onsets(steps, entry)
         count = len(np.unique(steps.window[rows]))
-        if count < LEAST_WINDOWS:
+        if count < MIN_WINDOWS:
             continue
         signals = np.hstack([steps.change[rows], middle[rows], steps.u[rows]])
         with_change = _evidence(correlations(signals, steps.change[rows, entry]), count)
@@ -116,7 +116,7 @@ def _links(steps: Steps) -> Array:
 def _evidence(correlation: Array, count: int) -> Array:
     """Fisher's z, in standard errors."""
     z = np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(count - 2)
-    return np.where(np.abs(correlation) < LEAST_CORRELATION, 0, z)
+    return np.where(np.abs(correlation) < MIN_CORRELATION, 0, z)
 
 
 def _exactly_related(states: Array) -> Array:

@@ -9,7 +9,7 @@ from her.core.data import Array
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 
-NEIGHBOURS, MOST_EVENTS = 10, 200
+NEIGHBOURS, MAX_EVENTS = 10, 200
 CHANCE = 0.04  # of refuting a true symmetry. Five events that all lose their like are enough
 LOST = 0.2  # the share of events that may lose their like, as where one side is seldom visited
 
@@ -22,7 +22,7 @@ class RareEvents:
         events = np.flatnonzero(size > 3 * np.quantile(size, 0.8))
         # One per window, since the steps of one mishap are no independent evidence.
         events = events[np.argsort(-size[events], kind="stable")]
-        self._events = events[np.unique(steps.window[events], return_index=True)[1]][:MOST_EVENTS]
+        self._events = events[np.unique(steps.window[events], return_index=True)[1]][:MAX_EVENTS]
         if not len(self._events):
             return
         self._width = steps.width

@@ -14,7 +14,7 @@ SHARE = 0.4  # of exploration's steps, at most
 ENOUGH = 0.8  # no guide is needed once this share of windows has a contact
 CONCENTRATED = 0.75  # a steered entry varies less at contacts than this share of its usual spread
 # What is fitted to one or two pushes may lead away from the object, and so from more contacts.
-FEWEST_TOUCHES = 3  # windows with a contact
+MIN_TOUCHES = 3  # windows with a contact
 ALONE = 0.75  # an action drives an entry alone if it has this share of all squared effects on it
 WEAK = 0.15  # of the strongest effect of an action on the effector; less is no effect
 
@@ -62,7 +62,7 @@ def _to_the_object(steps: Steps, effector: Array, contact: Array, share: float) 
     effects = np.linalg.norm(gain, axis=0)
     actions = np.flatnonzero(effects > WEAK * effects.max())
     base = np.median(offset[contact], axis=0)
-    is_known = len(np.unique(steps.window[contact])) >= FEWEST_TOUCHES
+    is_known = len(np.unique(steps.window[contact])) >= MIN_TOUCHES
     base *= is_known & (np.abs(base) >= 2 * offset[contact].std(axis=0))
     return Guide(
         action=actions.tolist(),
@@ -86,7 +86,7 @@ def _along_axes(steps: Steps, axes: list[Axis], contact: Array, share: float) ->
             anchor, slope = steps.o_width, 0.0
             if axis and entry in axis.entries:
                 anchor, slope = axis.anchor, float(axis.slope[axis.entries == entry][0])
-                if len(np.unique(steps.window[contact])) < FEWEST_TOUCHES:
+                if len(np.unique(steps.window[contact])) < MIN_TOUCHES:
                     x, at = steps.after[contact][:, [entry, anchor]].T
                     slope = SLOPES[np.abs(x - SLOPES[:, None] * at).mean(axis=1).argmin()].item()
             rest = steps.after[:, entry] - slope * steps.after[:, anchor]

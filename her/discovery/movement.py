@@ -15,7 +15,7 @@ JITTER = 0.1  # of an entry's root-mean-square change; less is no movement
 SELDOM = 0.7  # what moves in a smaller share of steps lies still until it is touched
 PULL = 0.1  # see `actions_are_targets`
 FLAT = {10: 0.8, 25: 1.5}  # by the steps in a block; see `_noise`
-FEWEST_BLOCKS, FEWEST_STEPS = 5, 75  # from which noise is measured
+MIN_BLOCKS, MIN_STEPS = 5, 75  # from which noise is measured
 NOISE_MARGIN = 6  # a movement exceeds this multiple of the noise in the quietest blocks
 WILD = 4  # a wild reading is this many times as far out as 98% of all readings
 
@@ -142,8 +142,8 @@ def _noise(before: Array, after: Array) -> Array:
     for n, flat in FLAT.items():
         blocks = index[age % n == n - 1, None] - np.arange(n)
         change, variance = ((after - before)[blocks] ** 2).mean(1), after[blocks].var(1, ddof=1)
-        quietest = change.sum(axis=1).argsort()[: max(FEWEST_BLOCKS, len(blocks) // 3)]
+        quietest = change.sum(axis=1).argsort()[: max(MIN_BLOCKS, len(blocks) // 3)]
         is_flat = variance[quietest].sum() < flat * change[quietest].sum()
-        if blocks.size >= FEWEST_STEPS and is_flat:
+        if blocks.size >= MIN_STEPS and is_flat:
             return np.sqrt(change[quietest].mean(axis=0))
     return np.zeros(before.shape[1])

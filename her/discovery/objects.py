@@ -40,7 +40,7 @@ class Path(NamedTuple):
     u: Array
 
 
-class Play:
+class ObjectSteps:
     """The steps of some episodes, after the objects have settled, and the `starts` of many more."""
 
     def __init__(self, paths: Sequence[Path], starts: Observation, scale: TaskScale) -> None:
@@ -78,7 +78,7 @@ def _settling(paths: Sequence[Path], scale: TaskScale) -> int:
     return int(np.argmin(drops))
 
 
-def find_groups(play: Play, linked: Array) -> Groups | None:
+def find_groups(play: ObjectSteps, linked: Array) -> Groups | None:
     """The goal's entries by object, given pairs that are `linked` anyway. None if it is too soon.
 
     An entry that seldom moves, such as a height, joins the object that it has moved with, or else
@@ -100,7 +100,7 @@ def find_groups(play: Play, linked: Array) -> Groups | None:
     return sorted(map(sorted, groups))
 
 
-def matched(play: Play, groups: Groups) -> Groups:
+def matched(play: ObjectSteps, groups: Groups) -> Groups:
     """Each group in the order in which its entries answer to actions as the first group's do."""
     if not _equally_long(groups):
         return groups
@@ -108,7 +108,7 @@ def matched(play: Play, groups: Groups) -> Groups:
     return [[group[i] for i in _assignment(first, _responses(play, group))] for group in groups]
 
 
-def are_alike(play: Play, groups: Groups) -> bool:
+def are_alike(play: ObjectSteps, groups: Groups) -> bool:
     """Unless their entries differ, or many touches show that they answer differently or farther."""
     if not _equally_long(groups):
         return False
@@ -120,7 +120,7 @@ def are_alike(play: Play, groups: Groups) -> bool:
     )
 
 
-def upwards(play: Play, goals: Groups, radii: Array) -> Array:
+def upwards(play: ObjectSteps, goals: Groups, radii: Array) -> Array:
     """The direction in which some goals lie beyond a floor, and none on its other side.
 
     Objects start on a floor, and come to rest on it after they have been moved.
@@ -138,7 +138,7 @@ def upwards(play: Play, goals: Groups, radii: Array) -> Array:
     return (np.maximum(*gaps) < radii / 8) * (1.0 * above - below) + 0.0
 
 
-def own_entries(play: Play, goals: Groups) -> Groups:
+def own_entries(play: ObjectSteps, goals: Groups) -> Groups:
     """Each object's entries of the observation, in matching order. Unmatched ones stay out."""
     owner = _owners_by_start(play.starts, goals)
     owner = np.where(owner < 0, _owners_by_motion(play, goals), owner)
@@ -152,7 +152,7 @@ def own_entries(play: Play, goals: Groups) -> Groups:
     return [[entries[i] for i in _assignment(fewest, role)] for entries, role in pairs]
 
 
-def find_effector(play: Play, goals: Groups, shared: list[int]) -> list[int]:
+def find_effector(play: ObjectSteps, goals: Groups, shared: list[int]) -> list[int]:
     """For each entry of an object's goal, the position in `shared` that comes near it at contacts.
 
     So the effector is found only if it is observed in the goal's units.
@@ -181,7 +181,7 @@ def _owners_by_start(starts: Observation, goals: Groups) -> Array:
     return _clear_owners(gains, EXPLAINED / CLEARLY)
 
 
-def _owners_by_motion(play: Play, goals: Groups) -> Array:
+def _owners_by_motion(play: ObjectSteps, goals: Groups) -> Array:
     """Angles and speeds change while their own object moves, and hardly at other times."""
     sizes, moving = np.abs(play.o2 - play.o), np.array([play.moving(goal) for goal in goals])
 
@@ -192,7 +192,7 @@ def _owners_by_motion(play: Play, goals: Groups) -> Array:
     return _clear_owners(np.array([mean(steps) for steps in alone]), mean(moving.sum(axis=0) == 0))
 
 
-def _owners_by_push(play: Play, goals: Groups) -> Array:
+def _owners_by_push(play: ObjectSteps, goals: Groups) -> Array:
     """An offset follows the actions, and while its own object moves, that movement as well."""
     change, moving = play.o2 - play.o, np.array([play.moving(goal) for goal in goals])
     rest = moving.sum(axis=0) == 0
@@ -222,7 +222,7 @@ def _completed(owned: Groups, owner: Array) -> Groups:
     return full.tolist() if fits.all() else owned
 
 
-def _responses(play: Play, goal: list[int]) -> Array:
+def _responses(play: ObjectSteps, goal: list[int]) -> Array:
     """[entries, features]: how each follows each action, and whether starts differ in it."""
     moving = play.moving(goal)
     follows = _cosines(play.change[moving][:, goal], play.u[moving])
@@ -230,7 +230,7 @@ def _responses(play: Play, goal: list[int]) -> Array:
     return np.hstack([follows * (starts_vary | ~starts_vary.any()), starts_vary])
 
 
-def _roles(play: Play, entries: list[int], goal: list[int]) -> Array:
+def _roles(play: ObjectSteps, entries: list[int], goal: list[int]) -> Array:
     """[entries, features]: whether each is a position, an offset or a speed, and along which axis.
 
     The powers leave little of the weak correlations that chance makes.

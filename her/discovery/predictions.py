@@ -14,7 +14,7 @@ from her.replay.symmetry import Transform
 from her.system.parallel import Parallel
 
 UPDATES, BATCH = 300, 256
-MOST_HELD_OUT = 2500
+MAX_HELD_OUT = 2500
 ALLOWED = 2.0  # times the model's own squared error, which also grows where data are thin
 EXCESS = 0.01  # further squared error that is allowed, as a share of an output's mean square
 PASSING = 0.1  # the same for an error that averages out over a window, such as a wrong gain
@@ -57,7 +57,7 @@ class Predictions:
         missed = self._linear(x).mean(axis=0) - y
         self.surprise = _squared(missed)[:, causes[causes < steps.width]].max(axis=1, initial=0)
         """Each step's largest squared error in the linear fit, which cannot learn a wall."""
-        held = np.flatnonzero(is_held)[:MOST_HELD_OUT]
+        held = np.flatnonzero(is_held)[:MAX_HELD_OUT]
         self._x, self._y, self._weight = x[held], y[held], weight[held] / weight[held].sum()
         self._starts = np.unique(steps.window[held], return_index=True)[1]
         self._predicted = self._predict(self._network, Transform.identity(x.shape[1]), self._x)

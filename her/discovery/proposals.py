@@ -12,7 +12,7 @@ from her.replay.symmetry import Transform
 
 SAME_UNIT = 0.15  # two goal entries may share a unit if their ranges differ by less than this share
 SAME_LEVEL = 0.02  # as a share of the range of starts and goals
-FEWEST_EPISODES = 10  # fewer do not show where starts and goals lie
+MIN_EPISODES = 10  # fewer do not show where starts and goals lie
 LIKENESS = 0.6  # two entries are swapped only if their `_roles` are nearer than this
 
 
@@ -23,7 +23,7 @@ def planes(steps: Steps, axis: Axis) -> list[float]:
     or if goals always lie the same way from the start. Such a mirror may be true, but is no help.
     """
     to_goal = steps.start_to_goal[:, axis.anchor - steps.o_width]
-    if len(to_goal) >= FEWEST_EPISODES and abs(to_goal.mean()) > 1.3 * to_goal.std():
+    if len(to_goal) >= MIN_EPISODES and abs(to_goal.mean()) > 1.3 * to_goal.std():
         return []
     reached = steps.after[:, axis.anchor]
     goals = steps.rows["g"][:, axis.anchor - steps.o_width]
@@ -50,7 +50,7 @@ def starts_on_a_floor(steps: Steps, anchor: int) -> bool:
     An object there may rest on something, and early steps cannot show that it would fall.
     """
     starts, places = steps.starts[:, anchor], steps.places_of(anchor)
-    if len(starts) < FEWEST_EPISODES:
+    if len(starts) < MIN_EPISODES:
         return False
     level = SAME_LEVEL * np.ptp(places)
     return any((np.abs(starts - end) <= level).all() for end in (places.min(), places.max()))

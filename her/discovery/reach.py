@@ -9,7 +9,7 @@ from her.discovery.movement import follows
 from her.discovery.steps import Steps
 from her.replay.coasting import Coasting
 
-FEWEST_CONTACTS = 60
+MIN_CONTACTS = 60
 LOOSELY = 0.3  # actions correlate only this well with a tip, as their effects vary with the pose
 ON_ITS_OWN = 0.3  # an effector moves in over this share of the steps in which the object does not,
 AS_FAR = 0.7  # or moves in those at least this share of how far it does in the others
@@ -55,7 +55,7 @@ def find_reach(steps: Steps) -> Coasting | None:
     still = float(np.linalg.norm(steps.least_move[target]))
     moves = np.linalg.norm(steps.change[:, target], axis=1) > still
     contact = np.flatnonzero(follows(steps.before, steps.after) & ~np.roll(moves, 1) & moves)
-    if len(contact) < FEWEST_CONTACTS or (effector := find_effector(steps, contact)) is None:
+    if len(contact) < MIN_CONTACTS or (effector := find_effector(steps, contact)) is None:
         return None
     distance = np.linalg.norm(steps.before[:, effector] - steps.before[:, target], axis=1)
     stride = np.median(np.linalg.norm(steps.change[:, effector], axis=1))

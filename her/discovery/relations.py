@@ -13,7 +13,7 @@ from her.core.data import Array
 from her.discovery.steps import Steps
 from her.replay.symmetry import Transform
 
-MOST_ROWS, MOST_SOURCES = 3000, 8
+MAX_ROWS, MAX_SOURCES = 3000, 8
 TIGHT = 0.2  # a relation's usual error is below this share of its entry's deviation
 BROKEN = 3  # times a relation's usual error
 SLACK = 0.03  # further error that is allowed, as a share of the entry's deviation
@@ -36,7 +36,7 @@ class Relation:
 
 class Relations:
     def __init__(self, steps: Steps, rng: np.random.Generator) -> None:
-        rows = rng.permutation(len(steps))[:MOST_ROWS]
+        rows = rng.permutation(len(steps))[:MAX_ROWS]
         states, is_held = steps.after[rows], steps.window[rows] % 3 == 0
         self._mean, self._std = states.mean(axis=0), states.std(axis=0).clip(min=1e-12)
         self._held = states[is_held]
@@ -66,7 +66,7 @@ class Relations:
 def _sources(covariance: Array, entry: int, candidates: list[int]) -> list[int]:
     """The candidates that best explain an entry, by forward selection."""
     left, chosen = covariance.copy(), list[int]()
-    while candidates and len(chosen) < MOST_SOURCES and left[entry, entry] > 1e-8:
+    while candidates and len(chosen) < MAX_SOURCES and left[entry, entry] > 1e-8:
         gains = left[entry, candidates] ** 2 / left[candidates, candidates].clip(min=1e-8)
         if gains.max() < 0.02 * left[entry, entry]:
             break

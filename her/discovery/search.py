@@ -30,8 +30,8 @@ from her.system.parallel import Parallel
 log = logging.getLogger(__name__)
 
 FIRST, FIRST_CHECK = 1000, 4000  # steps before the first search, and before one that only checks
-FEWEST_ROWS, MOST_ROWS = 500, 12_000  # that a search looks at, over all ranks
-FEWEST_TESTED = 1400  # fewer steps cannot test a symmetry
+MIN_ROWS, MAX_ROWS = 500, 12_000  # that a search looks at, over all ranks
+MIN_TESTED = 1400  # fewer steps cannot test a symmetry
 GUIDE = "a guide"
 
 
@@ -84,13 +84,13 @@ class Search(Component):
         """All ranks call this together. Rank 0 searches in the steps of all."""
         parallel = self._parallel
         rng = np.random.default_rng([self._seed, env_steps, parallel.rank])
-        parts = parallel.gather_to_first(windows(buffer, parallel.share(MOST_ROWS), rng))
+        parts = parallel.gather_to_first(windows(buffer, parallel.share(MAX_ROWS), rng))
         if parallel.rank == 0:
             earlier = self.findings()
             sample = [window for part in parts for window in part]
             if objects := self._objects:
                 sample = [views.narrowed(rows, self._spec, objects.settling) for rows in sample]
-            tested = sum(map(len, sample)) >= FEWEST_ROWS and self._search(sample, rng)
+            tested = sum(map(len, sample)) >= MIN_ROWS and self._search(sample, rng)
             self._due = env_steps * 2 if tested else env_steps * 8 // 5
             new = {k: text for k, text in self.findings().items() if earlier.get(k) != text}
             self._news += [f"found {name}: {text}" for name, text in new.items()]
@@ -106,7 +106,7 @@ class Search(Component):
         if options.reach and not self.reach:  # found once: later, coasting steps are not stored
             self.reach = find_reach(steps)
         has_candidates = (options.symmetries and axes) or self.symmetries or options.checked
-        if not has_candidates or len(steps) < FEWEST_TESTED:
+        if not has_candidates or len(steps) < MIN_TESTED:
             return False
         test = SymmetryTest(steps, self._score, options.is_object, self._names, rng)
         for name, symmetry in options.checked.items():

@@ -11,13 +11,13 @@ WINDOW = 51  # consecutive rows. Different windows count as independent.
 SCANNED = 20  # times as many windows as are needed, in search of rare events
 
 
-def windows(buffer: EpisodeBuffer, most_rows: int, rng: np.random.Generator) -> list[Array]:
+def windows(buffer: EpisodeBuffer, max_rows: int, rng: np.random.Generator) -> list[Array]:
     """Runs of consecutive rows from all over the buffer.
 
     Up to a quarter are chosen for a crash or a large extra reward. A policy learns to avoid those,
     and the evidence against a symmetry must not fade as the buffer grows.
     """
-    count = max(1, most_rows // WINDOW)
+    count = max(1, max_rows // WINDOW)
     starts = np.arange(buffer.rows_added - buffer.rows_held, buffer.rows_added, WINDOW)
     scanned = rng.permutation(starts)[: SCANNED * count]
 

@@ -10,7 +10,7 @@ from her.replay.symmetry import Transform
 PILE = 0.02  # an entry has a wall if this share of states lies at the very end of its range
 ABOVE_NOISE = 6  # a bump's squared error is at least this multiple of the median step's
 NEIGHBOURS = 15
-MOST_POINTS, MOST_QUERIES = 6000, 300
+MAX_POINTS, MAX_QUERIES = 6000, 300
 
 
 class Walls:
@@ -22,15 +22,15 @@ class Walls:
         self._steps, self._is_object = steps, is_object
         if is_object:
             return
-        kept = rng.permutation(len(steps))[:MOST_POINTS]
+        kept = rng.permutation(len(steps))[:MAX_POINTS]
         self._places, self._window = steps.after[kept, steps.o_width :], steps.window[kept]
         self._unit = np.where(np.ptp(self._places, axis=0), self._places.std(axis=0), 1)
         self._is_bump = surprise[kept] > max(
             0.05, np.quantile(surprise, 0.9), ABOVE_NOISE * np.median(surprise)
         )
-        self._anywhere = np.arange(min(MOST_QUERIES, len(kept)))
+        self._anywhere = np.arange(min(MAX_QUERIES, len(kept)))
         self._usual_gap = np.quantile(self._around(self._anywhere)[0], 0.98)
-        bumps = np.flatnonzero(self._is_bump)[:MOST_QUERIES]
+        bumps = np.flatnonzero(self._is_bump)[:MAX_QUERIES]
         self._at_walls = bumps[self._around(bumps)[1] >= 0.2]
 
     def limits_passed_by(self, transform: Transform) -> Array:

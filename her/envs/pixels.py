@@ -13,7 +13,7 @@ from her.envs.rendering import opengl_advice, prepare_offscreen
 from her.envs.spaces import Keys
 
 KEY = "pixels"
-LEAST_SIDE = 16  # of what a run takes for an image
+MIN_SIDE = 16  # of what a run takes for an image
 
 
 class Pixels(gym.ObservationWrapper[Any, Any, Any]):
@@ -27,8 +27,8 @@ class Pixels(gym.ObservationWrapper[Any, Any, Any]):
         super().__init__(env)
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise HerError("its environment cannot render, as its render_modes lack 'rgb_array'")
-        if not isinstance(size, int) or size < LEAST_SIDE:
-            raise HerError(f"size must be a whole number of at least {LEAST_SIDE}")
+        if not isinstance(size, int) or size < MIN_SIDE:
+            raise HerError(f"size must be a whole number of at least {MIN_SIDE}")
         keep = [keep] if isinstance(keep, str) else keep
         prepare_offscreen()
         self._made_to_render = env.render_mode == "rgb_array"

@@ -13,7 +13,7 @@ from her.core.spec import Actions, Entry, Observations
 Space = spaces.Space[Any]
 MAX_OBSERVATION_WIDTH = 5000
 MAX_IMAGE_SIDE, MAX_CHANNELS = 512, 64
-LEAST_SIDE, LEAST_SIDE_OF_FLOATS = 16, 32  # of an array that is taken for an image
+MIN_SIDE, MIN_SIDE_OF_FLOATS = 16, 32  # of an array that is taken for an image
 MAX_COMBINATIONS = 256  # of discrete actions, each of which is an output of the network
 
 
@@ -219,7 +219,7 @@ def _image_or_numbers(entry: Entry, named: tuple[str, ...] | None, stack: int = 
     axis = max(reversed(range(len(shape) - 1)), key=lambda i: shape[i] * shape[i + 1])
     image = replace(entry, height_axis=axis, stack=1 if len(shape) > 3 else stack)
     channels, *sides = image.frame_shape
-    least = LEAST_SIDE_OF_FLOATS if np.dtype(entry.dtype).kind == "f" else LEAST_SIDE
+    least = MIN_SIDE_OF_FLOATS if np.dtype(entry.dtype).kind == "f" else MIN_SIDE
     return image if is_named or (min(sides) >= least and channels <= MAX_CHANNELS) else entry
 
 

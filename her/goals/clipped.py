@@ -1,4 +1,4 @@
-"""A curriculum that brings each real goal within the range of what has been achieved."""
+"""A curriculum that brings each desired goal within the range of what has been achieved."""
 
 from typing import Annotated
 
@@ -12,10 +12,10 @@ from her.goals.curriculum import Curriculum
 
 
 class Clipped(Curriculum):
-    """Clips the real goal to the bounding box of `few` achieved goals, or as often of `many`.
+    """Clips the goal to the bounding box of a sample of achieved goals: `few` or `many` of them.
 
-    The first asks for what is usual, and the second for the best so far. So a goal in the air
-    begins on the floor beneath it, and rises with the object. OMEGA would spread over the floor.
+    Few ask for what is usual, and many for the best so far, each in half of the episodes. So a goal
+    in the air begins on the floor beneath it, and rises with the object.
     """
 
     class Settings(Section):

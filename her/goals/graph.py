@@ -12,7 +12,7 @@ from her.core.data import Array, State
 from her.goals.chords import corners, crossings, distances, lengths
 from her.goals.routes import shortest_paths
 
-MOST_GATES, MOST_MARKERS = 1024, 4096
+MAX_GATES, MAX_MARKERS = 1024, 4096
 COARSER = 1.4  # the factor by which the spacing grows when there are too many gates
 NEAR = 4  # spacings along the graph, within which two nodes count as the same place
 NEW_MARKERS = 8  # the most that one path adds
@@ -75,7 +75,7 @@ class Graph:
 
     def coarsen(self) -> None:
         """While there are too many nodes, keep fewer, with the ways between them as their edges."""
-        while len(self) > MOST_GATES:
+        while len(self) > MAX_GATES:
             self.spacing *= COARSER
             ways = shortest_paths(self.lengths)[0].astype(np.float32)
             kept = _spread_out(self.nodes, self.spacing)
@@ -85,8 +85,8 @@ class Graph:
             needed = joined[marked] & ~np.isin(np.arange(len(markers)), kept)
             self._markers, self._marked = markers[needed], new_node[marked[needed]]
             self._markers, self._marked = (
-                self._markers[-MOST_MARKERS:],
-                self._marked[-MOST_MARKERS:],
+                self._markers[-MAX_MARKERS:],
+                self._marked[-MAX_MARKERS:],
             )
 
             i, j = np.nonzero(np.isfinite(self.lengths) & joined[:, None] & joined)
@@ -114,8 +114,8 @@ class Graph:
         ways, _ = shortest_paths(self.lengths, nodes[unsure], NEAR * self.spacing, directed=False)
         wrong = unsure[np.isinf(ways[np.arange(len(unsure)), found[unsure]])]
         wrong = wrong[:: len(wrong) // NEW_MARKERS + 1]
-        self._markers = np.vstack([self._markers, points[wrong]])[-MOST_MARKERS:]
-        self._marked = np.append(self._marked, nodes[wrong])[-MOST_MARKERS:]
+        self._markers = np.vstack([self._markers, points[wrong]])[-MAX_MARKERS:]
+        self._marked = np.append(self._marked, nodes[wrong])[-MAX_MARKERS:]
 
     def state(self) -> State:
         i, j = np.nonzero(np.isfinite(self.lengths) | (self.failures > 0))

@@ -1,4 +1,4 @@
-"""OMEGA (Pitis et al. 2020): pursue the edge of what has been reached, and then the real goals."""
+"""OMEGA (Pitis et al. 2020): pursue the edge of what has been reached, then the desired goals."""
 
 from typing import Annotated
 
@@ -11,11 +11,11 @@ from her.core.needs import Need
 from her.goals.curriculum import Curriculum
 
 SAMPLE = 1000  # goals from which a density is estimated
-MOST_LOG_RATIO = 20.0  # of one real goal, so that a rare outlier does not hide all others
+MAX_LOG_RATIO = 20.0  # of one desired goal, so that a rare outlier does not hide all others
 
 
 class Omega(Curriculum):
-    """Keeps the real goal with the probability  1 / max(bias + KL(real || achieved), 1).
+    """Keeps the desired goal with the probability  1 / max(bias + KL(desired || achieved), 1).
 
     Otherwise it takes the least often visited of some achieved goals that are within reach.
     """
@@ -44,7 +44,7 @@ class Omega(Curriculum):
 
 def real_share(real: Array, achieved: Array, width: float, bias: float) -> float:
     log_ratio = log_density(real, real, width) - log_density(real, achieved, width)
-    return 1 / max(bias + float(np.minimum(log_ratio, MOST_LOG_RATIO).mean()), 1)
+    return 1 / max(bias + float(np.minimum(log_ratio, MAX_LOG_RATIO).mean()), 1)
 
 
 def log_density(points: Array, sample: Array, width: float) -> Array:

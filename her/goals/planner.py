@@ -17,7 +17,7 @@ from her.system.parallel import Parallel
 PLAN_EVERY, PLAN_SHARE = 1000, 0.02  # steps between plans: so many, or this share of all so far
 SPACINGS = 1.5  # the least distance of a waypoint
 PATIENCE = 20  # decisions without progress, after which a policy is stuck
-MOST_FAILURES = 30
+MAX_FAILURES = 30
 LONGEST_PATH = 1000  # steps that the graph takes in at once. Its cost grows with their square
 
 
@@ -51,7 +51,7 @@ class Planner(Component):
             *self._parallel.gather(([e.ag for e in episodes], self._stuck)), strict=True
         )
         for i, j in itertools.chain(*stuck):
-            self.graph.failures[i, j] = min(self.graph.failures[i, j] + 1, MOST_FAILURES)
+            self.graph.failures[i, j] = min(self.graph.failures[i, j] + 1, MAX_FAILURES)
         self._stuck, spacing = [], self.graph.spacing
         self._add(itertools.chain(*paths))
         has_other_nodes = self.graph.spacing != spacing
@@ -98,7 +98,7 @@ class Planner(Component):
         return seen._replace(g=waypoints.place_of(waypoint, seen.g))
 
     def _note_failures(self, node: Array, goal: Array, slots: Array, excused: Array) -> None:
-        """Of the edges on which the policy gets no nearer to its goal."""
+        """Record each edge on which the policy made no progress for `PATIENCE` decisions."""
         cost, ahead = self._routes.cost[node, goal], self._routes.next_node[node, goal]
         afresh = excused | (goal != self._goal_node[slots]) | (cost < self._least_cost[slots])
         waited = np.where(afresh, 0, self._waited[slots] + 1)

@@ -44,9 +44,9 @@ class NativeBuffer:
         self._buffer = ctypes.byref(_Buffer(rows.ctypes.data, *layout, *native))
 
     def positions(self, rng: np.random.Generator, n: int, priority_share: float) -> Array:
-        lots, positions = np.empty(n), np.empty(n, np.int64)
+        draws, positions = np.empty(n), np.empty(n, np.int64)
         self._library.draw_positions(
-            self._buffer, _random(rng), n, priority_share, lots.ctypes.data, positions.ctypes.data
+            self._buffer, _random(rng), n, priority_share, draws.ctypes.data, positions.ctypes.data
         )
         return positions
 
@@ -60,10 +60,10 @@ class NativeBuffer:
     ) -> Array:
         """`positions` must be ones that were drawn from this buffer."""
         positions = np.ascontiguousarray(positions, np.int64)
-        lots, goals = np.empty(len(positions)), np.empty(len(positions), self._goal)
+        draws, goals = np.empty(len(positions)), np.empty(len(positions), self._goal)
         self._library.future_goals(
             *(self._buffer, _random(rng), len(positions), positions.ctypes.data),
-            *(achieved_share, real_share, window, lots.ctypes.data, goals.ctypes.data),
+            *(achieved_share, real_share, window, draws.ctypes.data, goals.ctypes.data),
         )
         return goals
 

@@ -15,10 +15,10 @@ from her.core.errors import HerError
 
 
 class View(NamedTuple):
-    """The images of some rows. With `lots` [N, 2], all of a row's are shifted alike, at random."""
+    """The images of some rows. With `draws` [N, 2], all of a row's are shifted alike, at random."""
 
     images: Sequence[Tensor]
-    lots: Array | None = None
+    draws: Array | None = None
 
 
 NO_VIEW = View(())

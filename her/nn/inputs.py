@@ -25,8 +25,8 @@ class Inputs(nn.Module):
     Where the environment shows only that offset, it is the whole goal.
     Sentences, and what a task adds to `g`, pass through as they are. Images are left to `Vision`.
 
-    With a history, the state goes on with how it changed at each earlier decision, and the action
-    of that decision. Changes are small, and so get statistics of their own.
+    With a history, the change of the state and the action at each earlier decision are appended
+    to the state. Changes are small, and so get statistics of their own.
     """
 
     def __init__(

@@ -132,12 +132,12 @@ class Vision(Encoder):
         shift must then be the same too.
         """
         before, after = Observation(batch.o, batch.g, batch.ag), {"o": batch.o2, "ag": batch.ag2}
-        lots = rng.random((len(batch), 2))
+        draws = rng.random((len(batch), 2))
         return Images(
-            View(self.read_images(before), lots),
+            View(self.read_images(before), draws),
             View(
                 [_stacks(e, after[part][:, at]) for part, e, at in self.sources if part in after],
-                lots if self.goal_camera else rng.random(lots.shape),
+                draws if self.goal_camera else rng.random(draws.shape),
             ),
             torch.from_numpy(batch.ag.copy()),
         )
@@ -150,7 +150,7 @@ class Vision(Encoder):
     ) -> tuple[Tensor, Tensor]:
         cameras = [*self.cameras, *filter(None, [self.goal_camera] * 2)]  # for `g` and for `ag`
         features = [
-            camera(images, self._offsets(images, view.lots))
+            camera(images, self._offsets(images, view.draws))
             for images, camera in zip(view.images, cameras, strict=False)
         ]
         states, goals = [state, *features[: len(self.cameras)]], [self(goal).float()]
@@ -163,11 +163,12 @@ class Vision(Encoder):
             goals += [desired, *(desired - each for each in achieved)]
         return torch.cat(states, dim=1), torch.cat(goals, dim=1)
 
-    def _offsets(self, images: Tensor, lots: Array | None) -> Array | None:
-        if lots is None:
+    def _offsets(self, images: Tensor, draws: Array | None) -> Array | None:
+        if draws is None:
             return None
-        most = round(min(images.shape[2:]) / SIDE_PER_SHIFT) if self._shift is None else self._shift
-        return (lots * (2 * most + 1)).astype(int) - most
+        usual = round(min(images.shape[2:]) / SIDE_PER_SHIFT)
+        limit = usual if self._shift is None else self._shift
+        return (draws * (2 * limit + 1)).astype(int) - limit
 
     def own_losses(self, state: Tensor, ag: Tensor) -> dict[str, Tensor]:
         if not self.predict_achieved:
@@ -183,7 +184,7 @@ def _stacks(entry: Entry, indices: Array) -> Tensor:
 
 def shifted(images: Array, offsets: Array) -> Array:
     """result[n, :, y, x] = images[n, :, y + dy, x + dx], with the edge repeated beyond it."""
-    most = int(np.abs(offsets).max())
-    padded = np.pad(images, [(0, 0), (0, 0), (most, most), (most, most)], mode="edge")
+    limit = int(np.abs(offsets).max())
+    padded = np.pad(images, [(0, 0), (0, 0), (limit, limit), (limit, limit)], mode="edge")
     windows = sliding_window_view(padded, images.shape[2:], axis=(2, 3))
-    return windows[np.arange(len(images)), :, most + offsets[:, 0], most + offsets[:, 1]]
+    return windows[np.arange(len(images)), :, limit + offsets[:, 0], limit + offsets[:, 1]]

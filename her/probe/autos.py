@@ -24,7 +24,7 @@ STEPS_PER_CYCLE, N_BATCHES, BATCH_SIZE = 100, 50, 256  # over all ranks
 MODEL_BATCHES = 400
 LONG_EPISODE = 250  # steps
 REAL_UPDATES = 4  # for each step
-MOST_BUFFER_STEPS, MOST_FRAME_BYTES = 1_000_000, 4 * 10**9
+MAX_BUFFER_STEPS, MAX_FRAME_BYTES = 1_000_000, 4 * 10**9
 SLOW_STEP = 2e-4  # seconds; quicker environments lose more to a subprocess's pipe than they gain
 # Multiplications in one pass of a batch through the hidden layers. With fewer, a core finishes an
 # update in a few milliseconds, about what launching its kernels on a GPU takes.
@@ -231,14 +231,14 @@ def overlap(run: Situation) -> Outcome:
 
 @decides("buffer_size")
 def buffer_size(run: Situation) -> Outcome:
-    limit = most_buffer_steps(run)
+    limit = max_buffer_steps(run)
     share = min(math.ceil(run.settings.steps / run.machine.ranks), limit)
     reason = f"this rank's share of the budget, up to {limit:,}"
     return max(run.facts.episode_length, share), reason, Basis.START
 
 
-def most_buffer_steps(run: Situation) -> int:
-    return min(MOST_BUFFER_STEPS, MOST_FRAME_BYTES // max(1, run.facts.frame_bytes))
+def max_buffer_steps(run: Situation) -> int:
+    return min(MAX_BUFFER_STEPS, MAX_FRAME_BYTES // max(1, run.facts.frame_bytes))
 
 
 @decides("pool")

@@ -16,8 +16,8 @@ from her.probe.flat_play import FlatPlay
 Pairs = tuple[tuple[int, int], ...]
 
 ZERO = -1
-USUAL_WIDTH, MOST_WIDTH = 3, 8  # of a goal. A wider than usual one must vary in all its entries
-MOST_ROWS, MOST_HITS, AT_ONCE = 600, 30, 512
+USUAL_WIDTH, MAX_WIDTH = 3, 8  # of a goal. A wider than usual one must vary in all its entries
+MAX_ROWS, MAX_HITS, AT_ONCE = 600, 30, 512
 BEAM = 8
 
 
@@ -43,7 +43,7 @@ def of_number(play: FlatPlay, name: str, other_term: Pairs = ()) -> Evidence:
 
     The number may also hold a cost of actions, and a multiple of the distance `other_term`.
     """
-    rows = _thinned(play.misses, MOST_ROWS)
+    rows = _thinned(play.misses, MAX_ROWS)
     values, u = play.numbers[name][rows], play.u[rows]
     ranks = np.unique(values, return_inverse=True)[1]
     known = [np.ones(len(rows))]
@@ -86,7 +86,7 @@ def _costs(u: Array) -> list[Array]:
 
 def of_success(play: FlatPlay) -> Evidence:
     """The share of failing steps that are nearer than a first success, on average."""
-    hits, misses = _thinned(play.hits, MOST_HITS), _thinned(play.misses, 2 * MOST_ROWS)
+    hits, misses = _thinned(play.hits, MAX_HITS), _thinned(play.misses, 2 * MAX_ROWS)
 
     def misfit(distances: Array) -> Array:
         won, lost = distances[: len(hits)], distances[len(hits) :]
@@ -113,7 +113,7 @@ def neighbouring(play: FlatPlay, as_offsets: bool) -> list[Pairs]:
         return [tuple((i, ZERO) for i in run) for k in widths for run in runs(play.current, k)]
     return [
         tuple(zip(achieved, desired, strict=True))
-        for k in range(1, MOST_WIDTH + 1)
+        for k in range(1, MAX_WIDTH + 1)
         for desired in runs(may_be_goal & (varies | (k <= USUAL_WIDTH)), k)
         if play.current[list(desired)].any()
         for achieved in runs(play.current, k)
@@ -164,5 +164,5 @@ def runs(allowed: Array, width: int) -> Iterator[tuple[int, ...]]:
             yield tuple(range(start, start + width))
 
 
-def _thinned(rows: Array, most: int) -> Array:
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+def _thinned(rows: Array, limit: int) -> Array:
+    return rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(int)]

@@ -20,7 +20,7 @@ from her.probe import goal_candidates as candidates
 from her.probe.flat_play import REWARD, FlatPlay, FlatPlayer, Steer
 from her.probe.goal_candidates import ZERO, Evidence, Pairs, offsets, residual
 
-MOST_ROUNDS = 8
+MAX_ROUNDS = 8
 FEW_HITS, ENOUGH_HITS = 3, 6  # episodes with a success: to refute a proposal, and to confirm one
 # The largest misfits: of a number that equals a distance, of one that follows an object's, of one
 # that follows a robot's, of a distance that may lack a shift, and of successes.
@@ -53,7 +53,7 @@ class _Proposal:
 
 def find_goals(player: FlatPlayer) -> Found | None:
     earlier, steered, steer = set[Pairs](), set[Pairs](), None
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         play = player.play_round(steer)
         if not len(play.misses):
             return None

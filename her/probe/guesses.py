@@ -19,7 +19,7 @@ RELATED_PIXELS = 0.1  # the least correlation between the changes of neighbours 
 SELDOM_STAYS = 0.05  # the success radius is too small if fewer of the random steps stay inside it
 FAR = 10  # the least distance to a far goal, in long random steps
 WINDOW, SHORT_EPISODE = 50, 150  # decisions
-MOST_REPEAT = 4
+MAX_REPEAT = 4
 DETOURS = 3  # a training episode lasts this many times the steps of a straight way to its goal
 CRITIC_SETTINGS = ("agent", "gamma", "lookahead", "n_step", "polyak", "relative_goals", "encoder")
 FINER_REWARD: Nested = {
@@ -57,7 +57,7 @@ def fine_control(run: Situation) -> Decision | None:
     if not (mapped and goals and mapped.stride and is_auto(given.env.action_repeat)):
         return None
     steps = goals.largest_radius / mapped.stride
-    repeat = min(round(steps), MOST_REPEAT, run.facts.episode_length // WINDOW)
+    repeat = min(round(steps), MAX_REPEAT, run.facts.episode_length // WINDOW)
     if repeat < 2 or given.env.max_action_change or not run.has(Need.NO_RECORDINGS):
         return None
     reason = f"It takes {steps:.0f} long steps to move by the radius of success."
@@ -80,7 +80,7 @@ def long_episodes(run: Situation) -> Decision | None:
 
 
 def goals_off_the_floor(run: Situation) -> Decision | None:
-    """Hindsight then replays only goals on the floor, and real goals teach nothing."""
+    """Hindsight then replays only goals on the floor, and desired goals teach nothing."""
     mapped, goals = run.facts.mapped, _mapped_goals(run)
     if not (mapped and goals and goals.is_object and mapped.leave_the_floor):
         return None

@@ -13,7 +13,7 @@ from her.probe.tolerance import DIRECTIONS, edges
 FAR = 10  # spreads of the goals. An entry that is free to differ by so much is ignored
 DENSE = 1e-3  # spreads. A reward that falls within less has no tolerance
 GUESSED = 0.6  # spreads: the radius to begin with under such a reward
-MOST_OF = 0.85  # a radius. Two such errors together leave a ball, and stay within two balls
+NEARLY = 0.85  # a radius. Two such errors together leave a ball, and stay within two balls
 
 
 class ObjectReward:
@@ -75,7 +75,7 @@ def shared_tolerances(reward: GoalReward, goal: Array, spread: float) -> Array:
     matters = (radii > DENSE * spread) & (radii < 0.9 * FAR * spread)
     if not (pairs := list(itertools.combinations(np.flatnonzero(matters), 2))):
         return shared
-    errors = MOST_OF * radii * np.eye(len(goal))[np.array(pairs)].sum(axis=1)
+    errors = NEARLY * radii * np.eye(len(goal))[np.array(pairs)].sum(axis=1)
     centres = np.tile(goal, (len(pairs), 1))
     shared[tuple(np.transpose(pairs))] = reward(centres, centres + errors) < reward(
         centres, centres

@@ -368,7 +368,7 @@ def _info_entries(path: tuple[str, ...], value: Any, needed: bool) -> list[Entry
 def _pairs(play: ProbeData) -> tuple[Array, Array, Array]:
     """Achieved and desired goals from near to far apart, and the step behind each pair.
 
-    In the last `PAIRS` of them, both are the same real goal.
+    In the last `PAIRS` of them, both are the same desired goal.
     """
     rng = np.random.default_rng(0)
     ag = play.steps.ag

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from her.core import registry
 from her.core.components import is_auto
 from her.core.errors import HerError
-from her.core.needs import MOST_ENTRIES, Knowledge, Need, Requires, Unused, Uses
+from her.core.needs import MAX_ENTRIES, Knowledge, Need, Requires, Unused, Uses
 from her.core.nested import is_under
 from her.core.validation import marks
 from her.probe.facts import Facts
@@ -99,7 +99,7 @@ class Situation:
             and not facts.goals_are_images,
             Need.PLACES: not (facts.mapped and facts.mapped.are_offsets),
             Need.OBJECT: facts.has_object,
-            Need.FEW_ENTRIES: facts.observation_width + facts.goal_width <= MOST_ENTRIES,
+            Need.FEW_ENTRIES: facts.observation_width + facts.goal_width <= MAX_ENTRIES,
             Need.REWARD_WITHOUT_INFO: not (facts.goals and facts.goals.reward_reads_info),
             Need.CONTINUOUS: not facts.discrete_actions,
             Need.DISCRETE: facts.discrete_actions,

@@ -12,7 +12,7 @@ from her.core.errors import HerError
 from her.core.spec import EnvSpec
 from her.envs.vector import Batched, as_numpy, each_array, final_observation, is_per_environment
 
-MOST_STEPS = 1000  # to wait for an episode to end
+MAX_STEPS = 1000  # to wait for an episode to end
 STEPS_AWAY = 3  # from the start, before a reset
 
 
@@ -37,7 +37,7 @@ def check_vector(batched: Batched, spec: EnvSpec, reward_is_wrapped: bool) -> No
 def _first_end(batched: Batched, actions: Array) -> Any:
     """What the first step returns in which some episode ends, if there is one."""
     batched.call("reset", seed=0)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         step = batched.call("step", batched.own(actions))
         if np.any(step[2]) or np.any(step[3]):
             return step

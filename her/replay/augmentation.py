@@ -28,8 +28,8 @@ class Augmentation:
         if not (self._mirrors or self._shifts):
             return batch
         mirrored = rng.random((len(self._mirrors), len(batch))) < 0.5
-        most = np.array([shift.most for shift in self._shifts])[:, None]
-        distances = most * rng.uniform(-1, 1, (len(most), len(batch)))
+        limits = np.array([shift.most for shift in self._shifts])[:, None]
+        distances = limits * rng.uniform(-1, 1, (len(limits), len(batch)))
         parts = [getattr(batch, name) for name in FIELDS]
         # Columns that a task has added to the goal stay as they are.
         g, added = np.hsplit(batch.g, [batch.ag.shape[1]])
@@ -39,8 +39,8 @@ class Augmentation:
             changed["g"] = np.hstack([changed["g"], added])
         if batch.past.size:
             decisions = batch.past.reshape(-1, batch.past.shape[-1])
-            lots = (x.repeat(len(decisions) // len(batch), axis=1) for x in (mirrored, distances))
-            changed["past"] = self._of_past([decisions], *lots).reshape(batch.past.shape)
+            drawn = (x.repeat(len(decisions) // len(batch), axis=1) for x in (mirrored, distances))
+            changed["past"] = self._of_past([decisions], *drawn).reshape(batch.past.shape)
         return replace(batch, **changed)
 
 
@@ -70,8 +70,8 @@ class _SideBySide:
     def __call__(self, parts: Sequence[Array], mirrored: Array, distances: Array) -> Array:
         """`mirrored` is [mirrors, N], and `distances` [translations, N]."""
         if library.active:
-            lots = mirrored, self._rates, distances
-            return rows.transform(library.active, parts, self._tables, *lots)
+            drawn = mirrored, self._rates, distances
+            return rows.transform(library.active, parts, self._tables, *drawn)
         wide = np.concatenate(parts, axis=1, dtype=np.float64)
         for mirror, chosen in zip(self._mirrors, mirrored, strict=True):
             wide[chosen] = mirror(wide[chosen])

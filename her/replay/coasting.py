@@ -1,4 +1,4 @@
-"""What an object does after it has left the robot is no longer a decision."""
+"""Finding the steps in which an object moves out of the robot's reach, which need no decision."""
 
 from dataclasses import dataclass
 

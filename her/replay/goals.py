@@ -25,9 +25,9 @@ class Relabel(Protocol):
 class Hindsight:
     """Replays a share k/(k+1) with achieved goals, and `real_share` with other episodes' goals.
 
-    The real goals come out of what is left, and teach the critic about goals that are asked for
+    The desired goals come out of what is left, and teach the critic about goals that are asked for
     but seldom reached. With `noise`, half of all goals are then moved by that many deviations of
-    the real goals, and teach it how near a miss may be.
+    the desired goals, and teach it how near a miss may be.
 
     The `ignored` entries keep the episode's own values. The reward does not read them, so achieved
     values there would only tell the networks how the episode went on.

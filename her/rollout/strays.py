@@ -7,7 +7,7 @@ import numpy as np
 from her.core.data import Array, Step
 from her.core.objects import Objects
 
-LEAST_MARGIN = 4  # radii
+MIN_MARGIN = 4  # radii
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Strays:
         """
         places, radii, up = objects.split(places), np.array(objects.radii), np.array(objects.up)
         low, high = places.min(axis=(0, 1)), places.max(axis=(0, 1))
-        margin = max(((high - low) / radii).max(), LEAST_MARGIN)
+        margin = max(((high - low) / radii).max(), MIN_MARGIN)
         below, above = (radii * np.where(up == floor, 1, margin) for floor in (1, -1))
         return cls(objects, low - below, high + above)
 

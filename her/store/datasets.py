@@ -30,8 +30,8 @@ from her.store import archive
 from her.store.origin import Origin, origin_of, stated_origin
 from her.system.files import writing
 
-MOST_OVERSHOOT = 2  # of an observation beyond its bounds, in widths of those bounds
-MOST_STRAYS = 0.1  # the share of observations that may lie farther out
+MAX_OVERSHOOT = 2  # of an observation beyond its bounds, in widths of those bounds
+MAX_STRAYS = 0.1  # the share of observations that may lie farther out
 
 
 @dataclass(frozen=True)
@@ -155,10 +155,10 @@ def outside_space(episodes: list[Episode], spec: EnvSpec, env: Env, seen: Array)
         low, high = replace(entry, path=()).read([space.low, space.high], (2,))
         low = np.minimum(low, seen[:, columns].min(axis=0))
         high = np.maximum(high, seen[:, columns].max(axis=0))
-        margin = MOST_OVERSHOOT * (high - low) + 1e-6 * np.abs(high)  # a constant may be rounded
+        margin = MAX_OVERSHOOT * (high - low) + 1e-6 * np.abs(high)  # a constant may be rounded
         values = recorded[:, columns]
         far = ((values < low - margin) | (values > high + margin)).mean(axis=0)
-        if far[i := far.argmax()] > MOST_STRAYS:
+        if far[i := far.argmax()] > MAX_STRAYS:
             return (
                 f"Its {entry.name}[{i}] lies from {values[:, i].min():.3g} to "
                 f"{values[:, i].max():.3g}, and the environment's from {low[i]:.3g} to "

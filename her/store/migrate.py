@@ -1,4 +1,4 @@
-"""From the files of formats 1 and 2 to today's. No other module knows what those formats held.
+"""From the files of formats 1 and 2 to today's.
 
 The values here are not today's defaults, and never change: a new default must not alter a run.
 """

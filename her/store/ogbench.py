@@ -21,7 +21,7 @@ from her.system.files import atomic
 
 ARRAYS = ("observations", "actions", "terminals")
 GOALS = ("achieved_goals", "desired_goals")
-MOST_OVERSHOOT = 3  # of the actions' bounds. Less may be noise that the environment clipped
+MAX_OVERSHOOT = 3  # of the actions' bounds. Less may be noise that the environment clipped
 
 
 def write_npz(path: Path, env_id: str, episodes: list[tuple[Array, Array]]) -> None:
@@ -91,7 +91,8 @@ def _missing_goals(arrays: dict[str, Array], spec: EnvSpec, env: Env) -> str | N
 
 def _fault(arrays: dict[str, Array], spec: EnvSpec) -> str | None:
     rows = arrays["terminals"].size
-    widths = {"observations": spec.o_width, "actions": spec.actions.width}
+    o_width = spec.goal_map.observation_width if spec.goal_map else spec.o_width
+    widths = {"observations": o_width, "actions": spec.actions.width}
     for key, width in (widths | dict.fromkeys(GOALS, spec.ag_width)).items():
         if key in arrays and arrays[key].shape != (rows, width):
             return f"Its {key} have the shape {arrays[key].shape}, and not {(rows, width)}."
@@ -100,7 +101,7 @@ def _fault(arrays: dict[str, Array], spec: EnvSpec) -> str | None:
     if rows and not arrays["terminals"].any():
         return "Its terminals mark no end of an episode. Set them to 1 in the last row of each."
     low, high = spec.actions.bounds
-    reach = MOST_OVERSHOOT * (high - low) / 2
+    reach = MAX_OVERSHOOT * (high - low) / 2
     if low.size and (np.abs(arrays["actions"] - (low + high) / 2) > reach).any():
         return "Some of its actions lie far outside the action space."
     return None
@@ -110,13 +111,14 @@ def _episode(
     rows: dict[str, Array], spec: EnvSpec, env: Env, reward: Callable[[Array, Array], Array]
 ) -> Episode:
     steps = len(rows["actions"]) - 1
-    if GOALS[0] in rows:
-        o, ag, g = rows["observations"], rows["achieved_goals"], rows["desired_goals"]
-        success = np.full(steps, np.nan)  # the task judges it by the reward
-    else:
+    if GOALS[0] in rows and not spec.goal_map:
+        o, g, ag = rows["observations"], rows["desired_goals"], rows["achieved_goals"]
+    else:  # a mapping also hides the entries that show an episode's own goal
         with_goal = env.get_wrapper_attr("with_goal")(rows["observations"])
         o, g, ag = spec.observations.read(with_goal, (steps + 1,))
-        success = np.zeros(steps)  # nothing was pursued
+        g = g if spec.goals_are_offsets else rows.get("desired_goals", g)
+    # The task judges by the reward whether a recorded goal was reached. Without one, none was.
+    success = np.full(steps, np.nan if GOALS[0] in rows else 0.0)
     r = reward(ag[1:], g[:-1])
     return Episode(
         o=o.astype(spec.o_dtype),

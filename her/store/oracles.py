@@ -13,7 +13,7 @@ from her.envs.make import Registered
 
 ROWS = 1001  # per episode
 MAZE_NOISE, PLAN_NOISE, PLAN_SMOOTHING = 0.5, 0.1, 0.5
-MOST_STACKING = 0.25  # the chance that a cube is put on the other, which each episode draws
+MAX_STACKING = 0.25  # the chance that a cube is put on the other, which each episode draws
 
 Rows = Iterator[tuple[Array, Array]]
 """Observations, each with the action that is taken from it."""
@@ -78,7 +78,7 @@ def _play(table: Any, seed: int) -> Rows:
     oracle = CubePlanOracle(env=table, noise=PLAN_NOISE, noise_smoothing=PLAN_SMOOTHING)
     observation, info = table.reset(seed=seed)
     oracle.reset(observation, info)
-    stacking = np.random.default_rng(seed).uniform(0, MOST_STACKING) * (table._num_cubes > 1)
+    stacking = np.random.default_rng(seed).uniform(0, MAX_STACKING) * (table._num_cubes > 1)
     for _ in range(ROWS):
         action = np.clip(oracle.select_action(observation, info), -1, 1)
         yield observation, action

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 # Seconds for which a thread keeps the interpreter while another waits. Python's default is 5e-3.
 TURN = 2e-4
-SPAN, MOST_BUSY = 0.2, 0.5  # seconds between two looks at a thread; the share that it may compute
+SPAN, MAX_BUSY = 0.2, 0.5  # seconds between two looks at a thread; the share that it may compute
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ class RealTimePriority:
         now, computed = time.perf_counter(), time.thread_time()
         if now - self._since < SPAN:
             return
-        sleeps = computed - self._computed < MOST_BUSY * (now - self._since)
+        sleeps = computed - self._computed < MAX_BUSY * (now - self._since)
         self._since, self._computed = now, computed
         if sleeps != self._is_raised and self._may_change:
             self._is_raised = sleeps

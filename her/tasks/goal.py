@@ -71,7 +71,8 @@ class GoalTask(Task):
         Need.SYMMETRIC_REWARD,
     }
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
         if not keeps_methods(cls, "prepare_all", "rewrite", "prepare", "score"):
             cls.provides = cls.provides - {Need.UNCHANGED_REWARD}
 

@@ -21,7 +21,7 @@ UPDATES_PER_SUCCESS = 2
 HOLD_OUT_EVERY = 5
 KEPT = 5000  # successes to train on
 JUDGED = 200  # held-out ones to measure on
-FEWEST_JUDGED = 20
+MIN_JUDGED = 20
 
 
 class Seq2Seq(nn.Module):
@@ -89,7 +89,7 @@ class InstructionModel:
             self._optimizer.minimize(
                 functional.cross_entropy(scores.flatten(0, 1), words.flatten())
             )
-        if held.any() and len(self._held_out) >= FEWEST_JUDGED:
+        if held.any() and len(self._held_out) >= MIN_JUDGED:
             self.accuracy = self.figures()["hipss_word_accuracy"]
 
     def describe(self, trajectories: list[Array]) -> Array:

@@ -20,7 +20,7 @@ DISTURBANCE = 0.3  # the cost, in steps, of moving other objects by a radius or 
 HELD = 0.75  # the share of its reward that a placed object earns before it is let go
 JUDGED, TOO_MANY = 10, 3  # episodes that end with every object placed, and failures among them
 TIGHTER, MUCH_TIGHTER = 0.8, 0.5
-LEAST_AIM, LEAST_AIM_AT_A_GUESS = 0.25, 0.02
+MIN_AIM, MIN_AIM_AT_A_GUESS = 0.25, 0.02
 MOVES, TOGETHER = 1000, 0.9  # steps in which an object moves, and the share with all the others
 
 
@@ -157,7 +157,7 @@ class Placing(Task):
     def _tighten(self, always_fails: bool) -> None:
         objects = self._objects
         aim = objects.aim * (MUCH_TIGHTER if always_fails else TIGHTER)
-        if aim < (LEAST_AIM_AT_A_GUESS if objects.radii_are_guessed else LEAST_AIM):
+        if aim < (MIN_AIM_AT_A_GUESS if objects.radii_are_guessed else MIN_AIM):
             self._evidence.objection = "Episodes fail even with every object right at its goal."
         else:
             self.views.objects = replace(objects, aim=aim)

@@ -67,8 +67,8 @@ class Checkpoints:
     def _save_new_rows(self, buffer: EpisodeBuffer) -> None:
         start = max(self._saved_rows, buffer.rows_added - buffer.rows_held)
         per_segment = math.ceil(PIECE_BYTES / (buffer.dtype.itemsize + buffer.frame_bytes))
-        most = max(self._parallel.gather(buffer.rows_added - start))
-        for _ in range(math.ceil(most / per_segment)):
+        new_rows = max(self._parallel.gather(buffer.rows_added - start))
+        for _ in range(math.ceil(new_rows / per_segment)):
             end = min(start + per_segment, buffer.rows_added)
             own = buffer.between(start, end)
             parts = self._parallel.gather_to_first((own, buffer.frames_of(own).to_state(), end))

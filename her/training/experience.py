@@ -80,11 +80,11 @@ class Batches:
         self._per_chunk = max(1, chunk // self._size)
         self._sampled: Chunk | None = None
 
-    def take(self, most: int) -> Chunk:
-        """The next `most` batches, or fewer where a chunk ends."""
+    def take(self, limit: int) -> Chunk:
+        """The next `limit` batches, or fewer where a chunk ends."""
         sampled = self._sampled or self._sample(min(self.left, self._per_chunk))
-        taken = replace(sampled, numbers=sampled.numbers[:most])
-        self._sampled = replace(sampled, numbers=sampled.numbers[most:])
+        taken = replace(sampled, numbers=sampled.numbers[:limit])
+        self._sampled = replace(sampled, numbers=sampled.numbers[limit:])
         self.left -= len(taken)
         return taken
 

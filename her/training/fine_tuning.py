@@ -26,7 +26,7 @@ HOLD_WEIGHT = 15.0
 FOLLOWS = 0.002  # the share of the way to the actor that its anchor moves in an update
 TRUSTED = 0.25  # the skill of a critic at which the hold ends
 JUDGED_ROWS, NEWEST_LOOK = 1024, 0.2  # of a look at that skill; its weight in their moving average
-OLD_SHARE, LEAST_SHARE = 0.5, 0.02  # of a batch: the most, and where the old steps are dropped
+OLD_SHARE, MIN_SHARE = 0.5, 0.02  # of a batch: the most, and where the old steps are dropped
 RISE, FALL = 1.25, 0.6  # the factors of that share, at a look where they help and where they do not
 FITTED_ROWS = 4000  # the latest of each buffer
 
@@ -99,7 +99,7 @@ class FineTuning(Component):
             share = self._old_share * (RISE if old_steps_help(*rows, new) else FALL)
             of_all_steps = len(self._old) / (len(self._old) + len(buffer))
             self._old_share = min(share, OLD_SHARE, of_all_steps)
-            self._old = self._old if self._old_share >= LEAST_SHARE else None
+            self._old = self._old if self._old_share >= MIN_SHARE else None
 
     def pull(self, batch: Transitions, gradient: Tensor) -> None:
         """Add to the `gradient` of the actor's network, if that is still held."""

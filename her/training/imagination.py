@@ -14,14 +14,14 @@ from her.core.components import Component
 from her.core.data import Array, Batch, Episodes, Observation, State
 from her.discovery.dynamics import Dynamics, ModelInputs, ModelOutputs
 from her.discovery.movement import TaskScale
-from her.discovery.search import FEWEST_ROWS, FIRST, MOST_ROWS
+from her.discovery.search import FIRST, MAX_ROWS, MIN_ROWS
 from her.discovery.steps import Steps, windows
 from her.replay.buffer import EpisodeBuffer, to_rows
 from her.replay.sampler import transitions
 from her.tasks.goal import GoalTask
 from her.training.experience import Source
 
-MOST_SHARE = 0.9  # of a batch, for a model without error
+MAX_SHARE = 0.9  # of a batch, for a model without error
 USELESS = 0.9  # the `error` at which that share has fallen to nothing
 MEMORY = 1000  # steps over which `error` forgets
 LENGTH = 20  # steps of an imagined episode
@@ -61,7 +61,7 @@ class Imagination(Component):
     @property
     def share(self) -> float:
         """Of each batch."""
-        return MOST_SHARE * (1 - self.error / USELESS) if self.error < USELESS else 0.0
+        return MAX_SHARE * (1 - self.error / USELESS) if self.error < USELESS else 0.0
 
     def mixed(self, sources: list[Source], count: int, env_steps: int) -> list[Source]:
         """The sources of the next `count` batches. All ranks call this together."""
@@ -95,9 +95,9 @@ class Imagination(Component):
     def _renew(self, real: Source, env_steps: int) -> None:
         """Rank 0 takes the model's units from the steps of all."""
         parallel = self._parallel
-        parts = parallel.gather_to_first(windows(real.buffer, parallel.share(MOST_ROWS), self._rng))
+        parts = parallel.gather_to_first(windows(real.buffer, parallel.share(MAX_ROWS), self._rng))
         sample, units = [window for part in parts or () for window in part], None
-        if sum(map(len, sample)) >= FEWEST_ROWS:
+        if sum(map(len, sample)) >= MIN_ROWS:
             steps = Steps(sample, self._scale)
             units = (
                 (ModelInputs.of(steps), ModelOutputs.of(steps)) if steps.goal_moves.any() else None

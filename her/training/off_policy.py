@@ -77,9 +77,9 @@ class FromReplay(Algorithm):
                 sources = self.imagination.mixed(sources, count, self.env_steps)
         return Batches(sources, self.task, self.agent.context, count, self._cycle.sample_rows)
 
-    def _learn(self, batches: Batches, most: int | None = None) -> None:
-        """Update on the next `most` batches, or on all that are left."""
-        due = batches.left if most is None else min(most, batches.left)
+    def _learn(self, batches: Batches, limit: int | None = None) -> None:
+        """Update on the next `limit` batches, or on all that are left."""
+        due = batches.left if limit is None else min(limit, batches.left)
         while due:
             with self.clock("sample"):
                 chunk = batches.take(due)

@@ -18,10 +18,10 @@ from her.rollout.seeds import seeds_for_test
 from her.rollout.test_worker import TestWorker
 from her.training.algorithm import Algorithm
 
-FEWEST_UPDATES = 750  # before a look,
+MIN_UPDATES = 750  # before a look,
 UPDATES_PER_STEP = 8  # and so many for each step of an episode, since long ones make a look costly
 SEED_STREAM = 3  # trials have test seeds of their own, the same at every look
-EPISODES, MOST_EPISODES = 10, 40
+EPISODES, MAX_EPISODES = 10, 40
 FEW, MANY = 3, 10  # of those episodes
 P_VALUE = 0.02  # the threshold of the sign test
 FAR = 3  # radii of success
@@ -70,7 +70,7 @@ class Trials:
             "curriculum": (self._goals_have_been_reached, 2),
         }
         updates = self.algorithm.updates
-        fewest = max(FEWEST_UPDATES, UPDATES_PER_STEP * self.episode_length)
+        fewest = max(MIN_UPDATES, UPDATES_PER_STEP * self.episode_length)
         for key in filter(checks.__contains__, self.keys):
             (check, growth), own = checks[key], memory.setdefault(key, {"due": fewest})
             if updates >= own["due"]:
@@ -91,7 +91,7 @@ class Trials:
         alone: list[Episode] = []
         guided: list[Episode] = []
         lost_before, memory["lost"] = memory.get("lost"), False
-        for seeds in np.split(self._seeds(), MOST_EPISODES // EPISODES):
+        for seeds in np.split(self._seeds(), MAX_EPISODES // EPISODES):
             alone += self.tester.play(policy.with_net(policy.net).greedy, seeds)
             if not _won(alone).any():
                 return None
@@ -222,7 +222,7 @@ class Trials:
         return distances_to_go(episode, self.ignored_entries)
 
     def _seeds(self) -> Array:
-        return seeds_for_test(self.seed, 0, MOST_EPISODES, SEED_STREAM)
+        return seeds_for_test(self.seed, 0, MAX_EPISODES, SEED_STREAM)
 
 
 def count_stuck(before: Array, now: Array, limit: float) -> int:

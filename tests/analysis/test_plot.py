@@ -12,6 +12,7 @@ from her.analysis.statistics import (
     mean_interval,
     probability_of_improvement,
 )
+from her.analysis.tables import as_csv
 
 
 def fake_run(folder, successes, extra="", seed=None, env="E-v0", task="goal"):
@@ -195,3 +196,8 @@ def test_bad_input():
         with pytest.raises(HerError, match=r"is empty|is no path"):
             plot(runs)
     assert "Did you mean test/success_rate?" in refusal(her("plot", "a", "--y", "test/success"))
+
+
+def test_a_negative_number_stays_a_number_in_csv_and_a_formula_does_not():
+    cells = [{"given": text} for text in ("-0.5", "-1e-3", "-1+2", "-A1")]
+    assert as_csv(cells).split() == ["given", "-0.5", "-1e-3", "'-1+2", "'-A1"]

@@ -5,7 +5,7 @@ from helpers import QUICK, evaluate, her, ok, problem, rows
 
 from her.app.goal_checks import goals_differ_in_form
 
-CAUSES = "never moved", "Real goals are far", "Values diverged"
+CAUSES = "never moved", "Desired goals are far", "Values diverged"
 
 
 @pytest.mark.slow
@@ -14,7 +14,7 @@ CAUSES = "never moved", "Real goals are far", "Values diverged"
     [
         (["env.id=toys:Reach-v0"], None),
         (["env.id=odd_toys:Puck-v0", "env.kwargs.every=0"], "never moved"),
-        (["env.id=odd_toys:OutOfReach-v0"], "Real goals are far"),
+        (["env.id=odd_toys:OutOfReach-v0"], "Desired goals are far"),
         (["env.id=toys:Reach-v0", "agent.critic=mlp", "agent.lr=30"], "Values diverged"),
     ],
 )
@@ -26,7 +26,7 @@ def test_a_run_that_did_not_learn_names_the_cause_and_no_other(arguments, cause)
 @pytest.mark.slow
 def test_achieved_goals_of_another_form_are_named_at_the_start():
     report = ok(her("check", "env.id=odd_toys:EitherGoal-v0")).stdout
-    assert "problem: Achieved goals do not resemble real ones" in report
+    assert "problem: Achieved goals do not resemble desired ones" in report
     assert goals_differ_in_form(problem("odd_toys:EitherGoal-v0"))
     assert not goals_differ_in_form(problem("odd_toys:Puck-v0"))
 

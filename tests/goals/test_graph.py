@@ -165,9 +165,9 @@ def test_each_failure_triples_the_cost_of_an_edge_in_one_direction():
 
 def test_a_graph_that_grows_too_large_gets_coarser_and_stays_true(monkeypatch):
     graph = two_rooms(gap=1e-3)
-    monkeypatch.setattr(graph_module, "MOST_GATES", len(graph) // 3)
+    monkeypatch.setattr(graph_module, "MAX_GATES", len(graph) // 3)
     graph.coarsen()
-    assert len(graph) <= graph_module.MOST_GATES
+    assert len(graph) <= graph_module.MAX_GATES
     right = graph.nodes[:, 0] > 0
     reachable = np.isfinite(find_routes(graph.lengths).cost)
     assert not reachable[np.ix_(right, ~right)].any()

@@ -205,7 +205,7 @@ def test_a_run_goes_on_without_its_held_actions_or_its_short_episodes(
 ):
     monkeypatch.setattr(f"her.training.trials.Trials.{evidence}", lambda *_: "It is so.")
     monkeypatch.setattr("her.training.trials.UPDATES_PER_STEP", 0)
-    monkeypatch.setattr("her.training.trials.FEWEST_UPDATES", 8)
+    monkeypatch.setattr("her.training.trials.MIN_UPDATES", 8)
     words = "env.id=flat_toys:FlatSlow-v0", *QUICK, "steps=1000", "run_dir=run"
     assert f"So the run drops env.{key}=" in ok(command("train", *words)).stderr
     run = her.load_run("run")

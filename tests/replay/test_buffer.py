@@ -193,7 +193,7 @@ def test_a_transition_is_shifted_whole():
 
 
 def test_goal_noise_moves_half_of_the_goals_along_what_varies_among_real_ones():
-    buffer, _ = filled([3, 3], 100)  # the real goals are (0, -1) and (1, -1)
+    buffer, _ = filled([3, 3], 100)  # the desired goals are (0, -1) and (1, -1)
     drawn, _ = sample(buffer, 4000, lambda b: b, Hindsight(replay_k=0, noise=0.5))
     shift = drawn.g[:, 0] - drawn.o[:, 0]
     assert (drawn.g[:, 1] == -1).all()

@@ -1,5 +1,6 @@
 """OGBench's environments and data, and GCIQL."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -168,3 +169,29 @@ def test_a_file_with_goals_is_read_for_a_goal_environment():
 def test_observations_in_other_units_are_refused():
     np.savez("walks.npz", **random_walks(scale=100))
     assert "Check its units" in refusal(her("train", "env=point", "dataset=walks.npz"))
+
+
+@pytest.mark.parametrize("has_goals", [True, False])
+def test_a_files_observations_go_through_the_mapping_of_goals(has_goals):
+    arrays = random_walks()
+    places, goals = arrays["achieved_goals"], arrays["desired_goals"]
+    flat = np.hstack([places, goals, places + 0.25])
+    arrays = {k: v for k, v in arrays.items() if has_goals or "goals" not in k}
+    np.savez("walks.npz", **arrays | {"observations": flat})
+    mapping = {"achieved": [0, 1], "desired": [2, 3], "radius": 0.1, "effector": [4, 5]}
+    given = {"env.goal": mapping | {"hidden": [], "previous": []}, "check_dataset": False}
+    given["env.wrappers"] = [f"{__name__}:Flat"]
+    episode = recorded_episodes(problem("her/Point-v0", **given), "walks.npz")[1]
+    seen = np.hstack([places, 0 * goals, places + 0.25, 0 * places + 0.25])[11:22]
+    assert episode.o == pytest.approx(seen, abs=1e-6)
+    assert episode.g[0] == pytest.approx(goals[11] if has_goals else places[21], abs=1e-6)
+
+
+class Flat(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = gym.spaces.Box(-2, 2, (6,), np.float64)
+
+    def observation(self, seen):
+        place = seen["achieved_goal"]
+        return np.hstack([place, seen["desired_goal"], place + 0.25])

@@ -12,7 +12,7 @@ from her.core.data import Array
 
 # Metres. Starts and goals lie within `SCATTER` of the centre, and the pusher stays within `TABLE`.
 PUSHER_RADIUS, PUCK_RADIUS, TOLERANCE, STRIDE, SCATTER, TABLE = 0.02, 0.04, 0.05, 0.04, 0.15, 0.3
-MOST_PUCKS, STEPS_PER_PUCK, PIXELS = 6, 50, 320
+MAX_PUCKS, STEPS_PER_PUCK, PIXELS = 6, 50, 320
 REWARDS = ("all", "count", "dense")
 
 
@@ -27,8 +27,8 @@ class Pucks(gym.Env[Any, Array]):
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
 
     def __init__(self, pucks: int = 2, reward: str = "all", render_mode: str | None = None) -> None:
-        if pucks not in range(1, MOST_PUCKS + 1) or reward not in REWARDS:
-            raise ValueError(f"pucks must be 1 to {MOST_PUCKS}, and reward one of {REWARDS}")
+        if pucks not in range(1, MAX_PUCKS + 1) or reward not in REWARDS:
+            raise ValueError(f"pucks must be 1 to {MAX_PUCKS}, and reward one of {REWARDS}")
         self.pucks, self.reward, self.render_mode = int(pucks), reward, render_mode
         self._max_episode_steps = STEPS_PER_PUCK * self.pucks
         goal, whole = (gym.spaces.Box(-np.inf, np.inf, (n,), np.float64) for n in self._widths)
