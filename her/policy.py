@@ -13,8 +13,8 @@ from her.core.data import Array, Observation, State
 from her.core.errors import HerError, nearest
 from her.core.frames import Frames
 from her.core.imports import importing_only
+from her.core.observations import Observations, first_not_finite
 from her.core.sentences import with_word_indices
-from her.core.spec import Observations, first_not_finite
 from her.nn.actor import Actor
 from her.nn.privileged import without_privileged
 from her.store import archive, signatures

@@ -14,8 +14,10 @@ from her.app.agents import make_context
 from her.app.reading import read_problem
 from her.cli.main import main
 from her.core import registry
+from her.core.actions import Actions
 from her.core.data import Batch, Episode
-from her.core.spec import Actions, Entry, EnvSpec, Observations
+from her.core.observations import Entry, Observations
+from her.core.spec import EnvSpec
 from her.settings.compose import Request, compose
 from her.system.parallel import Parallel
 from her.training.updater import Updater

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 from her.app import goal_mapping
 from her.app.before_moving import check_network, check_suits_a_robot
+from her.app.earlier import Origin, Resumed
 from her.app.epoch_test import make_epoch_test, read_test_problem
 from her.app.inheritance import acting_like, read_inheritance, read_parent
 from her.app.memory import check_memory
 from her.app.problem import FromPython, Problem
-from her.app.reading import Origin, Resumed, read_problem
+from her.app.reading import read_problem
 from her.app.saved import check_fit
 from her.core import registry
 from her.core.components import Named

@@ -6,11 +6,11 @@ from dataclasses import replace
 import gymnasium as gym
 
 from her.core import registry
+from her.core.actions import Actions
 from her.core.errors import HerError
 from her.core.imports import find_class, find_reward_function
 from her.core.needs import Need
 from her.core.nested import dotted
-from her.core.spec import Actions
 from her.envs.instructions import longest_sentence
 from her.envs.make import Env, EnvFactory, Registered, WithWrappers
 from her.envs.pixels import Pixels

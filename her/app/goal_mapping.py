@@ -7,9 +7,11 @@ import gymnasium as gym
 
 from her.core import registry
 from her.core.errors import HerError
+from her.core.goal_map import GoalMap
 from her.core.needs import MAX_ENTRIES, Need
 from her.core.nested import Nested
-from her.core.spec import EnvSpec, GoalMap, Observations
+from her.core.observations import Observations
+from her.core.spec import EnvSpec
 from her.envs import mapped_goals
 from her.envs.make import Env, declared_limit
 from her.envs.mapped_goals import INFO, columns, names

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from her.app.earlier import Origin
 from her.app.problem import Problem
-from her.app.reading import Origin
 from her.app.saved import check_fit
 from her.core import registry
 from her.core.data import Array, State

@@ -9,7 +9,7 @@ from her.app.unused import overridden_defaults, unused_settings
 from her.core import registry
 from her.core.components import Choice
 from her.core.needs import Need
-from her.core.spec import Entry
+from her.core.observations import Entry
 from her.core.success import replaces_goals
 from her.envs.vector_view import FirstOf
 from her.kernels import library

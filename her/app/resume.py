@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from her.app.earlier import Resumed
 from her.app.problem import Problem
-from her.app.reading import Resumed
 from her.core.data import State
 from her.core.errors import HerError
 from her.core.imports import import_named_by_user, importing_only

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from her.app.assemble import assemble
 from her.app.goal_checks import moving_episodes, suggested_goals
-from her.app.reading import probe
+from her.app.probing import probe
 from her.app.report import decisions, notes, problems, readings, table
 from her.app.resume import as_resumed, settings_for
 from her.app.saved import guard_of

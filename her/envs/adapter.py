@@ -10,7 +10,8 @@ import numpy as np
 from her.core.data import Array, Metrics, Observation, Step
 from her.core.errors import HerError, describe
 from her.core.frames import Frames
-from her.core.spec import Entry, EnvSpec, Observations, first_not_finite
+from her.core.observations import Entry, Observations, first_not_finite
+from her.core.spec import EnvSpec
 from her.envs.make import Env
 
 SUCCESS_KEYS = ("is_success", "success")

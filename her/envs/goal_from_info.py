@@ -9,7 +9,8 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.errors import HerError
-from her.core.spec import Entry, GoalMap
+from her.core.goal_map import GoalMap
+from her.core.observations import Entry
 from her.envs.mapped_goals import MappedGoals
 
 

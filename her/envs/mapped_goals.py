@@ -9,7 +9,9 @@ import numpy as np
 
 from her.core.data import Array, Episode
 from her.core.errors import HerError, describe, nearest
-from her.core.spec import Entry, EnvSpec, GoalMap, Observations
+from her.core.goal_map import GoalMap
+from her.core.observations import Entry, Observations
+from her.core.spec import EnvSpec
 from her.envs.make import Env
 
 INFO = "info"

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from her.core.actions import Actions
 from her.core.data import Array, Metrics, Observation, Step
 from her.core.errors import HerError
-from her.core.spec import Actions, EnvSpec
+from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter
 from her.envs.make import Env
 from her.envs.pool import LocalPool

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from her.core.actions import Actions
 from her.core.errors import HerError, nearest
-from her.core.spec import Actions, Entry, Observations
+from her.core.observations import Entry, Observations
 
 Space = spaces.Space[Any]
 MAX_OBSERVATION_WIDTH = 5000

@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from her.core.actions import Actions
 from her.core.data import Array
-from her.core.spec import Actions
 from her.envs.make import Env
 from her.envs.robot_pool import intervention
 from her.envs.spaces import describe_actions

@@ -9,7 +9,8 @@ from her.core import registry
 from her.core.components import Named
 from her.core.data import Array, Batch, Observation, State
 from her.core.errors import HerError, describe
-from her.core.spec import Entry, EnvSpec
+from her.core.observations import Entry
+from her.core.spec import EnvSpec
 from her.kernels import library
 from her.kernels.convolution import convolve
 from her.nn.encoders import NO_VIEW, Encoder, Images, View

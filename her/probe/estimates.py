@@ -13,7 +13,8 @@ from her.core.data import Array, Episode, Episodes, State
 from her.core.spec import EnvSpec
 from her.envs.make import Env
 from her.probe.play import ProbeData
-from her.probe.reward import NEAR, GoalReward, shared_profile
+from her.probe.reward import NEAR, GoalReward
+from her.probe.reward_probe import shared_profile
 from her.system.parallel import Parallel
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,8 @@ import numpy as np
 
 from her.core.data import Array
 from her.core.errors import RewardFailed
-from her.core.spec import EnvSpec, GoalMap
+from her.core.goal_map import GoalMap
+from her.core.spec import EnvSpec
 from her.discovery import movement
 from her.envs.make import Env
 from her.envs.vector_view import FirstOf

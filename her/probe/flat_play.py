@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from her.core.data import Array
-from her.core.spec import EnvSpec, GoalMap
+from her.core.goal_map import GoalMap
+from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter, pack_info
 from her.envs.make import Env
 

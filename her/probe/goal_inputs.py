@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from her.core.data import Array
-from her.core.spec import GoalMap
+from her.core.goal_map import GoalMap
 from her.probe.flat_play import FlatPlay
 from her.probe.goal_candidates import ZERO, offsets, residual, runs
 from her.probe.goal_search import is_object

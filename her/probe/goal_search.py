@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from her.core.data import Array
-from her.core.spec import GoalMap
+from her.core.goal_map import GoalMap
 from her.probe import goal_candidates as candidates
 from her.probe.flat_play import REWARD, FlatPlay, FlatPlayer, Steer
 from her.probe.goal_candidates import ZERO, Evidence, Pairs, offsets, residual

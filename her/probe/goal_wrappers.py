@@ -11,7 +11,8 @@ import numpy as np
 
 from her.core.data import Array, Observation
 from her.core.errors import HerError
-from her.core.spec import Entry, EnvSpec
+from her.core.observations import Entry
+from her.core.spec import EnvSpec
 from her.envs.adapter import Adapter
 from her.envs.make import Env
 from her.envs.spaces import Keys, find_goals

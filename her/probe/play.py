@@ -13,7 +13,8 @@ import numpy as np
 from her.core.data import Array, Observation, Step
 from her.core.errors import HerError, nearest
 from her.core.frames import Frames
-from her.core.spec import Entry, EnvSpec, Observations
+from her.core.observations import Entry, Observations
+from her.core.spec import EnvSpec
 from her.envs.adapter import SUCCESS_KEYS, Adapter
 from her.envs.make import Env, declared_limit
 from her.envs.spaces import Keys, describe_actions, describe_observations

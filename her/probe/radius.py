@@ -3,7 +3,7 @@
 import numpy as np
 
 from her.core.data import Episode, Episodes, State
-from her.core.spec import GoalMap
+from her.core.goal_map import GoalMap
 from her.envs.make import Env
 from her.probe.play import ProbeData
 from her.system.parallel import Parallel

@@ -8,7 +8,8 @@ import numpy as np
 from her.core.data import STATE_FIELDS, STEP_FIELDS, Array, Episode, Episodes
 from her.core.fields import episode_fields
 from her.core.frames import Frames
-from her.core.spec import EnvSpec, Observations
+from her.core.observations import Observations
+from her.core.spec import EnvSpec
 from her.kernels import library
 from her.kernels.draw import NativeBuffer
 
@@ -64,6 +65,7 @@ def to_episode(rows: Array, frames: Frames | None = None) -> Episode:
         terminated=bool(rows["terminated"][-2]),
         crashed=bool(rows["crashed"][-2]),
         frames=frames or Frames(),
+        numbers={},
     )
 
 

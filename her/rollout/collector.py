@@ -29,7 +29,8 @@ from her.core.data import (
 from her.core.errors import HerError, describe
 from her.core.fields import episode_fields
 from her.core.frames import Frames
-from her.core.spec import EnvSpec, Observations
+from her.core.observations import Observations
+from her.core.spec import EnvSpec
 from her.envs.age import Age, set_numbers
 from her.envs.pool import Pool
 from her.rollout.crashes import Crash

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from her.core.actions import Actions
 from her.core.data import Array, State
-from her.core.spec import Actions
 
 
 @dataclass(frozen=True)

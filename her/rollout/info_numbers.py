@@ -29,7 +29,7 @@ class InfoNumbers:
         if not (keys := [key for key in numbers if key in self.keys or self._admit(key)]):
             return
         values = np.column_stack([numbers[key] for key in keys])
-        cells, is_given = np.ix_(slots, [self.keys[key] for key in keys]), np.isfinite(values)
+        cells, is_given = (slots[:, None], [self.keys[key] for key in keys]), np.isfinite(values)
         self._latest[cells] = np.where(is_given, values, self._latest[cells])
         self._sums[cells] += np.where(is_given, values, 0)
         self._counts[cells] += is_given

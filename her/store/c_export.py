@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from her.core.errors import HerError
-from her.core.spec import Entry
+from her.core.observations import Entry
 from her.nn.actor import Actor
 from her.nn.mlp import MLP
 from her.store import archive

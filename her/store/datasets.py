@@ -21,7 +21,8 @@ from her.core.carry import with_stacks
 from her.core.data import Array, Episode, State
 from her.core.errors import HerError, describe, install_hint, require
 from her.core.frames import Frames
-from her.core.spec import Entry, EnvSpec
+from her.core.observations import Entry
+from her.core.spec import EnvSpec
 from her.envs.adapter import SUCCESS_KEYS
 from her.envs.instructions import EVENT
 from her.envs.make import Env

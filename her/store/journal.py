@@ -8,7 +8,7 @@ from pathlib import Path
 from her.core.data import Episode
 from her.core.errors import HerError
 from her.core.frames import Frames
-from her.core.spec import Observations
+from her.core.observations import Observations
 from her.rollout.collector import without_frames
 from her.rollout.control import Record
 from her.store import archive

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from her.core.errors import HerError, require
-from her.core.spec import Entry
+from her.core.observations import Entry
 from her.envs.mapped_goals import INFO
 from her.nn.actor import Actor
 from her.nn.vision import Vision

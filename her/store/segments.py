@@ -16,7 +16,8 @@ import numpy as np
 from her.core.data import Array, Episode, State
 from her.core.errors import HerError
 from her.core.frames import Frames
-from her.core.spec import EnvSpec, Observations
+from her.core.observations import Observations
+from her.core.spec import EnvSpec
 from her.replay.buffer import split_rows, to_episode
 from her.store import archive, migrate
 from her.store.run_folder import RunFolder

@@ -11,7 +11,8 @@ from her.core.components import Count, NonNegative, Section, Share
 from her.core.data import Array, Batch, Episode, Metrics, Observation, State, Step
 from her.core.errors import HerError
 from her.core.needs import Need
-from her.core.spec import Entry, EnvSpec
+from her.core.observations import Entry
+from her.core.spec import EnvSpec
 from her.envs.instructions import EVENT, HINDSIGHT, USUAL_KEY, Language, read_language
 from her.envs.make import Env
 from her.envs.spaces import Keys

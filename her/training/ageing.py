@@ -15,7 +15,7 @@ from her.envs.make import Env
 from her.envs.pool import Pool
 from her.probe.estimates import GoalInference
 from her.probe.play import ProbeData
-from her.probe.reward import around_the_edge, same_tolerance
+from her.probe.reward_probe import around_the_edge, same_tolerance
 from her.system.parallel import Parallel
 
 log = logging.getLogger(__name__)

@@ -29,7 +29,8 @@ import her
 from her.app.assemble import make_algorithm
 from her.app.goal_mapping import as_setting
 from her.core.data import Episodes, Observation
-from her.core.spec import Entry, GoalMap
+from her.core.goal_map import GoalMap
+from her.core.observations import Entry
 from her.envs.mapped_goals import MappedGoals
 from her.goals.clipped import Clipped
 from her.policy import Policy

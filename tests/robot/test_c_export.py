@@ -12,7 +12,9 @@ import torch
 from helpers import QUICK, TESTS, her, ok, refusal, train
 
 from her import load_policy
-from her.core.spec import Actions, Entry, EnvSpec, Observations
+from her.core.actions import Actions
+from her.core.observations import Entry, Observations
+from her.core.spec import EnvSpec
 from her.nn.actor import Actor
 from her.nn.encoders import Encoder
 from her.nn.inputs import Inputs

@@ -21,8 +21,8 @@ from helpers import (
 )
 
 from her import load_policy, load_run
+from her.core.actions import Actions
 from her.core.data import Observation
-from her.core.spec import Actions
 from her.nn.inputs import Inputs
 from her.policy import Policy, load_actor, read_policy
 from her.replay.augmentation import Augmentation

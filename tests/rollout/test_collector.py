@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import problem
 
-from her.core.spec import Actions
+from her.core.actions import Actions
 from her.core.success import wilson_interval
 from her.rollout.exploration import Exploration, Guide
 from her.rollout.learner import EpisodeLearner
