@@ -6,4 +6,3 @@ env:
   preset: hand_reach
   id: HandReach-v3
 budget: {general: 80_000}
-n_cycles: 100

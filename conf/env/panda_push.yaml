@@ -3,4 +3,3 @@ env:
   preset: panda_push
   id: panda_gym:PandaPush-v3
 budget: {general: 70_000}
-n_cycles: 50
