@@ -38,7 +38,7 @@ def plot(
 
     The other arguments are the options of `her plot`. With `verbose`, the tables are printed.
     """
-    picture, table_files = _files(out, PICTURES), _files(table, tables.FORMATS)
+    picture, table_files = _files("out", out, PICTURES), _files("table", table, tables.FORMATS)
     labelled = runs if isinstance(runs, Mapping) else {"": runs}
     if not labelled or not all(map(_paths, labelled.values())):
         raise HerError("A list of runs is empty. Give at least one folder, for each label.")
@@ -76,9 +76,9 @@ def _paths(places: Places | None) -> list[Path]:
     return [Path(place).expanduser() for place in several]
 
 
-def _files(places: Places | None, endings: Collection[str]) -> list[Path]:
+def _files(key: str, places: Places | None, endings: Collection[str]) -> list[Path]:
     for path in (paths := _paths(places)):
-        check_output(path, endings)
+        check_output(key, path, endings)
     return paths
 
 
@@ -110,7 +110,8 @@ def _x_column(runs: list[Run], x: str | None) -> str:
 def _y_column(runs: list[Run], x: str, y: str | None) -> str:
     y = str(y or _default_y(runs, x))
     for run in runs:
-        if not len(run.curve(x, y)[0]):
+        logged = y.replace("/info_share/", "/info/")
+        if not len(run.curve(x, y)[0]) or not any(logged in row for r in runs for row in r.rows):
             fix = nearest(y, run.rows[-1].keys() - {y}) or " Choose another column with --y."
             raise HerError(f"{run.folder} has no values of {y}.{fix}")
     return y

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ class Run:
     settings: State  # under dotted keys
     rows: list[Metrics]
     label: str = ""  # the user's
+    final: Metrics = field(default_factory=dict)  # of its best policy, once it has ended
 
     @property
     def has_unnamed_code(self) -> bool:
@@ -44,10 +45,16 @@ class Run:
         return any(f"test/{GOALS_REACHED}" in row for row in self.rows)
 
     def curve(self, x: str, y: str) -> tuple[Array, Array]:
-        points = np.array([(row.get(x, np.nan), row.get(y, np.nan)) for row in self.rows])
+        points = np.array([(row.get(x, np.nan), _value(row, y)) for row in self.rows])
         points = points[np.isfinite(points).all(axis=1)]
         points = points[points[:, 0].argsort(kind="stable")]
         return points[:, 0], points[:, 1]
+
+
+def _value(row: Metrics, y: str) -> float:
+    """A row has the share of episodes with a number in `info` only if it is neither 0 nor 1."""
+    number = y.replace("/info_share/", "/info/")
+    return row.get(y, np.nan if number == y else float(np.isfinite(row.get(number, np.nan))))
 
 
 def episodes_per_test(runs: list[Run], y: str) -> int:
@@ -69,8 +76,8 @@ def find_runs(paths: list[tuple[str, Path]]) -> list[Run]:
             if not (rows := read_progress(folder.progress)):
                 log.warning("%s has had no test yet, and is left out.", folder.path)
             elif label or not known:
-                settings = _settings(folder)
-                runs[folder.path.resolve()] = Run(folder.path, settings, rows, label)
+                settings, final = _settings(folder), folder.read_final()
+                runs[folder.path.resolve()] = Run(folder.path, settings, rows, label, final)
     if not runs:
         raise HerError("None of these runs has had a test yet. Wait for the first.")
     return list(runs.values())

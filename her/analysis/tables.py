@@ -4,7 +4,8 @@ import csv
 import io
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from pylatexenc.latexencode import unicode_to_latex
@@ -36,6 +37,11 @@ class Estimate:
         return f"{value} [{', '.join(bounds)}]" if bounds else value
 
 
+class _Scores(NamedTuple):
+    values: Array  # one for each seed
+    episodes: int  # behind each, if they are rates
+
+
 Cell = str | int | Estimate
 Table = list[dict[str, Cell]]
 
@@ -45,7 +51,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
     rows: Table = []
     uneven = not all(end_together(methods, x, y) for methods in panels.values())
     for environment, methods in panels.items():
-        budget = common_budget(methods, x, y)
+        budget, finals = common_budget(methods, x, y), _final_scores(methods, x, y)
         for label, runs in methods.items():
             curves = [run.curve(x, y) for run in runs]
             ends = sorted(round(xs[-1]) for xs, _ in curves)
@@ -53,7 +59,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
                 "environment": environment,
                 "runs": label,
                 "seeds": len(runs),
-                f"final {y}": _estimate(runs, x, y, np.inf),
+                f"final {y}": _estimate(*finals[label]),
             }
             if threshold is not None:
                 needed = np.array([first_reaching(*curve, threshold) for curve in curves])
@@ -62,7 +68,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
             row["ended at"] = ends[0] if ends[0] == ends[-1] else f"{ends[0]:,} to {ends[-1]:,}"
             if uneven:
                 row["common budget"] = round(budget)
-                row[f"{y} within it"] = _estimate(runs, x, y, budget)
+                row[f"{y} within it"] = _estimate(*_scores(runs, x, y, budget))
             rows.append(row)
     return rows
 
@@ -76,10 +82,7 @@ def _median(needed: Array, curves: list[tuple[Array, Array]]) -> Cell:
 def comparisons(panels: dict[str, Methods], x: str, y: str) -> Table:
     """How likely a run of one method is to score above one of another, within the common budget."""
     scores = [
-        {
-            label: _scores(runs, x, y, common_budget(methods, x, y))
-            for label, runs in methods.items()
-        }
+        {label: each.values for label, each in _comparable_scores(methods, x, y).items()}
         for methods in panels.values()
     ]
     labels = list(dict.fromkeys(label for panel in scores for label in panel))
@@ -106,18 +109,38 @@ def _ends(methods: Methods, x: str, y: str) -> list[float]:
     return [float(run.curve(x, y)[0][-1]) for runs in methods.values() for run in runs]
 
 
-def _scores(runs: list[Run], x: str, y: str, budget: float) -> Array:
+def _final_scores(methods: Methods, x: str, y: str) -> dict[str, _Scores]:
+    """On new episodes if all runs have such a figure, since a short last test may be lucky."""
+    if not all(np.isfinite(run.final.get(y, np.nan)) for runs in methods.values() for run in runs):
+        return {label: _scores(runs, x, y, np.inf) for label, runs in methods.items()}
+    return {
+        label: _Scores(
+            np.array([run.final[y] for run in runs]),
+            episodes_per_test([replace(run, rows=[run.final]) for run in runs], y),
+        )
+        for label, runs in methods.items()
+    }
+
+
+def _comparable_scores(methods: Methods, x: str, y: str) -> dict[str, _Scores]:
+    if end_together(methods, x, y):
+        return _final_scores(methods, x, y)
+    budget = common_budget(methods, x, y)
+    return {label: _scores(runs, x, y, budget) for label, runs in methods.items()}
+
+
+def _scores(runs: list[Run], x: str, y: str, budget: float) -> _Scores:
     """Each run's score at the budget, interpolated between tests. Empty if one had none by then."""
     curves = [run.curve(x, y) for run in runs]
     tested = all(xs[0] <= budget for xs, _ in curves)
-    return np.array([np.interp(budget, *curve) for curve in curves] if tested else [])
+    values = np.array([np.interp(budget, *curve) for curve in curves] if tested else [])
+    return _Scores(values, episodes_per_test(runs, y))
 
 
-def _estimate(runs: list[Run], x: str, y: str, budget: float) -> Cell:
-    scores = _scores(runs, x, y, budget)
+def _estimate(scores: Array, episodes: int) -> Cell:
     if not len(scores):
         return "first tested later"
-    interval = mean_interval(scores, episodes_per_test(runs, y)) if len(scores) > 1 else None
+    interval = mean_interval(scores, episodes) if len(scores) > 1 else None
     return Estimate(interquartile_mean(scores), interval)
 
 

@@ -50,9 +50,9 @@ def evaluate(
         raise HerError(f"video_of={given.video_of} needs a file. Add video={given.video_of}.mp4.")
     if given.figure:
         raise HerError("figure compares the jobs of a --multirun. For one, give map=FILE.png.")
-    check_output(given.video, rendering.VIDEO_SUFFIXES)
-    check_output(given.table, outcomes.TABLES)
-    check_output(given.map, PICTURES)
+    check_output("video", given.video, rendering.VIDEO_SUFFIXES)
+    check_output("table", given.table, outcomes.TABLES)
+    check_output("map", given.map, PICTURES)
     path = given.run or pretrained_path(str(given.pretrained))
     saved = read_policy(path, given.checkpoint)
     with contextlib.ExitStack() as resources:
@@ -75,6 +75,8 @@ def evaluate(
             problem.situation.require("map", [Need.GOALS, Need.POINT_GOALS])
         seeds, played = _seeds(problem, given), _with_goal(problem, given.goal)
         _check_readings(problem, given)
+        if given.goal and (given.video or given.render):
+            log.warning("The environment is not told of your goal, so it shows its own.")
         if given.video:  # an environment that cannot render is refused before it is played
             film(played, actor.greedy, seeds[:0])
         episodes = _play(played, actor, seeds, given)

@@ -8,6 +8,7 @@ import numpy as np
 from her.app.goal_checks import moved
 from her.app.problem import Problem
 from her.core.data import Array, Episode, Metrics
+from her.core.needs import Need
 from her.core.success import counted_success
 from her.discovery.names import Names
 from her.discovery.reach import likely_effector
@@ -110,7 +111,9 @@ def _doubts(
             yield f"the guide, which {search.findings()['a guide']}. Declare one, or add demos."
         yield "exploration, which has no way to the object. Declare a guide, or add demos."
     if beyond := _beyond_reach(problem, algorithm, goals, failures):
-        yield f"that these goals can be reached. {beyond} If they can, try curriculum=omega."
+        has_curriculum = problem.situation.has(Need.OWN_GOALS)
+        fix = "resume with more steps" if has_curriculum else "try curriculum=omega"
+        yield f"that these goals can be reached. {beyond} If they can, {fix}."
     rates = np.nan_to_num([counted_success(row, "test/") for row in history])
     earlier, latest = np.array_split(rates, [len(rates) * 2 // 3])
     if len(earlier) and latest.mean() > earlier.mean() + RISE:

@@ -75,8 +75,8 @@ def _numbered_job(arguments: Arguments) -> _Job:
     from her.app import outcomes
 
     given, number = read_flat(EvaluateSettings, arguments), HydraConfig.get().job.num
-    check_output(given.table, outcomes.TABLES)
-    check_output(given.figure, PICTURES)
+    check_output("table", given.table, outcomes.TABLES)
+    check_output("figure", given.figure, PICTURES)
     own = given.model_copy(update={"table": None, "figure": None})
     for key in ("map", "video"):
         if name := getattr(given, key):
@@ -131,14 +131,29 @@ def _in_words(figures: State) -> str:
             lines.append(f"success at any step {figures['any_step_success_rate']:.1%}")
     shares = (k for k in figures if k.endswith(("accuracy", "objects_placed")) and "/" not in k)
     lines += [f"{key.replace('_', ' ')} {figures[key]:.1%}" for key in shares]
-    for key in (key.removeprefix("info/") for key in figures if key.startswith("info/")):
-        last, mean = figures[f"info/{key}"], figures[f"info_mean/{key}"]
-        lines.append(f"info['{key}'] {last:.4g} at the last step, {mean:.4g} on average")
-        failures = [row[f"info_mean/{key}"] for row in figures["rows"] if row["success"] == 0]
-        if figures["success_rate"] and (given := [x for x in failures if x is not None]):
-            lines[-1] += f", and {sum(given) / len(given):.4g} in failures"
-        if share := figures.get(f"info_share/{key}"):
-            lines[-1] += f"; only {share:.0%} of the episodes have it"
+    keys = (key.removeprefix("info/") for key in figures if key.startswith("info/"))
+    lines += [f"info['{key}'] {_number_in_words(key, figures)}" for key in keys]
     for name, group in (figures.get("instructions", {}) | figures.get("tasks", {})).items():
         lines.append(f"  {group['success_rate']:6.1%} of {group['episodes']:<4} {name}")
     return "\n".join(lines + [f"wrote {figures[key]}" for key in WRITTEN if figures.get(key)])
+
+
+def _number_in_words(key: str, figures: State) -> str:
+    """Of a number in `info`. If only some episodes have it, which do says more than its value."""
+    last, mean = figures[f"info/{key}"], figures[f"info_mean/{key}"]
+    failures, successes = (
+        [row[f"info_mean/{key}"] for row in figures["rows"] if row["success"] == won]
+        for won in (0, 1)
+    )
+
+    def count(values: list[float | None]) -> str:
+        return f"{sum(value is not None for value in values)} of {len(values)}"
+
+    if share := figures.get(f"info_share/{key}"):
+        where = f"{share:.0%} of the episodes"
+        if failures and successes:
+            where = f"{count(failures)} failures and {count(successes)} successes"
+        return f"occurs in {where}, and is {mean:.4g} on average there"
+    text = f"{last:.4g} when last given, {mean:.4g} on average"
+    is_mixed = failures and successes
+    return f"{text}, and {sum(failures) / len(failures):.4g} in failures" if is_mixed else text

@@ -69,6 +69,7 @@ def import_user_module(name: str) -> ModuleType:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or "?"):
             fix = "Install it, or run from the folder that holds it."
+            fix = "Write its name without .py." if name.endswith(".py") else fix
             fix = install_hint(EXTRAS[name]) if name in EXTRAS else fix
             raise HerError(f"There is no module named {name}. {fix}") from error
         raise HerError(f"Importing {name} failed: {describe(error)}.") from error

@@ -4,7 +4,7 @@ A spec is plain data, saved with every policy, so that a policy runs without its
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -113,8 +113,8 @@ class EnvSpec:
 
     @classmethod
     def from_state(cls, state: State) -> "EnvSpec":
-        def frozen(fields: Mapping[str, Any]) -> State:
-            return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        def frozen(values: Mapping[str, Any]) -> State:
+            return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
 
         def entries(states: list[State]) -> tuple[Entry, ...]:
             return tuple(Entry(**frozen(entry)) for entry in states)
@@ -134,4 +134,5 @@ class EnvSpec:
                 name: tuple(map(tuple, objects[name])) for name in ("goals", "own", "gain")
             }
             nested["objects"] = Objects(**frozen(objects) | tables)
-        return cls(**frozen(state) | nested)
+        known = {field.name for field in fields(cls)}  # a file may have some that nothing reads
+        return cls(**{k: v for k, v in frozen(state).items() if k in known} | nested)

@@ -57,6 +57,8 @@ def unknown_key(key: str, known: list[str]) -> HerError:
     leaf = key.rpartition(".")[2]
     moved = [other for other in known if other.rpartition(".")[2] == leaf]
     fix = nearest(key, moved) or (f" Did you mean {moved[0]}?" if moved else nearest(key, known))
+    if key == f"env.{leaf}" and not moved:
+        fix += f" An argument of the environment is written env.kwargs.{leaf}."
     return HerError(f"There is no setting {key}.{fix or ' docs/configuration.md lists them all.'}")
 
 

@@ -1,5 +1,6 @@
 """The numbers in an environment's `info`, summed up for each episode."""
 
+import functools
 import logging
 import math
 from collections import defaultdict
@@ -20,7 +21,6 @@ class InfoNumbers:
     def __init__(self, slots: int) -> None:
         self.keys: dict[str, int] = {}  # each with its column, in the order of their first steps
         self._latest, self._sums, self._counts = np.zeros((3, slots, MAX_KEYS))
-        self._has_warned = False
 
     def begin(self, slots: Array) -> None:
         self._sums[slots] = self._counts[slots] = 0
@@ -37,9 +37,8 @@ class InfoNumbers:
     def _admit(self, key: str) -> bool:
         if len(self.keys) < MAX_KEYS:
             self.keys[key] = len(self.keys)
-        elif not self._has_warned:
-            self._has_warned = True
-            log.warning("Only %d numbers in info are logged, and '%s' is not.", MAX_KEYS, key)
+        else:
+            _note_the_limit()
         return key in self.keys
 
     def of(self, slot: int) -> Metrics:
@@ -49,6 +48,14 @@ class InfoNumbers:
                 figures[f"info/{key}"] = float(self._latest[slot, i])
                 figures[f"info_mean/{key}"] = float(self._sums[slot, i] / count)
         return figures
+
+
+@functools.cache  # once, for training and tests together
+def _note_the_limit() -> None:
+    log.warning(
+        "Only the first %d numbers that occur in info are logged. To log others, leave some out.",
+        MAX_KEYS,
+    )
 
 
 def means(episodes: Iterable[Metrics], count: int) -> Metrics:

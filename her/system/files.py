@@ -21,13 +21,14 @@ def read_text(path: Path) -> str:
         raise HerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def check_output(path: str | Path | None, endings: Collection[str]) -> None:
+def check_output(key: str, path: str | Path | None, endings: Collection[str]) -> None:
     """Refuse a name that a user gave for a file, before the work that is to fill it."""
     file = Path(path or "").expanduser()
     if path and file.suffix.lower() not in endings:
-        raise HerError(f"{path} has no known ending. Use {' or '.join(endings)}.")
+        raise HerError(f"{key}={path} has no known ending. Use {' or '.join(endings)}.")
     if path and (file.is_dir() or file.name == "progress.csv"):
-        raise HerError(f"{path} is a folder, or has a run's own name. Choose another name.")
+        what = "is a folder" if file.is_dir() else "could overwrite a run's own log"
+        raise HerError(f"{key}={path} {what}. Choose another name.")
 
 
 @contextlib.contextmanager

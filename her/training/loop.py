@@ -143,6 +143,11 @@ class Loop:
         self._saved_at = time.monotonic()
         stop, stopped_by = self._succeeded(), None
         budget_spent = algorithm.progress >= schedule.steps
+        if stop and not budget_spent and self.log:
+            log.warning(
+                "The last test met stop_at_success=%g. To train on, add stop_at_success=null.",
+                schedule.stop_at_success,
+            )
         with deferred_signals() as signals:
             if self.log:
                 algorithm.open(self._folder)

@@ -201,3 +201,25 @@ def test_bad_input():
 def test_a_negative_number_stays_a_number_in_csv_and_a_formula_does_not():
     cells = [{"given": text} for text in ("-0.5", "-1e-3", "-1+2", "-A1")]
     assert as_csv(cells).split() == ["given", "-0.5", "-1e-3", "'-1+2", "'-A1"]
+
+
+def test_final_scores_are_those_on_new_episodes_if_every_run_has_them():
+    for name, extra, final in (("a", "", 0.8), ("b", "gamma: 0.9", 0.85)):
+        fake_run(name, [0.5, 1.0], extra)
+        Path(name, "final.yaml").write_text(f"format: 3\ntest/success_rate: {final}\n")
+    printed = ok(her("plot", "a", "b")).stdout
+    assert "| 1 | 0.8 | 200 |" in printed
+    assert "| 1 | 0.85 | 200 |" in printed
+    assert printed.split()[-6:-3] == ["0", "|", "1"]  # a run of `a` never scores above
+    Path("b/final.yaml").unlink()
+    assert ok(her("plot", "a", "b")).stdout.count("| 1 | 1 | 200 |") == 2
+
+
+def test_the_share_of_a_number_in_info_is_filled_in():
+    fake_run("a", [])
+    table = "env_steps,test/info/bump,test/info_share/bump\n1,2,\n2,2,0.5\n3,,\n"
+    Path("a/progress.csv").write_text(table)
+    (axes,) = plot("a", y="test/info_share/bump", verbose=False).axes
+    assert list(axes.lines[0].get_ydata()) == [1, 0.5, 0]
+    with pytest.raises(HerError, match="has no values"):
+        plot("a", y="test/info_share/other")

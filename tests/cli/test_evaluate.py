@@ -13,6 +13,7 @@ from PIL import Image
 import her as library
 from her import ext
 from her.analysis.success_map import draw_map
+from her.cli.evaluate import _number_in_words
 
 REACH = "pretrained=fetch_reach"
 
@@ -260,3 +261,30 @@ def test_runs_with_task_objects_are_labelled_by_their_classes():
     printed = ok(her("plot", "runs")).stdout
     assert "| task=Alpha | 1 |" in printed
     assert "| task=Omega | 1 |" in printed
+
+
+def test_a_rare_number_is_counted_among_failures_and_successes():
+    rows = [{"success": won, "info_mean/bump": x} for won, x in [(0, 2), (0, 4), (1, None)]]
+    figures = {"info/bump": 3, "info_mean/bump": 3, "info_share/bump": 2 / 3, "rows": rows}
+    assert _number_in_words("bump", figures).startswith("occurs in 2 of 2 failures and 0 of 1 succ")
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        ("check env.id=her/Pucks-v0 env.pucks=3", "is written env.kwargs.pucks"),
+        ("check env.id=toys.py:Reach-v0", "without .py"),
+        ("evaluate run=sweep", "such as sweep/0"),
+        ("evaluate run=runs/fetch_push", "no checkpoint at runs/fetch_push. Check the path."),
+        (f"evaluate {REACH} table=true", "table=true has no known ending"),
+        (f"evaluate {REACH} table=progress.csv", "could overwrite a run's own log"),
+    ],
+)
+def test_a_common_slip_gets_its_own_fix(words, says):
+    Path("sweep/0/checkpoints").mkdir(parents=True)
+    assert says in refusal(her(*words.split()))
+
+
+def test_a_resume_says_why_a_run_that_met_its_target_goes_no_further():
+    train("run", "env=point", *QUICK, "steps=300", "stop_at_success=0")
+    assert "add stop_at_success=null" in ok(her("train", "resume=run", "steps=900")).stderr
