@@ -124,28 +124,27 @@ class Trials:
                 f"The policy ends where its goal was, and still fails, in {in_vain} of "
                 f"{len(episodes)} episodes. The goal moves, or success asks for more than nearness."
             )
-        return self._stuck(episodes, memory, {FAR: FEW, 1: MANY})
+        far, near = self._stuck(episodes, memory, FAR, 1)
+        # While a servo refines its aim, its near misses can stand still from one look to the next.
+        had_stalled, memory["stalled"] = memory.get("stalled"), near >= MANY
+        if had_stalled and near >= MANY:
+            return _ends_short(near)
+        return _ends_short(far) if far >= FEW else None
 
     def _short_sight_fails(self, memory: State) -> str | None:
         episodes = self.tester.play(self.algorithm.actor.greedy, self._seeds())
-        return self._stuck(episodes, memory, {FAR: FEW})
+        (far,) = self._stuck(episodes, memory, FAR)
+        return _ends_short(far) if far >= FEW else None
 
-    def _stuck(self, episodes: list[Episode], memory: State, limits: dict[int, int]) -> str | None:
-        """A policy that looks one step ahead stops gaining on goals that need a longer view.
+    def _stuck(self, episodes: list[Episode], memory: State, *radii: int) -> list[int]:
+        """For each distance, in radii of success, how many episodes have stayed beyond it.
 
-        `limits` has, for a distance in radii, how many episodes that stay beyond it are too many.
+        A policy that looks one step ahead stops gaining on goals that need a longer view.
         """
         start, end = np.transpose([self._distances(episode)[[0, -1]] for episode in episodes])
         before, memory["distances"] = np.asarray(memory.get("distances", start)), end
         lost = ~_won(episodes)
-        for radii, too_many in limits.items():
-            stuck = count_stuck(before[lost], end[lost], radii * self.success_radius)
-            if stuck >= too_many:
-                return (
-                    f"The policy ends short of the goal in {stuck} of {len(episodes)} episodes, "
-                    "and has stopped getting nearer."
-                )
-        return None
+        return [count_stuck(before[lost], end[lost], k * self.success_radius) for k in radii]
 
     def _model_fails(self, memory: State) -> str | None:
         """A young model has seen few contacts, so it must fail at several looks in a row."""
@@ -233,6 +232,13 @@ def count_stuck(before: Array, now: Array, limit: float) -> int:
     before, now = before - limit, now - limit
     beyond = (before > 0) & (now > 0)
     return 0 if now[beyond].sum() < PROGRESS * before[beyond].sum() else int(beyond.sum())
+
+
+def _ends_short(count: int) -> str:
+    return (
+        f"The policy ends short of the goal in {count} of {MAX_EPISODES} episodes, and has stopped "
+        "getting nearer."
+    )
 
 
 def _won(episodes: list[Episode]) -> Array:

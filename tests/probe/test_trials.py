@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -83,6 +84,23 @@ def test_episodes_are_stuck_if_they_stay_far_from_their_goals(before, now, stuck
     assert count_stuck(np.array(before), np.array(now), 3) == stuck
 
 
+@pytest.mark.parametrize(
+    ("distances", "dropped_at"),
+    [([2.5, 2.4, 1.5, 1.45, 1.1], None), ([2.5, 2.4, 2.3], 2), ([5, 4.9], 1)],
+    ids=["stalls and goes on, as on HandReach", "stays just short", "stays far away"],
+)
+def test_a_servo_that_nearly_succeeds_may_stall_for_one_look(distances, dropped_at):
+    """At each look, all episodes start 20 radii from their goals, and end at one distance."""
+    trials, memory = trials_of("worlds:Pin-v0"), {}
+
+    def verdict(distance):
+        ag = trials.success_radius * np.array([[20, 0], [distance, 0]])
+        episodes = [replace(labelled_episode(0, 1), ag=ag, g=np.zeros((1, 2)))] * 40
+        return replace(trials, tester=Mock(play=lambda *_: episodes))._servo_fails(memory)
+
+    assert next((i for i, each in enumerate(distances) if verdict(each)), None) == dropped_at
+
+
 @pytest.mark.learning
 @pytest.mark.parametrize(
     ("name", "evidence"),
@@ -93,7 +111,7 @@ def test_episodes_are_stuck_if_they_stay_far_from_their_goals(before, now, stuck
     ],
 )
 def test_a_servo_is_dropped_where_it_stays_just_short_of_success(name, evidence):
-    words = f"env.id=worlds:{name}-v0", "steps=6500", "n_cycles=65", "n_confirm_rollouts=0"
+    words = f"env.id=worlds:{name}-v0", "steps=12500", "n_cycles=125", "n_confirm_rollouts=0"
     said = ok(command("train", *words, "symmetry=[]")).stderr
     assert "has agent=servo" in said
     assert evidence in said if evidence else "drops" not in said
