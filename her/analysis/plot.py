@@ -54,6 +54,13 @@ def plot(
             "These runs ended at different points, so their final scores cannot be compared. The "
             "last column compares them at the budget that all of them reached."
         )
+    if 0 < len(lacking := [run for run in found if not run.has_final(y)]) < len(found):
+        log.warning(
+            "%s has no final %s on new episodes, so all runs of its environment show their last "
+            "test's.",
+            lacking[0].folder,
+            y,
+        )
     figure = draw(panels, x, y)
     for path in picture:
         with atomic(path) as file:
@@ -112,7 +119,9 @@ def _y_column(runs: list[Run], x: str, y: str | None) -> str:
     for run in runs:
         logged = y.replace("/info_share/", "/info/")
         if not len(run.curve(x, y)[0]) or not any(logged in row for r in runs for row in r.rows):
-            fix = nearest(y, run.rows[-1].keys() - {y}) or " Choose another column with --y."
+            others = {name for row in run.rows for name in row} - {y}
+            in_full = [name for name in others if name.endswith(f"/{y}")]
+            fix = nearest(min(in_full, default=y), others) or " Choose another column with --y."
             raise HerError(f"{run.folder} has no values of {y}.{fix}")
     return y
 

@@ -44,6 +44,12 @@ class Run:
         """Whether its environment gives a new goal for each that is reached."""
         return any(f"test/{GOALS_REACHED}" in row for row in self.rows)
 
+    def final_value(self, y: str) -> float:
+        return _value(self.final, y) if self.final and y.startswith("test/") else np.nan
+
+    def has_final(self, y: str) -> bool:
+        return bool(np.isfinite(self.final_value(y)))
+
     def curve(self, x: str, y: str) -> tuple[Array, Array]:
         points = np.array([(row.get(x, np.nan), _value(row, y)) for row in self.rows])
         points = points[np.isfinite(points).all(axis=1)]
@@ -58,9 +64,9 @@ def _value(row: Metrics, y: str) -> float:
 
 
 def episodes_per_test(runs: list[Run], y: str) -> int:
-    """The episodes in the shortest test, if `y` is a rate; otherwise 0."""
+    """The episodes in the shortest test, if `y` is a share of them; otherwise 0."""
     sizes = [row.get("test/episodes", 1) for run in runs for row in run.rows]
-    return int(min(sizes)) if y.endswith(RATES) else 0
+    return int(min(sizes)) if y.endswith(RATES) or "/info_share/" in y else 0
 
 
 def find_runs(paths: list[tuple[str, Path]]) -> list[Run]:

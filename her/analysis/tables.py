@@ -43,13 +43,14 @@ class _Scores(NamedTuple):
 
 
 Cell = str | int | Estimate
-Table = list[dict[str, Cell]]
+Table = list[dict[str, Cell]]  # a row may lack a column, or have its columns in another order
 
 
 def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None) -> Table:
     """A row for each method on each environment."""
     rows: Table = []
     uneven = not all(end_together(methods, x, y) for methods in panels.values())
+    is_mixed = len({run.has_final(y) for each in panels.values() for run in _runs(each)}) > 1
     for environment, methods in panels.items():
         budget, finals = common_budget(methods, x, y), _final_scores(methods, x, y)
         for label, runs in methods.items():
@@ -61,6 +62,8 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
                 "seeds": len(runs),
                 f"final {y}": _estimate(*finals[label]),
             }
+            if is_mixed:
+                row["measured in"] = "new episodes" if _have_finals(methods, y) else "the last test"
             if threshold is not None:
                 needed = np.array([first_reaching(*curve, threshold) for curve in curves])
                 row[f"{AXES[x]} to {threshold:g}, median"] = _median(needed, curves)
@@ -80,7 +83,7 @@ def _median(needed: Array, curves: list[tuple[Array, Array]]) -> Cell:
 
 
 def comparisons(panels: dict[str, Methods], x: str, y: str) -> Table:
-    """How likely a run of one method is to score above one of another, within the common budget."""
+    """How likely a run of one method is to score above one of another, after equal budgets."""
     scores = [
         {label: each.values for label, each in _comparable_scores(methods, x, y).items()}
         for methods in panels.values()
@@ -106,16 +109,24 @@ def end_together(methods: Methods, x: str, y: str) -> bool:
 
 
 def _ends(methods: Methods, x: str, y: str) -> list[float]:
-    return [float(run.curve(x, y)[0][-1]) for runs in methods.values() for run in runs]
+    return [float(run.curve(x, y)[0][-1]) for run in _runs(methods)]
+
+
+def _runs(methods: Methods) -> list[Run]:
+    return [run for runs in methods.values() for run in runs]
+
+
+def _have_finals(methods: Methods, y: str) -> bool:
+    return all(run.has_final(y) for run in _runs(methods))
 
 
 def _final_scores(methods: Methods, x: str, y: str) -> dict[str, _Scores]:
     """On new episodes if all runs have such a figure, since a short last test may be lucky."""
-    if not all(np.isfinite(run.final.get(y, np.nan)) for runs in methods.values() for run in runs):
+    if not _have_finals(methods, y):
         return {label: _scores(runs, x, y, np.inf) for label, runs in methods.items()}
     return {
         label: _Scores(
-            np.array([run.final[y] for run in runs]),
+            np.array([run.final_value(y) for run in runs]),
             episodes_per_test([replace(run, rows=[run.final]) for run in runs], y),
         )
         for label, runs in methods.items()
@@ -150,7 +161,7 @@ def as_markdown(table: Table) -> str:
         return re.sub(special, r"\\\g<0>", _text(cell))
 
     head, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in _lines(table))
-    return "\n".join([head, "|---" * len(table[0]) + "|", *rows, ""])
+    return "\n".join([head, "|---" * len(_columns(table)) + "|", *rows, ""])
 
 
 def as_latex(table: Table) -> str:
@@ -184,8 +195,9 @@ def as_csv(table: Table) -> str:
             return [cell.value, *(cell.interval or ("", ""))]
         return [cell, "", ""] if name in estimates else [cell]
 
-    lines: list[list[object]] = [[part for name in table[0] for part in heading(name)]]
-    lines += [[part for item in row.items() for part in fields(*item)] for row in table]
+    names = _columns(table)
+    lines: list[list[object]] = [[part for name in names for part in heading(name)]]
+    lines += [[part for name in names for part in fields(name, row.get(name, ""))] for row in table]
     file = io.StringIO()
     csv.writer(file).writerows(
         [FORMULA.sub("'", x) if isinstance(x, str) else x for x in line] for line in lines
@@ -196,8 +208,13 @@ def as_csv(table: Table) -> str:
 FORMATS = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex}
 
 
+def _columns(table: Table) -> list[str]:
+    return list(dict.fromkeys(name for row in table for name in row))
+
+
 def _lines(table: Table) -> list[list[Cell]]:
-    return [list(table[0]), *(list(row.values()) for row in table)]
+    names = _columns(table)
+    return [list(names), *([row.get(name, "") for name in names] for row in table)]
 
 
 def _text(cell: Cell) -> str:

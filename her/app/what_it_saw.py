@@ -22,7 +22,7 @@ from her.training.algorithm import Algorithm
 LEARNED = 0.5  # a run that ends below this success rate is examined
 ROWS = 5000  # of the buffer, in which to look for the effector and for the places reached
 RISE = 0.1  # in success, from the tests before to the latest
-SELDOM, MOSTLY = 0.2, 0.7  # of the failures
+SELDOM, HALF, MOSTLY = 0.2, 0.5, 0.7  # of the failures
 SHORT = 0.1  # of the distance at the start. A failure that ends nearer only lacks precision
 
 
@@ -122,6 +122,11 @@ def _doubts(
         is_sparse = given.task.given.get("dense_scale", 0) is None and not problem.spec.objects
         finer = ", or try task.dense_scale=auto" if is_sparse else ""
         yield f"its precision, since it stops just short. Resume with more steps{finer}."
+    if moving < HALF and not given.dataset:
+        yield (
+            "exploration, since most failures never move the achieved goal. Resume with more "
+            "steps, declare a guide, or add demos."
+        )
     for guess in problem.decisions:
         if guess.basis is Basis.GUESS and (key := guess.on_trial):
             undo = f"{key}=none" if key in ("objects", "env.goal") else "fit_defaults=false"

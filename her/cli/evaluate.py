@@ -154,6 +154,7 @@ def _number_in_words(key: str, figures: State) -> str:
         if failures and successes:
             where = f"{count(failures)} failures and {count(successes)} successes"
         return f"occurs in {where}, and is {mean:.4g} on average there"
-    text = f"{last:.4g} when last given, {mean:.4g} on average"
-    is_mixed = failures and successes
-    return f"{text}, and {sum(failures) / len(failures):.4g} in failures" if is_mixed else text
+    text = f"ends at {last:.4g}, and is {mean:.4g} on average"
+    if failures and successes:
+        return f"{text}, or {sum(failures) / len(failures):.4g} over failures alone"
+    return text

@@ -81,7 +81,10 @@ def read_request(arguments: Arguments) -> Request:
     for word in arguments.overrides:
         override = parse_override(word)
         if override.is_sweep_override():
-            raise HerError(f"{word} has several values. Add --multirun to run each of them.")
+            raise HerError(
+                f"{word} has several values. Add --multirun to run each of them, or put a list in "
+                "[brackets]."
+            )
         if override.is_delete():
             request.removed.append(override.key_or_group)
         else:

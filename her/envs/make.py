@@ -138,7 +138,7 @@ def _register(env_id: str) -> str:
     if _versions(name):
         raise HerError(f"{name} is retired, or never existed. {_newer(name)}")
     current = {_versions(known)[-1] for known in gym.registry}
-    fix = nearest(name, current) or " For your own, write env.id=module:Name-v0."
+    fix = f"{nearest(name, current)} For your own, write env.id=module:Name-v0."
     raise HerError(f"No environment is registered as {name}.{fix}")
 
 

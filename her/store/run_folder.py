@@ -67,7 +67,10 @@ class RunFolder:
 
     def read_final(self) -> Metrics:
         """The best policy's figures on new episodes; none if the run has not ended."""
-        return _read_if_present(self.final)
+        figures = _read_if_present(self.final)
+        if not all(isinstance(value, int | float) for value in figures.values()):
+            raise _damaged(self.final)
+        return figures
 
     def read_decisions(self) -> list[State]:
         return _read_if_present(self.path / "decisions.yaml").get("decisions", [])
@@ -166,6 +169,9 @@ def _read_if_present(path: Path) -> State:
         content = yaml.safe_load(path.read_bytes())
         archive.check_format(content.pop("format"), path)
     except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError) as error:
-        fix = "Delete it, and resume the run to write it again."
-        raise HerError(f"{path} is damaged. {fix}") from error
+        raise _damaged(path) from error
     return content
+
+
+def _damaged(path: Path) -> HerError:
+    return HerError(f"{path} is damaged. Delete it, and resume the run to write it again.")

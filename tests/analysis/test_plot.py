@@ -12,7 +12,7 @@ from her.analysis.statistics import (
     mean_interval,
     probability_of_improvement,
 )
-from her.analysis.tables import as_csv
+from her.analysis.tables import as_csv, as_markdown
 
 
 def fake_run(folder, successes, extra="", seed=None, env="E-v0", task="goal"):
@@ -212,7 +212,17 @@ def test_final_scores_are_those_on_new_episodes_if_every_run_has_them():
     assert "| 1 | 0.85 | 200 |" in printed
     assert printed.split()[-6:-3] == ["0", "|", "1"]  # a run of `a` never scores above
     Path("b/final.yaml").unlink()
-    assert ok(her("plot", "a", "b")).stdout.count("| 1 | 1 | 200 |") == 2
+    mixed = ok(her("plot", "a", "b"))
+    assert mixed.stdout.count("| 1 | 1 | the last test | 200 |") == 2
+    assert "b has no final test/success_rate" in mixed.stderr
+    Path("b/final.yaml").write_text("format: 3\ntest/success_rate: 52%\n")
+    assert "final.yaml is damaged" in refusal(her("plot", "a", "b"))
+
+
+def test_cells_stand_under_their_headings_whatever_a_rows_order():
+    table = [{"a": 1, "b": 2}, {"c": 5, "b": 4, "a": 3}]
+    assert as_csv(table).split() == ["a,b,c", "1,2,", "3,4,5"]
+    assert as_markdown(table).splitlines()[1:] == ["|---|---|---|", "| 1 | 2 |  |", "| 3 | 4 | 5 |"]
 
 
 def test_the_share_of_a_number_in_info_is_filled_in():
@@ -223,3 +233,7 @@ def test_the_share_of_a_number_in_info_is_filled_in():
     assert list(axes.lines[0].get_ydata()) == [1, 0.5, 0]
     with pytest.raises(HerError, match="has no values"):
         plot("a", y="test/info_share/other")
+    with pytest.raises(HerError, match="Did you mean test/info/bump"):
+        plot("a", y="bump")
+    Path("a/final.yaml").write_text("format: 3\ntest/info/bump: 2\n")  # so every episode had one
+    assert "| 1 | 1 | 3 |" in ok(her("plot", "a", "--y", "test/info_share/bump")).stdout

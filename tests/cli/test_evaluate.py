@@ -160,6 +160,15 @@ def test_a_sweep_ends_in_one_table_and_one_figure():
     assert sorted(path.name for path in Path().iterdir()) == ["evaluation.png", "t.csv"]
 
 
+def test_a_sweeps_table_has_the_columns_of_every_job(point):
+    wrappers = f"env.wrappers=[],[{__name__}:Counter]"
+    ok(her("evaluate", "--multirun", point, "episodes=1", wrappers, "table=t.csv"))
+    assert [(row["length"], row["info/t"]) for row in table("t.csv")] == [
+        ("30", ""),
+        ("30", "30.0"),
+    ]
+
+
 class Rare(Counter):
     """From an instance's 600th step on, every other episode has a flag at its fifth step."""
 
@@ -239,12 +248,25 @@ class Fenced(gym.Wrapper):
         return self.env.step(np.array([-1 if is_at_fence else action[0], action[1]]))
 
 
+class Stuck(gym.Wrapper):
+    """In one episode of three, the point does not move."""
+
+    def reset(self, **kwargs):
+        seen, info = self.env.reset(**kwargs)
+        self.is_free = self.np_random.random() < 2 / 3
+        return seen, info
+
+    def step(self, action):
+        return self.env.step(action * self.is_free)
+
+
 @pytest.mark.learning
 @pytest.mark.parametrize(
     ("words", "doubt"),
     [
         ([f"env.wrappers=[{__name__}:Fenced]"], "these goals can be reached. In "),
         (["env.max_path_length=4"], "the time limit"),
+        ([f"env.wrappers=[{__name__}:Stuck]"], "most failures never move"),
     ],
 )
 def test_the_first_doubt_names_the_cause(words, doubt):
