@@ -207,9 +207,9 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
     if checkpoint not in ("best", "latest"):
         raise HerError(f"checkpoint is '{checkpoint}'. It must be best or latest.")
     if path.is_dir():
-        inside = sorted(found.parent for found in path.glob("*/checkpoints"))
-        if inside and not (path / "checkpoints").exists():
-            raise HerError(f"{path} is a folder of runs. Name one of them, such as {inside[0]}.")
+        if not (path / "checkpoints").exists() and (inside := sorted(path.glob("*/checkpoints"))):
+            example = inside[0].parent
+            raise HerError(f"{path} is a folder of runs. Name one of them, such as {example}.")
         path = path / "checkpoints" / f"{checkpoint}.npz"
         if not path.exists() and path.with_stem("latest").exists():
             raise HerError(
@@ -217,8 +217,9 @@ def read_policy(run: str | os.PathLike[str], checkpoint: str = "best") -> State:
             )
     elif not path.exists() and str(run) in pretrained_names():
         path = pretrained_path(str(run))
-    elif not path.exists() and "/" not in str(run) and nearest(str(run), pretrained_names()):
-        fix = nearest(str(run), pretrained_names())
+    elif (
+        not path.exists() and "/" not in str(run) and (fix := nearest(str(run), pretrained_names()))
+    ):
         raise HerError(f"There is no checkpoint or pretrained policy named {run}.{fix}")
     return PolicyFile(path, archive.load(path, "checkpoint"))
 

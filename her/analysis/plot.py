@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from her.analysis import tables
 from her.analysis.figure import draw
 from her.analysis.grouping import group_runs
-from her.analysis.runs import RATES, Run, find_runs
+from her.analysis.runs import RATES, Run, counted_column, find_runs
 from her.core.errors import HerError, nearest
 from her.system.files import PICTURES, atomic, check_output
 
@@ -54,11 +54,11 @@ def plot(
             "These runs ended at different points, so their final scores cannot be compared. The "
             "last column compares them at the budget that all of them reached."
         )
-    if 0 < len(lacking := [run for run in found if not run.has_final(y)]) < len(found):
+    if tables.have_mixed_finals(panels, y):
         log.warning(
             "%s has no final %s on new episodes, so all runs of its environment show their last "
             "test's.",
-            lacking[0].folder,
+            next(run.folder for run in found if not run.has_final(y)),
             y,
         )
     figure = draw(panels, x, y)
@@ -116,9 +116,10 @@ def _x_column(runs: list[Run], x: str | None) -> str:
 
 def _y_column(runs: list[Run], x: str, y: str | None) -> str:
     y = str(y or _default_y(runs, x))
+    column = counted_column(y) or y
+    is_logged = any(column in row for run in runs for row in run.rows)
     for run in runs:
-        logged = y.replace("/info_share/", "/info/")
-        if not len(run.curve(x, y)[0]) or not any(logged in row for r in runs for row in r.rows):
+        if not (is_logged and len(run.curve(x, y)[0])):
             others = {name for row in run.rows for name in row} - {y}
             in_full = [name for name in others if name.endswith(f"/{y}")]
             fix = nearest(min(in_full, default=y), others) or " Choose another column with --y."

@@ -57,16 +57,26 @@ class Run:
         return points[:, 0], points[:, 1]
 
 
-def _value(row: Metrics, y: str) -> float:
-    """A row has the share of episodes with a number in `info` only if it is neither 0 nor 1."""
+def counted_column(y: str) -> str | None:
+    """If `y` is the share of episodes that have some number in `info`, that number's column."""
     number = y.replace("/info_share/", "/info/")
-    return row.get(y, np.nan if number == y else float(np.isfinite(row.get(number, np.nan))))
+    return None if number == y else number
+
+
+def _value(row: Metrics, y: str) -> float:
+    """A row has such a share only if it is neither 0 nor 1."""
+    number = counted_column(y)
+    return row.get(y, float(np.isfinite(row.get(number, np.nan))) if number else np.nan)
 
 
 def episodes_per_test(runs: list[Run], y: str) -> int:
+    return fewest_episodes([row for run in runs for row in run.rows], y)
+
+
+def fewest_episodes(tests: list[Metrics], y: str) -> int:
     """The episodes in the shortest test, if `y` is a share of them; otherwise 0."""
-    sizes = [row.get("test/episodes", 1) for run in runs for row in run.rows]
-    return int(min(sizes)) if y.endswith(RATES) or "/info_share/" in y else 0
+    is_share = y.endswith(RATES) or counted_column(y)
+    return int(min(test.get("test/episodes", 1) for test in tests)) if is_share else 0
 
 
 def find_runs(paths: list[tuple[str, Path]]) -> list[Run]:

@@ -4,14 +4,14 @@ import csv
 import io
 import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from pylatexenc.latexencode import unicode_to_latex
 
 from her.analysis.grouping import Methods
-from her.analysis.runs import AXES, Run, episodes_per_test
+from her.analysis.runs import AXES, Run, episodes_per_test, fewest_episodes
 from her.analysis.statistics import (
     first_reaching,
     interquartile_mean,
@@ -19,6 +19,7 @@ from her.analysis.statistics import (
     probability_of_improvement,
 )
 from her.core.data import Array
+from her.store.progress import columns
 
 LATEX = {"|": r"{\textbar}", '"': r"{\ttfamily\char34}"}  # the default font lacks these
 MAX_PAIRED = 6  # methods. Of more, only the first is compared with the others
@@ -50,7 +51,7 @@ def results(panels: dict[str, Methods], x: str, y: str, threshold: float | None)
     """A row for each method on each environment."""
     rows: Table = []
     uneven = not all(end_together(methods, x, y) for methods in panels.values())
-    is_mixed = len({run.has_final(y) for each in panels.values() for run in _runs(each)}) > 1
+    is_mixed = have_mixed_finals(panels, y)
     for environment, methods in panels.items():
         budget, finals = common_budget(methods, x, y), _final_scores(methods, x, y)
         for label, runs in methods.items():
@@ -108,6 +109,11 @@ def end_together(methods: Methods, x: str, y: str) -> bool:
     return len(set(_ends(methods, x, y))) == 1
 
 
+def have_mixed_finals(panels: dict[str, Methods], y: str) -> bool:
+    """Whether some runs have a final figure on new episodes, and others do not."""
+    return len({run.has_final(y) for methods in panels.values() for run in _runs(methods)}) > 1
+
+
 def _ends(methods: Methods, x: str, y: str) -> list[float]:
     return [float(run.curve(x, y)[0][-1]) for run in _runs(methods)]
 
@@ -127,7 +133,7 @@ def _final_scores(methods: Methods, x: str, y: str) -> dict[str, _Scores]:
     return {
         label: _Scores(
             np.array([run.final_value(y) for run in runs]),
-            episodes_per_test([replace(run, rows=[run.final]) for run in runs], y),
+            fewest_episodes([run.final for run in runs], y),
         )
         for label, runs in methods.items()
     }
@@ -161,7 +167,7 @@ def as_markdown(table: Table) -> str:
         return re.sub(special, r"\\\g<0>", _text(cell))
 
     head, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in _lines(table))
-    return "\n".join([head, "|---" * len(_columns(table)) + "|", *rows, ""])
+    return "\n".join([head, "|---" * len(columns(table)) + "|", *rows, ""])
 
 
 def as_latex(table: Table) -> str:
@@ -195,7 +201,7 @@ def as_csv(table: Table) -> str:
             return [cell.value, *(cell.interval or ("", ""))]
         return [cell, "", ""] if name in estimates else [cell]
 
-    names = _columns(table)
+    names = columns(table)
     lines: list[list[object]] = [[part for name in names for part in heading(name)]]
     lines += [[part for name in names for part in fields(name, row.get(name, ""))] for row in table]
     file = io.StringIO()
@@ -208,12 +214,8 @@ def as_csv(table: Table) -> str:
 FORMATS = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex}
 
 
-def _columns(table: Table) -> list[str]:
-    return list(dict.fromkeys(name for row in table for name in row))
-
-
 def _lines(table: Table) -> list[list[Cell]]:
-    names = _columns(table)
+    names = columns(table)
     return [list(names), *([row.get(name, "") for name in names] for row in table)]
 
 

@@ -12,6 +12,7 @@ from her.core.needs import Need
 from her.probe.object_reward import are_placed
 from her.probe.tolerance import distances_to_go
 from her.rollout.test_worker import successes
+from her.store.progress import columns
 from her.system.files import atomic
 
 TABLES = (".csv",)
@@ -38,7 +39,7 @@ def rows(problem: Problem, episodes: list[Episode], seeds: Array) -> list[State]
             for name, place in zip(("start", "goal", "end"), _places(episode), strict=True):
                 row |= {f"{name}_{k}": value for k, value in enumerate(place.tolist())}
         table.append(row | episode.numbers)
-    names = dict.fromkeys(name for row in table for name in row)
+    names = dict.fromkeys(columns(table))
     return [names | row for row in table]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 from her.core.data import Metrics
@@ -56,7 +57,8 @@ def parse(text: str, path: Path) -> list[Metrics]:
     return rows
 
 
-def columns(rows: list[Metrics]) -> list[str]:
+def columns(rows: Iterable[Iterable[str]]) -> list[str]:
+    """The names that any row has, in the order in which they first occur."""
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
